@@ -1,0 +1,1 @@
+"""Acoustic scene classifiers on hand-written CuPy and Cython kernels."""

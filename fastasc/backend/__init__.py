@@ -1,0 +1,39 @@
+"""Devices: the seam that hides them, and the choice among them."""
+
+from typing import Literal, TypeAlias, get_args
+
+from fastasc.backend.protocol import Backend
+from fastasc.backend.values import Array
+from fastasc.errors import DeviceError, InputError
+
+Device: TypeAlias = Literal["auto", "cpu", "cuda"]
+Precision: TypeAlias = Literal["auto", "fp32"]
+
+
+def select_backend(
+    device: Device = "auto", *, threads: int | None = None, precision: Precision = "auto"
+) -> Backend:
+    """Open a device. ``auto`` takes the GPU if it passes a known-answer check, else the CPU."""
+    for name, value, choices in (("device", device, Device), ("precision", precision, Precision)):
+        if value not in get_args(choices):
+            raise InputError(f"There is no {name} {value!r}: use {' or '.join(get_args(choices))}.")
+    if threads is not None and threads < 1:
+        raise InputError(f"The number of threads must be at least 1, not {threads}.")
+
+    if device != "cpu":
+        from fastasc.backend.cuda.probe import open_gpu
+
+        try:
+            return open_gpu(fp32=precision == "fp32")
+        except DeviceError:
+            if device == "cuda":
+                raise
+
+    from fastasc.backend.cpu.backend import CpuBackend
+
+    return CpuBackend(threads=threads, fp32=precision == "fp32")
+
+
+def device_of(array: Array) -> Device:
+    """Where an array lives."""
+    return "cuda" if hasattr(array, "__cuda_array_interface__") else "cpu"

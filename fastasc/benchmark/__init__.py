@@ -1,0 +1,1 @@
+"""Timing of the kernels on the user's own device."""

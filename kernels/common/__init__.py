@@ -1,0 +1,1 @@
+"""Headers that both backends compile."""

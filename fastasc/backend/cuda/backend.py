@@ -1,0 +1,75 @@
+"""The backend protocol on a GPU."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastasc.backend.cuda import front_end
+from fastasc.backend.cuda.classifier import CudaClassifier
+from fastasc.backend.cuda.runtime import Runtime, on_device
+from fastasc.backend.cuda.tiles import TENSOR_CORE_CAPABILITY, Tiling
+from fastasc.backend.cuda.trainer import CudaTrainer
+from fastasc.backend.values import Array, Clips, Floats, MelBank, Network, Polyphase, Training
+
+_SHARE_OF_MEMORY_FOR_FRAMES = 0.75
+
+
+@dataclass(frozen=True)
+class CudaBackend:
+    runtime: Runtime
+    fp32: bool = False
+
+    @property
+    def description(self) -> str:
+        gpu, precision = self.runtime.gpu, "bf16" if self._tiling.bf16 else "fp32"
+        return f"{gpu.name} (sm_{gpu.capability}, {precision})"
+
+    @property
+    def jobs(self) -> int:
+        return 8  # CUDA's default number of hardware queues
+
+    def hold(self, frames: Clips) -> Clips:
+        with self.runtime.active():
+            if self.runtime.owns(frames.values):
+                return frames
+            if frames.values.nbytes > _SHARE_OF_MEMORY_FOR_FRAMES * self.runtime.free_bytes():
+                return frames
+            values = on_device(self.runtime, frames.values)
+            self.runtime.wait()  # other threads read them, on other streams
+        return replace(frames, values=values)
+
+    def to_host(self, array: Array) -> Floats:
+        with self.runtime.active():
+            return self.runtime.read(array) if self.runtime.owns(array) else np.asarray(array)
+
+    def concatenate(self, arrays: Sequence[Array]) -> Array:
+        with self.runtime.active():
+            joined = self.runtime.empty((sum(map(len, arrays)), *arrays[0].shape[1:]), np.float32)
+            start = 0
+            for array in arrays:
+                joined[start : start + len(array)] = on_device(self.runtime, array)
+                start += len(array)
+        return joined
+
+    def resample(self, samples: Clips, polyphase: Polyphase) -> Clips:
+        with self.runtime.active():
+            return front_end.resample(self.runtime, samples, polyphase)
+
+    def logmel(self, samples: Clips, bank: MelBank) -> Clips:
+        with self.runtime.active():
+            return front_end.logmel(self.runtime, samples, bank)
+
+    def trainer(self, training: Training) -> CudaTrainer:
+        training = replace(training, frames=self.hold(training.frames))
+        with self.runtime.active():
+            return CudaTrainer(self.runtime, self._tiling, training)
+
+    def classifier(self, network: Network) -> CudaClassifier:
+        with self.runtime.active():
+            return CudaClassifier(self.runtime, self._tiling, network)
+
+    @property
+    def _tiling(self) -> Tiling:
+        gpu = self.runtime.gpu
+        return Tiling(gpu, bf16=not self.fp32 and gpu.capability >= TENSOR_CORE_CAPABILITY)

@@ -1,0 +1,106 @@
+"""Resampling and log-mel on the GPU, one launch for all the clips of a call."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from fastasc.backend.cuda.kernel import Kernel, blocks_for
+from fastasc.backend.cuda.runtime import Gpu, Runtime, on_device
+from fastasc.backend.values import LOG_FLOOR, Array, Clips, Indices, MelBank, Polyphase
+
+_THREADS = 256
+_REPEATS = 4
+_POINTS_PER_BLOCK = 8 * _THREADS
+"""Gives each thread one butterfly of radix 8."""
+_MOST_FRAMES_PER_BLOCK = 8
+_STATIC_SHARED_BYTES = 1024
+
+
+def resample(runtime: Runtime, samples: Clips, polyphase: Polyphase) -> Clips:
+    lengths = polyphase.output_lengths(samples.lengths)
+    output = Clips.packed(runtime.empty(int(lengths.sum()), np.float32), lengths)
+    stride = blocks_for(32, polyphase.up) * polyphase.up
+    thread_offsets = np.cumsum([0, *-(-lengths // (stride * _REPEATS)) * stride])
+    launch = Kernel.of("resample", _THREADS, REPEATS=_REPEATS).bind(
+        blocks_for(thread_offsets[-1], _THREADS),
+        **_clip_arguments(runtime, samples, output.offsets),
+        thread_offsets=on_device(runtime, thread_offsets),
+        taps=_taps_by_output(runtime, polyphase),
+        tap_count=polyphase.taps.shape[1],
+        up=polyphase.up,
+        down=polyphase.down,
+        lead=polyphase.lead,
+        stride=stride,
+        output=output.values,
+    )
+    runtime.launch(launch)
+    return output
+
+
+def logmel(runtime: Runtime, samples: Clips, bank: MelBank) -> Clips:
+    lengths = bank.output_lengths(samples.lengths)
+    output = Clips.packed(runtime.empty((int(lengths.sum()), bank.bands), np.float32), lengths)
+    kernel, frames, scratch_points = _logmel_kernel(runtime.gpu, bank.n_fft)
+    blocks = blocks_for(output.total, frames)
+    if scratch_points:
+        blocks = min(blocks, runtime.gpu.processors)
+    launch = kernel.bind(
+        blocks,
+        **_clip_arguments(runtime, samples, output.offsets),
+        **_bank_arguments(runtime, bank),
+        floor=LOG_FLOOR,
+        scratch=runtime.empty(blocks * scratch_points, np.complex64),
+        output=output.values,
+    )
+    runtime.launch(launch)
+    return output
+
+
+def _logmel_kernel(gpu: Gpu, n_fft: int) -> tuple[Kernel, int, int]:
+    """The kernel, the frames that a block takes at a time, and the scratch points that it needs."""
+    points = n_fft if n_fft % 2 else n_fft // 2
+    frames = min(max(_POINTS_PER_BLOCK // points, 1), _MOST_FRAMES_PER_BLOCK)
+    pitch = points + points // 16 + 1
+    buffer_points = 2 * frames * pitch
+    fit = 8 * buffer_points + _STATIC_SHARED_BYTES <= gpu.shared_bytes
+    kernel = Kernel.of(
+        "logmel",
+        _THREADS,
+        8 * buffer_points if fit else 0,
+        N_FFT=n_fft,
+        POINTS=points,
+        FRAMES=frames,
+        PITCH=pitch,
+        FIT=fit,
+    )
+    return kernel, frames, 0 if fit else buffer_points
+
+
+def _clip_arguments(runtime: Runtime, samples: Clips, output_offsets: Indices) -> dict[str, Any]:
+    clips = len(samples)
+    table = on_device(runtime, np.concatenate([samples.starts, samples.lengths, output_offsets]))
+    return {
+        "samples": on_device(runtime, samples.values),
+        "starts": table[:clips],
+        "lengths": table[clips : 2 * clips],
+        "output_offsets": table[2 * clips :],
+        "clips": clips,
+    }
+
+
+@lru_cache(maxsize=16)
+def _taps_by_output(runtime: Runtime, polyphase: Polyphase) -> Array:
+    phases = np.arange(polyphase.up) * polyphase.down % polyphase.up
+    taps = on_device(runtime, np.ascontiguousarray(polyphase.taps[phases].T))
+    runtime.wait()  # later calls may come on any stream
+    return taps
+
+
+@lru_cache(maxsize=16)
+def _bank_arguments(runtime: Runtime, bank: MelBank) -> dict[str, Any]:
+    roots = np.exp(-2j * np.pi * np.arange(bank.n_fft) / bank.n_fft).astype(np.complex64)
+    arrays = {"window": bank.window, "roots": roots, "filters": bank.filters, "spans": bank.spans}
+    uploaded = {name: on_device(runtime, array) for name, array in arrays.items()}
+    runtime.wait()  # later calls may come on any stream
+    return {**uploaded, "hop": bank.hop, "bands": bank.bands}

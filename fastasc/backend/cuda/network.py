@@ -1,0 +1,125 @@
+"""A network in the GPU's memory, laid out as the kernels read it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastasc.backend.cuda.kernel import Kernel, Launch, blocks_for
+from fastasc.backend.cuda.runtime import Runtime, on_device
+from fastasc.backend.cuda.tiles import Tiling
+from fastasc.backend.values import Array, Clips, Floats, Layer, Network
+from fastasc.errors import InputError
+
+ALIGNMENT = 32
+"""Widths are padded with zeros to a multiple of this, so that no copy straddles an edge."""
+_THREADS = 256
+
+
+def padded(width: int) -> int:
+    return blocks_for(width, ALIGNMENT) * ALIGNMENT
+
+
+def check_indexable(rows: int, width: int) -> None:
+    if rows * width >= 2**30:
+        raise InputError(
+            f"A matrix of {rows:,} × {width:,} values is too large for the GPU's kernels: "
+            "choose a smaller batch or narrower layers."
+        )
+
+
+def narrow(tiling: Tiling, source: Array, target: Array) -> Launch:
+    """Round and pad a float32 matrix into an operand."""
+    return Kernel.of("narrow", _THREADS, Operand=tiling.operand).bind(
+        blocks_for(target.size, _THREADS),
+        source=source,
+        rows=len(source),
+        columns=source.shape[1],
+        target=target,
+        width=target.shape[1],
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceLayer:
+    index: int
+    inputs: int
+    units: int
+    parameters: Array
+    """The float32 weights, and the bias as a last row."""
+    weights: Array
+    """The weights as operands: in fp32, a view of ``parameters``."""
+
+    @property
+    def depth(self) -> int:
+        return padded(self.inputs)
+
+    @property
+    def width(self) -> int:
+        return padded(self.units)
+
+    def product(self, inputs: Array) -> dict[str, Any]:
+        """The arguments of ``affine.cuh``."""
+        return {
+            "inputs": inputs,
+            "weights": self.weights,
+            "bias": self.parameters[-1],
+            "rows": len(inputs),
+            "depth": self.depth,
+            "width": self.width,
+            "layer": self.index,
+        }
+
+
+class DeviceNetwork:
+    def __init__(self, runtime: Runtime, tiling: Tiling, network: Network) -> None:
+        self._runtime, self._tiling, self._network = runtime, tiling, network
+        self.layers = [self._upload(index, layer) for index, layer in enumerate(network.layers)]
+        self._mean = self._over_window(network.mean)
+        self._scale = self._over_window(network.scale)
+
+    @property
+    def widest(self) -> int:
+        return max(max(layer.depth, layer.width) for layer in self.layers)
+
+    def frame_arguments(self, frames: Clips) -> dict[str, Any]:
+        """The arguments of ``window.cuh``, for frames that are on the device."""
+        return {
+            "frames": frames.values,
+            "starts": on_device(self._runtime, frames.starts),
+            "offsets": on_device(self._runtime, frames.offsets),
+            "clips": len(frames),
+            "bands": self._network.bands,
+            "context": self._network.context,
+            "mean": self._mean,
+            "scale": self._scale,
+        }
+
+    def windows(self, name: str, inputs: Array, **arguments: Any) -> Launch:
+        """Fill the rows of ``inputs`` with the kernel ``gather`` or ``stack``."""
+        rows, width = inputs.shape
+        return Kernel.of(name, _THREADS, Operand=self._tiling.operand).bind(
+            blocks_for(rows, _THREADS // 32), inputs=inputs, rows=rows, width=width, **arguments
+        )
+
+    def download(self, runtime: Runtime) -> tuple[Layer, ...]:
+        layers = []
+        for layer in self.layers:
+            values = runtime.read(layer.parameters)[:, : layer.units]
+            layers.append(Layer(values[: layer.inputs].copy(), values[-1].copy()))
+        return tuple(layers)
+
+    def _upload(self, index: int, layer: Layer) -> DeviceLayer:
+        values = np.zeros((padded(layer.inputs) + 1, padded(layer.outputs)), np.float32)
+        check_indexable(*values.shape)
+        values[: layer.inputs, : layer.outputs] = layer.weights
+        values[-1, : layer.outputs] = layer.bias
+        parameters = operands = on_device(self._runtime, values)
+        if self._tiling.bf16:
+            operands = self._runtime.empty(values.shape, self._tiling.dtype)
+            self._runtime.launch(narrow(self._tiling, parameters, operands))
+        return DeviceLayer(index, layer.inputs, layer.outputs, parameters, operands[:-1])
+
+    def _over_window(self, by_band: Floats) -> Array:
+        values = np.tile(by_band, self._network.context)
+        return on_device(self._runtime, np.pad(values, (0, padded(len(values)) - len(values))))

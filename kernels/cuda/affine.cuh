@@ -1,0 +1,19 @@
+// A tile of inputs · weights + bias, which hidden layers and heads share.
+#pragma once
+#include "tile.cuh"
+
+// Calls finish(row, column, values) on each quad. Only layer 0 comes straight after an update.
+template <class Finish>
+FASTASC_INLINE void affine_tile(const Operand* inputs, const Operand* weights, const float* bias,
+                                int rows, int depth, int width, int layer, int tile,
+                                Finish finish) {
+    multiply_tile(
+        Factor<DEPTH_LAST>{inputs, rows, depth}, Factor<DEPTH_FIRST>{weights, width, depth},
+        tile, layer == 0 ? NOTHING : FETCHED_AND_B,
+        [&](int, int column) { return load_quad(bias + column); },
+        [&](int row, int column, Quad sums, Quad offsets) {
+#pragma unroll
+            for (int i = 0; i < 4; i++) sums.at[i] += offsets.at[i];
+            finish(row, column, sums);
+        });
+}

@@ -1,0 +1,43 @@
+// What the two kernels of the last layer share. A block owns whole rows, so it can normalise them
+// without a second launch; a few neighbouring lanes then work on each row.
+#pragma once
+#include "affine.cuh"
+
+constexpr int ROW_LANES = THREADS / TILE_ROWS;
+static_assert(ROW_LANES >= 1 && ROW_LANES <= 32);
+
+FASTASC_INLINE void write_logits(const Operand* inputs, const Operand* weights, const float* bias,
+                                 float* logits, int rows, int depth, int width, int layer) {
+    const int tiles = tiles_across(width);
+    for (int across = 0; across < tiles; across++) {
+        affine_tile(inputs, weights, bias, rows, depth, width, layer, blockIdx.x * tiles + across,
+                    [&](int row, int column, Quad values) {
+                        store(logits + (row * width + column), values);
+                    });
+        __syncthreads();
+    }
+}
+
+// Combines a value over the lanes of a row. The whole warp must call it.
+template <class T, class Combine>
+FASTASC_INLINE T over_row(T value, Combine combine) {
+#pragma unroll
+    for (int distance = ROW_LANES / 2; distance > 0; distance /= 2)
+        value = combine(value, __shfl_xor_sync(0xffffffffu, value, distance));
+    return value;
+}
+
+// A class's probability is exp(logit - peak) / total.
+struct Softmax {
+    float peak, total;
+};
+
+FASTASC_INLINE Softmax softmax(const float* logits, int classes) {
+    float peak = -3.4e38f, total = 0.0f;
+    for (int c = threadIdx.x % ROW_LANES; c < classes; c += ROW_LANES)
+        peak = fmaxf(peak, logits[c]);
+    peak = over_row(peak, [](float a, float b) { return fmaxf(a, b); });
+    for (int c = threadIdx.x % ROW_LANES; c < classes; c += ROW_LANES)
+        total += expf(logits[c] - peak);
+    return {peak, over_row(total, [](float a, float b) { return a + b; })};
+}

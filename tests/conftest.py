@@ -1,0 +1,45 @@
+"""The backends that the same tests run on."""
+
+import os
+
+import pytest
+
+from fastasc.backend import select_backend
+from fastasc.backend.cuda.backend import CudaBackend
+from fastasc.errors import DeviceError
+from tests.emulator.runtime import Emulator
+
+CUDA = [
+    pytest.param("emulated", marks=pytest.mark.emulated),
+    pytest.param("cuda", marks=pytest.mark.gpu),
+]
+
+
+def open_backend(name, precision):
+    if name == "emulated":
+        return CudaBackend(Emulator(reverse=precision == "fp32"), fp32=precision == "fp32")
+    try:
+        return select_backend(name, precision=precision)
+    except DeviceError as error:
+        # A GPU that fails its check must not pass the tests by skipping them all.
+        if os.environ.get("FASTASC_REQUIRE_GPU"):
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.fixture(params=["cpu", *CUDA])
+def backend(request):
+    return open_backend(request.param, "fp32")
+
+
+@pytest.fixture(params=CUDA)
+def bf16_backend(request):
+    backend = open_backend(request.param, "auto")
+    if "bf16" not in backend.description:
+        pytest.skip("This GPU has no bf16 tensor cores.")
+    return backend
+
+
+@pytest.fixture
+def gpu_backend():
+    return open_backend("cuda", "fp32")

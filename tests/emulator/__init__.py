@@ -1,0 +1,1 @@
+"""Runs the CUDA kernels that ship on the CPU, driven by the launch code that ships."""

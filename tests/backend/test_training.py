@@ -1,0 +1,151 @@
+"""Every backend takes the same SGD steps as the reference."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from tests import reference
+from tests.backend.cases import (
+    assert_close,
+    assert_identical,
+    assert_trains_like_reference,
+    parameters,
+    random_training,
+)
+
+CASES = {
+    "batch of 1": {"batch_size": 1},
+    "batch of 37, then a short one": {"batch_size": 37},
+    "batch larger than the data": {"batch_size": 70},
+    "one frame": {"lengths": (1,), "batch_size": 2},
+    "no hidden layer": {"hidden": ()},
+    "three hidden layers": {"hidden": (13, 1, 7)},
+    "wider than a tile": {"hidden": (70, 35), "bands": 23},
+    "three heads": {"heads": (5, 1, 3)},
+    "many classes": {"heads": (131, 2)},
+    "clips shorter than the context": {"lengths": (1, 2, 5, 3, 12), "context": 7},
+    "even context": {"context": 4},
+    "no context": {"context": 1, "bands": 1},
+    "plain SGD": {"dropout": (0.0, 0.0), "momentum": 0.0, "weight_decay": 0.0},
+    "one frozen layer": {"hidden": (13, 9), "frozen": 1},
+    "only the heads learn": {"hidden": (13, 9), "frozen": 2},
+    "largest seed": {"seed": 2**32 - 1},
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_steps_agree_with_the_reference(backend, case):
+    assert_trains_like_reference(backend, random_training(**CASES[case]))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_bf16_steps_agree_with_the_rounded_reference(bf16_backend, case):
+    assert_trains_like_reference(bf16_backend, random_training(**CASES[case]), steps=2, bf16=True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_shapes_agree_with_the_reference(backend, seed):
+    rng = np.random.default_rng(seed)
+
+    def sizes(largest, count):
+        return tuple(rng.integers(1, largest, count, endpoint=True).tolist())
+
+    bands, context, batch_size = *sizes(9, 2), *sizes(50, 1)
+    training = random_training(
+        lengths=sizes(20, 4),
+        bands=bands,
+        context=context,
+        hidden=sizes(40, seed),
+        heads=sizes(12, 1 + seed % 3),
+        batch_size=batch_size,
+        seed=seed,
+    )
+    assert_trains_like_reference(backend, training)
+
+
+def test_each_epoch_draws_a_new_order(backend):
+    assert_trains_like_reference(backend, random_training(lengths=(11, 12)), steps=7)
+
+
+def test_a_subset_trains_on_its_own_clips(backend):
+    training, chosen = random_training(lengths=(6, 9, 4, 8)), [3, 1, 3]
+    subset = replace(
+        training, frames=training.frames.take(chosen), targets=training.targets[chosen]
+    )
+    assert_trains_like_reference(backend, subset)
+
+
+def test_held_frames_train_like_frames_on_the_host(backend):
+    training = random_training()
+    trainers = [
+        backend.trainer(replace(training, frames=frames))
+        for frames in (training.frames, backend.hold(training.frames))
+    ]
+    for trainer in trainers:
+        trainer.run(2, 0.05)
+    assert_identical(*(trainer.network() for trainer in trainers))
+
+
+def test_split_runs_equal_one_run(backend):
+    training = random_training(batch_size=25)
+    whole, split = backend.trainer(training), backend.trainer(training)
+    whole.run(5, 0.05)
+    for steps in (1, 0, 3, 1):
+        split.run(steps, 0.05)
+    assert_identical(split.network(), whole.network())
+    assert split.take_loss() == pytest.approx(whole.take_loss(), rel=1e-6)
+
+
+def test_each_run_has_its_own_rate_and_loss(backend):
+    training = random_training()
+    trainer, expected = backend.trainer(training), reference.Trainer(training)
+    for rate in (0.2, 0.01):
+        trainer.run(2, rate)
+        expected.run(2, rate)
+        assert trainer.take_loss() == pytest.approx(expected.take_loss(), rel=1e-5)
+    assert trainer.take_loss() == 0
+    assert_close(trainer.network().layers[0].weights, expected.parameters[0][0], atol=1e-6)
+
+
+def test_frozen_layers_stay_bit_identical(backend):
+    training = random_training(hidden=(13, 9), frozen=2)
+    trainer = backend.trainer(training)
+    trainer.run(2, 0.05)
+    before, after = parameters(training.network), parameters(trainer.network())
+    unchanged = [np.array_equal(*pair) for pair in zip(before, after, strict=True)]
+    assert unchanged == [True] * 4 + [False] * 2
+
+
+def test_training_changes_no_network_that_the_caller_holds(backend):
+    training = random_training()
+    trainer = backend.trainer(training)
+    snapshot = trainer.network()
+    trainer.run(1, 0.05)
+    assert trainer.take_loss() > 0
+    for network in (training.network, snapshot):
+        assert_identical(network, random_training().network)
+    assert_array_equal(trainer.network().mean, training.network.mean)
+
+
+def test_divergence_gives_a_loss_that_is_not_finite(backend):
+    trainer = backend.trainer(random_training())
+    trainer.run(4, 1e30)
+    assert not np.isfinite(trainer.take_loss())
+    trainer.run(1, 0.05)
+    assert not np.isfinite(trainer.take_loss())
+
+
+def test_relu_does_not_hide_a_nan(backend):
+    training = random_training()
+    training.network.layers[0].weights[3, 2] = np.nan
+    trainer = backend.trainer(training)
+    trainer.run(1, 0.05)
+    assert not np.isfinite(trainer.take_loss())
+
+
+def test_large_logits_keep_the_loss_finite(backend):
+    training = random_training(hidden=())
+    training.network.layers[0].bias[:] = [300, -300, 0, 100]
+    assert_trains_like_reference(backend, training, steps=1)

@@ -1,0 +1,184 @@
+"""What every backend must compute, in plain float64 NumPy. It shares no code with the kernels."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastasc.backend.values import LOG_FLOOR, Layer
+
+WORD = 0xFFFFFFFF
+
+
+def scramble(x):
+    x = (x ^ (x >> 16)) * 0x85EBCA6B & WORD
+    x = (x ^ (x >> 13)) * 0xC2B2AE35 & WORD
+    return x ^ (x >> 16)
+
+
+def derive_key(key, index):
+    """Takes Python integers or uint64 arrays."""
+    return scramble((key + (index + 1) * 0x9E3779B9) & WORD)
+
+
+def dropout_factors(seed, step, layer, shape, rate):
+    """What each input of a layer is multiplied by: 0 or 1 / (1 - rate)."""
+    key = derive_key(derive_key(scramble(seed), layer + 1), step)
+    draws = derive_key(key, np.arange(np.prod(shape), dtype=np.uint64)).reshape(shape)
+    rate = float(np.float32(rate))
+    return (draws >= int(rate * 2**32)) / (1 - rate)
+
+
+def shuffled(position, count, seed, epoch):
+    """The frame that an epoch shows at `position`."""
+    key = derive_key(derive_key(scramble(seed), 0), epoch)
+    side = 2
+    while side * side < count:
+        side *= 2
+    while True:
+        high, low = divmod(position, side)
+        for turn in range(4):
+            high, low = low, high ^ derive_key(derive_key(key, turn), low) % side
+        position = high * side + low
+        if position < count:
+            return position
+
+
+def to_bf16(values):
+    """Round to the nearest bfloat16, ties to even."""
+    bits = np.asarray(values, np.float32).view(np.uint32)
+    rounded = (bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000
+    return rounded.view(np.float32).astype(np.float64)
+
+
+def unrounded(values):
+    return np.asarray(values, np.float64)
+
+
+def resample(samples, polyphase):
+    """One clip at the new rate."""
+    count = -(-len(samples) * polyphase.up // polyphase.down)
+    whole, phase = np.divmod(np.arange(count) * polyphase.down, polyphase.up)
+    width = polyphase.taps.shape[1]
+    padded = np.pad(unrounded(samples), (polyphase.lead, width))
+    return (padded[whole[:, None] + np.arange(width)] * polyphase.taps[phase]).sum(axis=1)
+
+
+def logmel(samples, bank):
+    """One clip's frames × bands."""
+    padded = np.pad(unrounded(samples), bank.n_fft // 2)
+    frames = np.lib.stride_tricks.sliding_window_view(padded, bank.n_fft)[:: bank.hop]
+    power = np.abs(np.fft.rfft(frames * bank.window)) ** 2
+    return np.log(power @ bank.filters.T + LOG_FLOOR)
+
+
+def windows(network, frames):
+    """The stacked matrix that the kernels never build: a normalised window for every frame."""
+    around = np.arange(network.context) - network.context // 2
+    stacked = []
+    for clip in range(len(frames)):
+        normal = (unrounded(frames[clip]) - network.mean) * network.scale
+        neighbours = (np.arange(len(normal))[:, None] + around).clip(0, len(normal) - 1)
+        stacked.append(normal[neighbours].reshape(len(normal), -1))
+    return np.concatenate(stacked)
+
+
+def log_softmax(logits):
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+
+
+def forward(parameters, inputs, masks, operand):
+    """The inputs of every layer, after dropout, and the logits."""
+    seen = []
+    for (weights, bias), mask in zip(parameters, masks, strict=True):
+        seen.append(operand(inputs * mask))
+        outputs = seen[-1] @ operand(weights) + bias
+        inputs = np.maximum(outputs, 0)
+    return seen, outputs
+
+
+def scores(network, frames, *, bf16=False):
+    """Each clip's mean probabilities and shares of votes."""
+    parameters = [(layer.weights, layer.bias) for layer in network.layers]
+    operand = to_bf16 if bf16 else unrounded
+    _, logits = forward(parameters, windows(network, frames), [1] * len(parameters), operand)
+    winners = np.eye(logits.shape[1])[logits.argmax(axis=1)]
+    return tuple(
+        np.array([rows.mean(axis=0) for rows in np.split(by_frame, frames.offsets[1:-1])])
+        for by_frame in (np.exp(log_softmax(logits)), winners)
+    )
+
+
+class Trainer:
+    """The `Trainer` protocol. With `bf16`, each operand of a product is rounded to bfloat16."""
+
+    def __init__(self, training, *, bf16=False):
+        self.training = training
+        self.operand = to_bf16 if bf16 else unrounded
+        self.parameters = [
+            (unrounded(layer.weights), unrounded(layer.bias)) for layer in training.network.layers
+        ]
+        self.velocities = [tuple(map(np.zeros_like, pair)) for pair in self.parameters]
+        self.windows = windows(training.network, training.frames)
+        self.clips = np.repeat(np.arange(len(training.frames)), training.frames.lengths)
+        self.step = 0
+        self.loss = 0.0
+
+    def batch(self, step):
+        """A step's inputs before dropout, each row's clip, and each layer's dropout factors."""
+        training, total = self.training, len(self.windows)
+        epoch, batch = divmod(step, training.steps_per_epoch)
+        positions = range(total)[batch * training.batch_size :][: training.batch_size]
+        shown = [shuffled(position, total, training.seed, epoch) for position in positions]
+        masks = [
+            dropout_factors(training.seed, step, index, (len(shown), layer.inputs), rate)
+            for index, (layer, rate) in enumerate(
+                zip(training.network.layers, training.dropout, strict=True)
+            )
+        ]
+        return self.windows[shown], self.clips[shown], masks
+
+    def loss_and_gradients(self, step):
+        """The loss summed over a step's batch, and the gradients of its mean."""
+        training = self.training
+        inputs, clips, masks = self.batch(step)
+        seen, logits = forward(self.parameters, inputs, masks, self.operand)
+
+        loss, errors = 0.0, []
+        by_head = np.split(logits, np.cumsum(training.network.heads)[:-1], axis=1)
+        for head, weight in enumerate(training.head_weights):
+            log_p = log_softmax(by_head[head])
+            truth = np.arange(log_p.shape[1]) == training.targets[clips, head, None]
+            loss -= weight * log_p[truth].sum()
+            errors.append((np.exp(log_p) - truth) * weight / len(inputs))
+
+        deltas, gradients = np.hstack(errors), []
+        for (weights, _), below, mask in zip(
+            self.parameters[::-1], seen[::-1], masks[::-1], strict=True
+        ):
+            deltas = self.operand(deltas)
+            gradients.insert(0, (below.T @ deltas, deltas.sum(axis=0)))
+            deltas = deltas @ self.operand(weights).T * mask * (below > 0)
+        return loss, gradients
+
+    def run(self, steps, rate):
+        training = self.training
+        for _ in range(steps):
+            loss, gradients = self.loss_and_gradients(self.step)
+            for layer in range(training.frozen, len(gradients)):
+                for values, velocity, gradient in zip(
+                    self.parameters[layer], self.velocities[layer], gradients[layer], strict=True
+                ):
+                    velocity *= training.momentum
+                    velocity -= rate * (gradient + training.weight_decay * values)
+                    values += velocity
+            self.loss += loss
+            self.step += 1
+
+    def take_loss(self):
+        loss, self.loss = self.loss, 0.0
+        return loss
+
+    def network(self):
+        layers = (Layer(np.float32(weights), np.float32(bias)) for weights, bias in self.parameters)
+        return replace(self.training.network, layers=tuple(layers))

@@ -25,7 +25,13 @@ class CupyRuntime:
 
     @classmethod
     def current(cls) -> "CupyRuntime":
-        return cls(cupy.cuda.runtime.getDevice())
+        try:
+            return cls(cupy.cuda.runtime.getDevice())
+        except cupy.cuda.runtime.CUDARuntimeError as error:
+            raise DeviceError(
+                f"CuPy finds no NVIDIA GPU with a working driver ({error}). "
+                "Check that nvidia-smi lists one."
+            ) from None
 
     @property
     def gpu(self) -> Gpu:

@@ -1,8 +1,93 @@
-"""Finding a GPU that works."""
+"""Opens the GPU, but only once it has given the CPU's answer to a small job."""
 
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from fastasc.backend.cpu.backend import CpuBackend
 from fastasc.backend.protocol import Backend
+from fastasc.backend.values import Clips, Floats, Layer, MelBank, Network, Polyphase, Training
 from fastasc.errors import DeviceError
+
+_TOLERANCE = 0.05
+"""As a share of a result's norm. bf16 stays well inside it, and a broken kernel far outside."""
 
 
 def open_gpu(*, fp32: bool) -> Backend:
-    raise DeviceError("The CUDA backend is not built yet.")
+    """The caller's current GPU, or a DeviceError that says why it cannot be used."""
+    try:
+        from fastasc.backend.cuda.cupy_runtime import CupyRuntime
+    except ImportError as error:
+        cause = "is not installed" if error.name == "cupy" else f"does not load ({_brief(error)})"
+        raise DeviceError(
+            f"The GPU needs CuPy, which {cause}. Install fastasc's cuda12 or cuda13 extra, "
+            "whichever matches the CUDA version that nvidia-smi shows."
+        ) from None
+    from fastasc.backend.cuda.backend import CudaBackend
+
+    backend = CudaBackend(CupyRuntime.current(), fp32)
+    check_known_answers(backend)
+    return backend
+
+
+@cache
+def check_known_answers(backend: Backend) -> None:
+    expected = _small_job(CpuBackend(threads=1, fp32=True))
+    try:
+        answers = _small_job(backend)
+    except DeviceError:
+        raise
+    except Exception as error:  # a broken installation fails at its first kernel, in many ways
+        raise DeviceError(
+            f"The GPU cannot run fastasc's kernels ({_brief(error)}). "
+            "Check that the installed CuPy matches the CUDA version that nvidia-smi shows."
+        ) from error
+    for name, answer in answers.items():
+        if not np.linalg.norm(answer - expected[name]) <= _TOLERANCE * np.linalg.norm(answer):
+            raise DeviceError(
+                f"The GPU, {backend.description}, gives wrong {name} in a known-answer check. "
+                "Use the CPU, and please report this with the driver's version."
+            )
+
+
+def _small_job(backend: Backend) -> dict[str, Floats]:
+    """From samples to scores, through every kind of kernel."""
+    rng = np.random.default_rng(0)
+
+    def noise(*shape: int) -> Floats:
+        return rng.standard_normal(shape, dtype=np.float32)
+
+    samples = Clips.packed(noise(900), (500, 400))
+    resampled = backend.resample(samples, Polyphase(noise(2, 6) / 4, down=3, lead=2))
+    frames = backend.logmel(resampled, MelBank(noise(32) / 4, 16, np.abs(noise(4, 17)) / 8))
+
+    layers = tuple(Layer(noise(n, m) / 4, noise(m) / 4) for n, m in ((12, 24), (24, 3)))
+    network = Network(noise(4) / 4, np.ones(4, np.float32), 3, layers, heads=(3,))
+    trainer = backend.trainer(
+        Training(
+            network,
+            frames,
+            targets=np.array([[2], [0]], np.int32),
+            head_weights=(1.0,),
+            dropout=(0.1, 0.3),
+            batch_size=32,
+            momentum=0.9,
+            weight_decay=0.01,
+            frozen=0,
+            seed=0,
+        )
+    )
+    trainer.run(2, rate=0.1)
+    trained = trainer.network().layers
+    scores = backend.classifier(replace(network, layers=trained)).score(frames)
+    return {
+        "resampled audio": backend.to_host(resampled.values),
+        "log-mel frames": backend.to_host(frames.values),
+        "gradients": trained[0].weights - layers[0].weights,
+        "probabilities": backend.to_host(scores.confidence),
+    }
+
+
+def _brief(error: Exception) -> str:
+    return " ".join(str(error).split())[:200]

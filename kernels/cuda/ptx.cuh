@@ -1,7 +1,8 @@
 // Every line of inline PTX, and the block's dynamic shared memory. The rest is portable C++.
-#ifndef FASTASC_PTX
-#define FASTASC_PTX
+#pragma once
 #include "../common/inline.h"
+
+#ifndef FASTASC_PTX  // an emulator brings its own
 
 template <class T>
 FASTASC_INLINE T* shared_memory() {

@@ -12,6 +12,7 @@ from fastasc.backend.cuda.runtime import Runtime, on_device, zeros
 from fastasc.backend.values import Array, Clips, Network, Scores
 
 _MOST_VALUES_PER_PASS = 2**26
+_MOST_BYTES_PER_UPLOAD = 2**28
 _POOL_THREADS = 512
 
 
@@ -46,7 +47,7 @@ class CudaClassifier:
             yield slice(first, stop), group
 
     def _room(self) -> int:
-        return max(min(self._runtime.free_bytes() // 4, _MOST_VALUES_PER_PASS), 1)
+        return max(min(self._runtime.free_bytes() // 4, _MOST_BYTES_PER_UPLOAD), 1)
 
     def _launches(self, frames: Clips, scores: Scores) -> Iterator[Launch]:
         runtime, layers = self._runtime, self._network.layers

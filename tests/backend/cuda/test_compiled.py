@@ -1,0 +1,90 @@
+"""NVRTC builds every kernel for every architecture, with no spills. It needs no driver."""
+
+import ctypes
+import re
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+
+from fastasc.backend.cuda import tiles
+from fastasc.backend.cuda.backend import CudaBackend
+from fastasc.backend.cuda.kernel import COMPILER_OPTIONS
+from fastasc.backend.cuda.runtime import Gpu
+from fastasc.benchmark.workloads import xu_bank
+from fastasc.features.filters import mel_bank, polyphase
+from tests.backend.cases import random_clips, random_network, random_training
+from tests.emulator.runtime import Emulator
+
+SHARED_KILOBYTES = {75: 64, 80: 163, 90: 227, 120: 99}
+
+
+class Collector(Emulator):
+    """Notes the kernels that the backend asks for, and runs none."""
+
+    def __init__(self, gpu):
+        super().__init__(gpu)
+        self.kernels = set()
+
+    def launch(self, launch):
+        self.kernels.add(launch.kernel)
+
+    def record(self, launches):
+        self.kernels.update(launch.kernel for launch in launches)
+
+
+def kernels_for(gpu, fp32, monkeypatch):
+    backend = CudaBackend(Collector(gpu), fp32)
+    for size in range(len(tiles.LAYER_TILES)):
+        monkeypatch.setattr(
+            tiles.Tiling, "choose", lambda _, among, *shapes, n=size: among[min(n, len(among) - 1)]
+        )
+        backend.trainer(random_training())
+    backend.classifier(random_network()).score(random_clips((3,), 5))
+    backend.resample(random_clips((9,)), polyphase(3, 2))
+    backend.logmel(random_clips((9,)), xu_bank())
+    odd = mel_bank(16_000, n_fft=315, win_length=315, hop_length=99, n_mels=4)
+    backend.logmel(random_clips((9,)), odd)
+    return backend.runtime.kernels
+
+
+@cache
+def nvrtc():
+    package = pytest.importorskip("nvidia.cuda_nvrtc")
+    folder = Path(package.__path__[0]) / "lib"
+    ctypes.CDLL(str(min(folder.glob("libnvrtc-builtins.so.*"))))
+    return ctypes.CDLL(str(folder / "libnvrtc.so.12"))
+
+
+def compiler_report(kernel, capability):
+    options = (*COMPILER_OPTIONS, "-ftz=true", f"-arch=sm_{capability}", "--ptxas-options=-v")
+    options += ("--no-cache",)
+    program, size = ctypes.c_void_p(), ctypes.c_size_t()
+    nvrtc().nvrtcCreateProgram(ctypes.byref(program), kernel.source.encode(), None, 0, None, None)
+    encoded = (ctypes.c_char_p * len(options))(*map(str.encode, options))
+    status = nvrtc().nvrtcCompileProgram(program, len(options), encoded)
+    nvrtc().nvrtcGetProgramLogSize(program, ctypes.byref(size))
+    log = ctypes.create_string_buffer(size.value)
+    nvrtc().nvrtcGetProgramLog(program, log)
+    nvrtc().nvrtcDestroyProgram(ctypes.byref(program))
+    assert status == 0, log.value.decode()
+    return log.value.decode()
+
+
+@pytest.mark.parametrize("capability", SHARED_KILOBYTES)
+def test_every_kernel_compiles_without_spills(capability, monkeypatch):
+    nvrtc()
+    gpu = Gpu("Any", capability, processors=80, shared_bytes=1024 * SHARED_KILOBYTES[capability])
+    kernels = list(kernels_for(gpu, False, monkeypatch) | kernels_for(gpu, True, monkeypatch))
+    sources = {path.name for path in files("fastasc.kernels.cuda").iterdir()}
+    missed = {name for name in sources if name.endswith(".cu")} - {f"{k.name}.cu" for k in kernels}
+    assert missed == (set() if capability >= tiles.TENSOR_CORE_CAPABILITY else {"narrow.cu"})
+
+    with ThreadPoolExecutor(4) as threads:
+        reports = threads.map(compiler_report, kernels, [capability] * len(kernels))
+    for kernel, report in zip(kernels, reports, strict=True):
+        usage = re.findall(r"(\d+) bytes (?:stack frame|spill stores|spill loads)", report)
+        assert set(usage) == {"0"} and "warning" not in report, (kernel.settings, report)
+        assert kernel.shared_bytes <= gpu.shared_bytes

@@ -1,0 +1,72 @@
+"""A GPU is used only if it is there and computes rightly."""
+
+import sys
+from dataclasses import replace
+
+import pytest
+
+from fastasc.backend import select_backend
+from fastasc.backend.cpu.backend import CpuBackend
+from fastasc.backend.cuda.backend import CudaBackend
+from fastasc.backend.cuda.probe import check_known_answers
+from fastasc.errors import DeviceError
+from tests.emulator.runtime import Emulator
+
+
+@pytest.fixture
+def no_cupy(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.delitem(sys.modules, "fastasc.backend.cuda.cupy_runtime", raising=False)
+
+
+def test_asking_for_cuda_says_what_is_missing(no_cupy):
+    with pytest.raises(DeviceError, match=r"CuPy, which is not installed.*cuda12 or cuda13"):
+        select_backend("cuda")
+
+
+def test_auto_falls_back_to_the_cpu(no_cupy):
+    assert isinstance(select_backend("auto"), CpuBackend)
+
+
+class Faulty(Emulator):
+    """One kernel's last block never runs."""
+
+    def __init__(self, kernel):
+        super().__init__()
+        self.kernel = kernel
+
+    def _run(self, launch, changes):
+        faulty = launch.kernel.name == self.kernel
+        super()._run(replace(launch, blocks=launch.blocks - faulty), changes)
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("fp32", [False, True])
+def test_a_sound_gpu_passes_with_every_kind_of_launch(fp32):
+    gpu = Emulator()
+    check_known_answers(CudaBackend(gpu, fp32))
+    assert {"launch", "replay"} <= set(gpu.calls)
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize(
+    ("kernel", "result"),
+    [
+        ("resample", "resampled audio"),
+        ("logmel", "log-mel frames"),
+        ("backward", "gradients"),
+        ("pool", "probabilities"),
+    ],
+)
+def test_a_gpu_that_computes_wrongly_is_refused(kernel, result):
+    with pytest.raises(DeviceError, match=f"gives wrong {result}"):
+        check_known_answers(CudaBackend(Faulty(kernel)))
+
+
+def test_a_gpu_that_cannot_compile_is_refused_with_the_cause():
+    class Broken(Emulator):
+        def launch(self, launch):
+            raise OSError("libnvrtc.so.12: cannot open shared object file")
+
+    with pytest.raises(DeviceError, match=r"cannot run fastasc's kernels \(libnvrtc"):
+        check_known_answers(CudaBackend(Broken()))

@@ -1,0 +1,83 @@
+"""The backend protocol on the CPU."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastasc.backend.cpu.banded_filter import band_filter
+from fastasc.backend.cpu.classifier import CpuClassifier
+from fastasc.backend.cpu.fft_plan import plan_real_fft
+from fastasc.backend.cpu.machine import Machine, instruction_sets
+from fastasc.backend.cpu.trainer import CpuTrainer
+from fastasc.backend.values import (
+    LOG_FLOOR,
+    Array,
+    Clips,
+    Floats,
+    MelBank,
+    Network,
+    Polyphase,
+    Training,
+)
+
+__all__ = ["CpuBackend", "instruction_sets"]
+
+_THREADS_PER_JOB = 4
+"""Threads that share one small network wait for each other; separate trainers do not."""
+
+
+class CpuBackend:
+    """Calls made at the same time divide ``threads`` among them.
+
+    The CPU kernels compute in fp32, whether or not ``fp32`` insists on it.
+    """
+
+    def __init__(
+        self, threads: int | None = None, fp32: bool = False, *, instruction_set: str | None = None
+    ) -> None:
+        self._machine = Machine(threads, instruction_set)
+
+    @property
+    def description(self) -> str:
+        name, threads = self._machine.instruction_set, self._machine.threads
+        return f"CPU ({name}, {threads} thread{'s' * (threads > 1)}, fp32)"
+
+    @property
+    def jobs(self) -> int:
+        return max(self._machine.threads // _THREADS_PER_JOB, 1)
+
+    def hold(self, frames: Clips) -> Clips:
+        return frames
+
+    def to_host(self, array: Array) -> Floats:
+        return np.asarray(array)
+
+    def concatenate(self, arrays: Sequence[Array]) -> Array:
+        return np.concatenate(arrays)
+
+    def resample(self, samples: Clips, polyphase: Polyphase) -> Clips:
+        kernels = self._machine.kernels
+        out = _empty_clips(polyphase.output_lengths(samples.lengths))
+        banded = band_filter(polyphase, kernels.PANEL_WIDTH)
+        self._machine.team.complete(kernels.Resample(samples, banded, out))
+        return out
+
+    def logmel(self, samples: Clips, bank: MelBank) -> Clips:
+        out = _empty_clips(bank.output_lengths(samples.lengths), bank.bands)
+        used = bank.window != 0
+        support = range(used.argmax(), bank.n_fft - used[::-1].argmax())
+        job = self._machine.kernels.LogMel(
+            samples, bank, plan_real_fft(bank.n_fft), out, support=support, floor=LOG_FLOOR
+        )
+        self._machine.team.complete(job)
+        return out
+
+    def trainer(self, training: Training) -> CpuTrainer:
+        return CpuTrainer(self._machine, training)
+
+    def classifier(self, network: Network) -> CpuClassifier:
+        return CpuClassifier(self._machine, network)
+
+
+def _empty_clips(lengths: Array, *bands: int) -> Clips:
+    return Clips.packed(np.empty((lengths.sum(), *bands), np.float32), lengths)

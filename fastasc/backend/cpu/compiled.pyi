@@ -1,0 +1,93 @@
+"""The types of what kernels/cpu compiles to. `Kernels` stands for the module of any one build."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastasc.backend.cpu.banded_filter import BandedFilter
+from fastasc.backend.cpu.fft_plan import FftPlan
+from fastasc.backend.cpu.panels import PanelLayer
+from fastasc.backend.values import Clips, Floats, MelBank, Network
+
+_Ints = NDArray[np.int32]
+_Sums = NDArray[np.float64]
+
+class Pass: ...
+
+class Update(Pass):
+    rate: float
+
+class Program: ...
+
+class Team:
+    def advance(self, program: Program, steps: int) -> None: ...
+    def complete(self, job: Pass, step: int = 0) -> None: ...
+
+class Kernels:
+    PANEL_WIDTH: int
+    def instruction_sets(self) -> tuple[str, ...]: ...
+    def Team(self, threads: int) -> Team: ...
+    def Program(self, passes: Iterable[Pass]) -> Program: ...
+    def Gather(
+        self,
+        frames: Clips,
+        network: Network,
+        batch_size: int,
+        out: Floats,
+        clips: _Ints,
+        *,
+        seed: int | None = None,
+        dropout: float = 0.0,
+    ) -> Pass: ...
+    def Forward(
+        self,
+        layer: PanelLayer,
+        inputs: Floats,
+        out: Floats,
+        *,
+        index: int,
+        hidden: bool,
+        dropout: float,
+        seed: int,
+    ) -> Pass: ...
+    def Loss(
+        self,
+        logits: Floats,
+        clips: _Ints,
+        losses: _Sums,
+        *,
+        targets: _Ints,
+        heads: _Ints,
+        head_weights: Floats,
+        total: int,
+    ) -> Pass: ...
+    def Backward(
+        self, layer: PanelLayer, inputs: Floats, deltas: Floats, out: Floats, *, dropout: float
+    ) -> Pass: ...
+    def Update(
+        self,
+        layer: PanelLayer,
+        velocity: PanelLayer,
+        inputs: Floats,
+        deltas: Floats,
+        *,
+        momentum: float,
+        weight_decay: float,
+        overlaps: bool,
+    ) -> Update: ...
+    def Softmax(self, logits: Floats, winners: _Ints, *, classes: int) -> Pass: ...
+    def Pool(
+        self, probabilities: Floats, winners: _Ints, clips: _Ints, confidence: _Sums, votes: _Sums
+    ) -> Pass: ...
+    def LogMel(
+        self,
+        samples: Clips,
+        bank: MelBank,
+        plan: FftPlan,
+        out: Clips,
+        *,
+        support: range,
+        floor: float,
+    ) -> Pass: ...
+    def Resample(self, samples: Clips, banded: BandedFilter, out: Clips) -> Pass: ...

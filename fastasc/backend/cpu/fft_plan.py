@@ -1,0 +1,75 @@
+"""The tables with which the kernels take the FFT of real frames."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastasc.backend.values import Floats
+
+_RADICES = (8, 4, 2, 3, 5, 7)
+
+
+@dataclass(frozen=True, eq=False)
+class FftPlan:
+    """A complex FFT of ``size`` points. Complex tables have two columns, real and imaginary."""
+
+    size: int
+    radices: NDArray[np.int32]
+    """Their product is ``size``, or else the length of Bluestein's convolution."""
+    roots: Floats
+    """For each radix in turn, its own roots of unity and then its butterflies' twiddles."""
+    places: NDArray[np.int32]
+    """Where each bin ends up."""
+    chirp: Floats
+    chirp_spectrum: Floats
+    """Like ``chirp``, empty unless ``size`` has a prime factor beyond the radices."""
+    split_roots: Floats
+    """What turns the FFT of pairs of samples into that of the samples."""
+
+
+@lru_cache(maxsize=16)
+def plan_real_fft(n_fft: int) -> FftPlan:
+    size = padded = n_fft if n_fft % 2 else n_fft // 2
+    while (radices := _factorise(padded)) is None:
+        padded = max(padded + 1, 2 * size - 1)
+
+    roots, places, span = [np.empty(0, complex)], np.zeros(1, np.int32), padded
+    for radix in radices:
+        gap, digits = span // radix, np.arange(radix, dtype=np.int32)
+        roots += [_turns(digits / radix), _turns(np.outer(range(1, gap), digits[1:]) / span)]
+        places, span = np.add.outer(digits * gap, places).ravel(), gap
+
+    chirp = spectrum = np.empty(0, complex)
+    if padded > size:
+        chirp = _turns(np.arange(size) ** 2 % (2 * size) / (2 * size))
+        wrapped = np.concatenate([chirp, np.zeros(padded - 2 * size + 1), chirp[:0:-1]])
+        spectrum = np.fft.fft(wrapped.conj()) / padded
+
+    return FftPlan(
+        size=size,
+        radices=np.array(radices, np.int32),
+        roots=_columns(np.concatenate(roots)),
+        places=places,
+        chirp=_columns(chirp),
+        chirp_spectrum=_columns(spectrum),
+        split_roots=_columns(-1j * _turns(np.arange(size // 2 + 1) / n_fft)),
+    )
+
+
+def _factorise(size: int) -> list[int] | None:
+    radices = []
+    for radix in _RADICES:
+        while size % radix == 0:
+            radices.append(radix)
+            size //= radix
+    return radices if size == 1 else None
+
+
+def _turns(fractions: ArrayLike) -> NDArray[np.complex128]:
+    return np.exp(-2j * np.pi * np.ravel(fractions))
+
+
+def _columns(values: NDArray[np.complex128]) -> Floats:
+    return values.astype(np.complex64).view(np.float32).reshape(-1, 2)

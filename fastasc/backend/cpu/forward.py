@@ -1,0 +1,50 @@
+"""The passes from frames to logits, which training and inference share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastasc.backend.cpu.machine import Machine
+from fastasc.backend.cpu.panels import PanelLayer, zero_panels
+from fastasc.backend.values import Clips, Network
+
+
+class ForwardPasses:
+    """``values[i]`` holds the inputs of layer ``i`` for a batch, and ``values[-1]`` its logits.
+
+    Without a seed, step ``s`` shows the frames from ``s * rows`` on, in order.
+    """
+
+    def __init__(
+        self,
+        machine: Machine,
+        network: Network,
+        layers: Sequence[PanelLayer],
+        frames: Clips,
+        rows: int,
+        *,
+        dropout: Sequence[float] | None = None,
+        seed: int | None = None,
+    ) -> None:
+        kernels = machine.kernels
+        widths = [layers[0].inputs, *(layer.outputs for layer in layers)]
+        rates = [*(dropout or [0.0] * len(layers)), 0.0]
+        self.values = values = [zero_panels(rows, width, kernels.PANEL_WIDTH) for width in widths]
+        self.clips = np.empty(rows, np.int32)
+        self.passes = [
+            kernels.Gather(
+                frames, network, rows, values[0], self.clips, seed=seed, dropout=rates[0]
+            )
+        ]
+        self.passes += [
+            kernels.Forward(
+                layer,
+                values[index],
+                values[index + 1],
+                index=index,
+                hidden=layer is not layers[-1],
+                dropout=rates[index + 1],
+                seed=seed or 0,
+            )
+            for index, layer in enumerate(layers)
+        ]

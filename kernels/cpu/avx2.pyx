@@ -1,0 +1,3 @@
+"""The CPU kernels, built for AVX2 and FMA."""
+
+include "baseline.pyx"

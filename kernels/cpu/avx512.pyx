@@ -1,0 +1,3 @@
+"""The CPU kernels, built for AVX-512."""
+
+include "baseline.pyx"

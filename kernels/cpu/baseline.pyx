@@ -1,0 +1,24 @@
+"""The CPU kernels. Each instruction set compiles this same source with its own vector width."""
+
+include "headers.pxi"
+include "team.pxi"
+include "product.pxi"
+
+include "gather.pxi"
+include "forward.pxi"
+include "softmax.pxi"
+include "backward.pxi"
+include "update.pxi"
+include "pool.pxi"
+
+include "fft.pxi"
+include "logmel.pxi"
+include "resample.pxi"
+
+PANEL_WIDTH = PANEL
+
+
+def instruction_sets():
+    """The builds that this processor and its operating system can run, the fastest first."""
+    usable = {"avx512": has_avx512(), "avx2": has_avx2(), "baseline": True}
+    return tuple([name for name in usable if usable[name]])

@@ -1,0 +1,163 @@
+# Log-mel in one pass: framing, window, FFT, power, mel filters and logarithm. A task takes LANES
+# frames, one in each lane, and neither frames nor spectra ever leave its scratch memory.
+
+from libc.math cimport INFINITY
+
+
+@cython.final
+cdef class LogMel(Pass):
+    """Writes the frames of `samples` to the clips `out`, which lie end to end.
+
+    An even `n_fft` packs its samples in pairs into a complex FFT of half the size.
+    `support` is the range outside which the window is zero.
+    """
+
+    cdef const float[::1] samples, window
+    cdef const int64_t[::1] starts, lengths, offsets
+    cdef const float[:, ::1] filters, split_roots
+    cdef const int[:, ::1] spans
+    cdef float[:, ::1] out
+    cdef Fft fft
+    cdef Py_ssize_t n_fft, hop, first_sample, width
+    cdef float floor
+
+    def __init__(self, samples, bank, plan, out, *, support, floor):
+        self.samples, self.starts, self.lengths = samples.values, samples.starts, samples.lengths
+        self.window, self.filters, self.spans = bank.window, bank.filters, bank.spans
+        self.n_fft, self.hop, self.floor = bank.n_fft, bank.hop, floor
+        self.first_sample, self.width = support.start, len(support)
+        self.fft, self.split_roots = Fft(plan), plan.split_roots
+        self.out, self.offsets = out.values, out.offsets
+        self.tasks = ceil_div(out.total, LANES)
+        self.cost = 60.0 * out.total * self.fft.buffer_size
+        self.scratch_floats = LANES * (2 * self.fft.buffer_size + self.n_fft + 2 + bank.bands)
+
+    cdef void run(self, Py_ssize_t task, int64_t step, float* scratch) noexcept nogil:
+        cdef Complex* signal = <Complex*>scratch
+        cdef vector* spare = <vector*>(signal + self.fft.buffer_size)
+        cdef vector* bands = spare + self.n_fft + 2
+        cdef Py_ssize_t lane, first = task * LANES, count = min(LANES, self.out.shape[0] - first)
+        cdef const float* frames[LANES]
+        for lane in range(LANES):  # lanes beyond the last frame repeat it
+            frames[lane] = self.find_frame(
+                first + min(lane, count - 1), <float*>spare + lane * self.width
+            )
+        if self.n_fft % 2:
+            self.apply_window(frames, <vector*>signal, 2)
+            self.fft.transform(signal)
+            self.square(signal, spare)
+        else:
+            self.apply_window(frames, <vector*>signal, 1)
+            self.fft.transform(signal)
+            self.split_and_square(signal, spare)
+        self.apply_filters(spare, bands)
+        self.write_logs(<float*>bands, first, count)
+
+    cdef const float* find_frame(self, Py_ssize_t frame, float* padded) noexcept nogil:
+        """The samples under the window: in place, unless they reach over an end of the clip."""
+        cdef int clip = clip_at(<const long long*>&self.offsets[0], self.starts.shape[0], frame)
+        cdef const float* samples = &self.samples[self.starts[clip]]
+        cdef Py_ssize_t first = (frame - self.offsets[clip]) * self.hop
+        first += self.first_sample - self.n_fft // 2
+        if 0 <= first <= self.lengths[clip] - self.width:
+            return samples + first
+        copy_padded(samples, self.lengths[clip], first, self.width, padded)
+        return padded
+
+    cdef inline void apply_window(self, const float** frames, vector* out, int gap) noexcept nogil:
+        """Write windowed samples `gap` vectors apart, with zeros around and between them."""
+        cdef const float* window = &self.window[self.first_sample]
+        cdef Py_ssize_t square_index, start, i, lane, width = self.width
+        cdef vector[LANES] square
+        if gap == 1:
+            memset(out, 0, self.first_sample * sizeof(vector))
+            start = self.first_sample + width
+            memset(out + start, 0, (self.n_fft - start) * sizeof(vector))
+        else:
+            memset(out, 0, gap * self.n_fft * sizeof(vector))
+        out += gap * self.first_sample
+        for square_index in range(width // LANES):
+            start = square_index * LANES
+            for lane in range(LANES):
+                square[lane] = (<const vector*>(frames[lane] + start))[0]
+                square[lane] *= (<const vector*>(window + start))[0]
+            transpose(square)
+            for i in range(LANES):
+                out[gap * (start + i)] = square[i]
+        for i in range(width - width % LANES, width):
+            for lane in range(LANES):
+                (<float*>&out[gap * i])[lane] = frames[lane][i] * window[i]
+
+    cdef void square(self, const Complex* bins, vector* power) noexcept nogil:
+        cdef Py_ssize_t k
+        for k in range(self.n_fft // 2 + 1):
+            power[k] = norm(bins[self.fft.places[k]])
+
+    cdef void split_and_square(self, const Complex* bins, vector* power) noexcept nogil:
+        """From Z, the FFT of the pairs: X[k] and conj(X[size - k]) are (even ± odd) / 2, where
+
+        even = Z[k] + conj(Z[size - k]) and odd = (Z[k] - conj(Z[size - k])) × -i exp(-πik / size).
+        """
+        cdef const Root* roots = <const Root*>&self.split_roots[0, 0]
+        cdef const int* places = &self.fft.places[0]
+        cdef Py_ssize_t k, size = self.fft.size
+        cdef Complex low, high, even, odd
+        cdef float quarter = 0.25
+        for k in range(size // 2 + 1):
+            low, high = bins[places[k]], conjugate(bins[places[size - k if k else 0]])
+            even, odd = plus(low, high), times(minus(low, high), roots[k])
+            power[k] = quarter * norm(plus(even, odd))
+            power[size - k] = quarter * norm(minus(even, odd))
+
+    cdef void apply_filters(self, const vector* power, vector* bands) noexcept nogil:
+        cdef const float* weights
+        cdef vector[4] sums  # several, to hide the latency of a multiply-add
+        cdef Py_ssize_t band, k, stop, i
+        for band in range(self.filters.shape[0]):
+            weights, k, stop = &self.filters[band, 0], self.spans[band, 0], self.spans[band, 1]
+            for i in range(4):
+                sums[i] = splat(0)
+            while k + 4 <= stop:
+                for i in range(4):
+                    sums[i] += power[k + i] * weights[k + i]
+                k += 4
+            for i in range(k, stop):
+                sums[0] += power[i] * weights[i]
+            bands[band] = (sums[0] + sums[1]) + (sums[2] + sums[3])
+
+    cdef void write_logs(self, float* bands, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t i, lane, band, band_count = self.out.shape[1]
+        cdef float floor = self.floor
+        cdef float* out
+        for i in range(band_count * LANES):
+            bands[i] = logarithm(bands[i] + floor)
+        for lane in range(count):
+            out = &self.out[first + lane, 0]
+            for band in range(band_count):
+                out[band] = bands[band * LANES + lane]
+
+
+cdef inline vector norm(Complex a) noexcept nogil:
+    return a.re * a.re + a.im * a.im
+
+
+cdef union FloatBits:
+    float value
+    int bits
+
+
+cdef inline float logarithm(float x) noexcept nogil:
+    """`logf` for positive x, in a form that compilers vectorise.
+
+    With x = m × 2^e and m between √½ and √2, log x = e log 2 + 2 atanh((m - 1) / (m + 1)).
+    """
+    cdef FloatBits m
+    m.value = x
+    cdef int exponent = ((m.bits & 0x7fffffff) - 0x3f3504f3) >> 23
+    m.bits -= exponent * (1 << 23)
+    cdef float one = 1, log_2 = 0.6931471805599453
+    cdef float s = (m.value - one) / (m.value + one), series = 0
+    cdef int power
+    for power in range(9, 0, -2):
+        series = series * (s * s) + <float>(2.0 / power)
+    return exponent * log_2 + s * series if x < <float>INFINITY else x

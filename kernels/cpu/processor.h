@@ -1,0 +1,25 @@
+// What Cython cannot say: atomics, hints to the processor, and questions about it.
+#pragma once
+
+#define load_acquire(counter) __atomic_load_n(counter, __ATOMIC_ACQUIRE)
+#define add_release(counter, amount) __atomic_fetch_add(counter, amount, __ATOMIC_RELEASE)
+#define replace_if(counter, expected, value) __sync_bool_compare_and_swap(counter, expected, value)
+#define prefetch(address) __builtin_prefetch(address)
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#define has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+#define has_avx512() (has_avx2() && __builtin_cpu_supports("avx512f"))
+#define relax() _mm_pause()
+// Subnormal numbers cost x86 a hundred cycles each, and a dead unit's momentum decays into them.
+enum { FLUSH_SUBNORMALS = 0x8040 };
+#define float_mode() _mm_getcsr()
+#define set_float_mode(mode) _mm_setcsr(mode)
+#else
+#define has_avx2() 0
+#define has_avx512() 0
+#define relax() ((void)0)
+enum { FLUSH_SUBNORMALS = 0 };
+#define float_mode() 0u
+#define set_float_mode(mode) ((void)(mode))
+#endif

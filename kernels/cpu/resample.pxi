@@ -1,0 +1,55 @@
+# Polyphase resampling as a matrix product. The phases repeat, so with a row for each period, a
+# panel of neighbouring outputs is overlapping rows of the input times one banded matrix.
+
+cdef enum:
+    PERIODS = 4 * TILE_ROWS  # a task's
+
+
+@cython.final
+cdef class Resample(Pass):
+    """Applies a `BandedFilter` to `samples`, and writes the clips `out`, which lie end to end."""
+
+    cdef const float[::1] samples
+    cdef const int64_t[::1] starts, lengths, offsets, first_tasks, shifts
+    cdef const float[:, :, ::1] bands
+    cdef float[::1] out
+    cdef Py_ssize_t inputs, outputs, lead, reach
+
+    def __init__(self, samples, banded, out):
+        self.samples, self.starts, self.lengths = samples.values, samples.starts, samples.lengths
+        self.bands, self.shifts, self.lead = banded.bands, banded.shifts, banded.lead
+        self.inputs, self.outputs = banded.inputs, banded.outputs
+        self.reach = self.shifts[self.shifts.shape[0] - 1] + self.bands.shape[1]
+        self.out, self.offsets = out.values, out.offsets
+        tasks = (out.lengths - 1) // (PERIODS * self.outputs) + 1
+        self.first_tasks, self.tasks = tasks.cumsum() - tasks, tasks.sum()
+        self.cost = <double>out.total * self.bands.shape[1]
+        self.scratch_floats = (PERIODS - 1) * self.inputs + self.reach
+
+    cdef void run(self, Py_ssize_t task, int64_t step, float* scratch) noexcept nogil:
+        cdef int clip = clip_at(<const long long*>&self.first_tasks[0], self.starts.shape[0], task)
+        cdef Py_ssize_t period = (task - self.first_tasks[clip]) * PERIODS
+        cdef Py_ssize_t first = self.offsets[clip] + period * self.outputs
+        cdef Py_ssize_t count = min(self.offsets[clip + 1] - first, PERIODS * self.outputs)
+        cdef Py_ssize_t panel, row, rows, start, width
+        cdef float[PERIODS * PANEL] sums
+        copy_padded(
+            &self.samples[self.starts[clip]],
+            self.lengths[clip],
+            period * self.inputs - self.lead,
+            (count - 1) // self.outputs * self.inputs + self.reach,
+            scratch,
+        )
+        for panel in range(ceil_div(min(count, self.outputs), PANEL)):
+            rows = ceil_div(count - panel * PANEL, self.outputs)
+            multiply(
+                Factor(scratch + self.shifts[panel], self.inputs, 1, PANEL),
+                rows,
+                &self.bands[panel, 0, 0],
+                self.bands.shape[1],
+                sums,
+            )
+            for row in range(rows):
+                start = row * self.outputs + panel * PANEL
+                width = min(PANEL, self.outputs - panel * PANEL, count - start)
+                memcpy(&self.out[first + start], &sums[row * PANEL], width * sizeof(float))

@@ -1,0 +1,110 @@
+# Softmax over logits that lie in panels: with the loss and its gradient in training, and with the
+# winning class in inference.
+
+from libc.math cimport expf, logf
+
+cdef enum:
+    SOFTMAX_ROWS = 8  # a task's
+    COST_OF_EXP = 400
+
+
+cdef class RowPass(Pass):
+    """A pass in which each row of logits is a job of its own."""
+
+    cdef float[:, :, ::1] logits
+
+    def __init__(self, logits):
+        self.logits = logits
+        self.tasks = ceil_div(self.logits.shape[1], SOFTMAX_ROWS)
+        self.cost = COST_OF_EXP * logits.size
+
+    cdef void run(self, Py_ssize_t task, int64_t step, float* scratch) noexcept nogil:
+        cdef Py_ssize_t row, first = task * SOFTMAX_ROWS
+        for row in range(first, min(first + SOFTMAX_ROWS, self.logits.shape[1])):
+            self.run_row(row, step)
+
+    cdef void run_row(self, Py_ssize_t row, int64_t step) noexcept nogil:
+        pass
+
+    @cython.final
+    cdef inline float* cell(self, Py_ssize_t row, size_t column) noexcept nogil:
+        return &self.logits[column // PANEL, row, column % PANEL]
+
+    @cython.final
+    cdef int winner(self, Py_ssize_t row, int first, int stop) noexcept nogil:
+        cdef int column, best = first
+        for column in range(first + 1, stop):
+            if self.cell(row, column)[0] > self.cell(row, best)[0]:
+                best = column
+        return best
+
+    @cython.final
+    cdef float softmax(
+        self, Py_ssize_t row, int first, int stop, float peak, float gain
+    ) noexcept nogil:
+        """Replace logits by `gain` × their probabilities. Return the sum of exp(logit - peak)."""
+        cdef double total = 0
+        cdef float* cell
+        cdef int column
+        for column in range(first, stop):
+            cell = self.cell(row, column)
+            cell[0] = expf(cell[0] - peak)
+            total += cell[0]
+        gain /= total
+        for column in range(first, stop):
+            self.cell(row, column)[0] *= gain
+        return total
+
+
+@cython.final
+cdef class Loss(RowPass):
+    """Xu's Eq. 4. Adds each row's loss to `losses`, and replaces the logits by the gradient.
+
+    For a head of weight w in a batch of n rows, that is (softmax - one-hot) × w / n.
+    """
+
+    cdef const int[:, ::1] targets
+    cdef const int[::1] clips, heads
+    cdef const float[::1] head_weights
+    cdef double[::1] losses
+    cdef Py_ssize_t total
+
+    def __init__(self, logits, clips, losses, *, targets, heads, head_weights, total):
+        super().__init__(logits)
+        self.clips, self.losses, self.total = clips, losses, total
+        self.targets, self.heads, self.head_weights = targets, heads, head_weights
+
+    cdef void run_row(self, Py_ssize_t row, int64_t step) noexcept nogil:
+        cdef Py_ssize_t head, panel, batch_size = self.clips.shape[0]
+        cdef Py_ssize_t shown = step % ceil_div(self.total, batch_size) * batch_size
+        cdef int target, first = 0, stop
+        cdef float peak, margin, gain, total
+        if self.clips[row] < 0:
+            for panel in range(self.logits.shape[0]):
+                memset(&self.logits[panel, row, 0], 0, PANEL * sizeof(float))
+            return
+        for head in range(self.heads.shape[0]):
+            stop, target = first + self.heads[head], first + self.targets[self.clips[row], head]
+            peak = self.cell(row, self.winner(row, first, stop))[0]
+            margin = peak - self.cell(row, target)[0]
+            gain = self.head_weights[head] / min(batch_size, self.total - shown)
+            total = self.softmax(row, first, stop, peak, gain)
+            self.cell(row, target)[0] -= gain
+            self.losses[row] += self.head_weights[head] * (margin + logf(total))
+            first = stop
+
+
+@cython.final
+cdef class Softmax(RowPass):
+    """Replaces the logits by probabilities, and writes each row's first best class."""
+
+    cdef int[::1] winners
+    cdef int classes
+
+    def __init__(self, logits, winners, *, classes):
+        super().__init__(logits)
+        self.winners, self.classes = winners, classes
+
+    cdef void run_row(self, Py_ssize_t row, int64_t step) noexcept nogil:
+        self.winners[row] = self.winner(row, 0, self.classes)
+        self.softmax(row, 0, self.classes, self.cell(row, self.winners[row])[0], 1)

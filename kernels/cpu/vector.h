@@ -1,0 +1,37 @@
+// All that differs by instruction set: the width of a vector, the height of a tile, one shuffle.
+#pragma once
+#include "inline.h"
+
+#if defined(__AVX512F__)
+enum { LANES = 16, TILE_ROWS = 8 };
+#elif defined(__AVX2__)
+enum { LANES = 8, TILE_ROWS = 6 };
+#else
+enum { LANES = 4, TILE_ROWS = 6 };
+#endif
+enum { PANEL = 2 * LANES };
+
+// It may lie wherever a float may.
+typedef float vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+FASTASC_INLINE vector splat(float x) { return x - (vector){0}; }
+
+// Writes a[0], b[0], a[1], b[1], ... to two vectors.
+FASTASC_INLINE void interleave(vector a, vector b, vector* out) {
+#if defined(__AVX512F__)
+    const __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    out[0] = _mm512_permutex2var_ps(a, low, b);
+    out[1] = _mm512_permutex2var_ps(a, _mm512_add_epi32(low, _mm512_set1_epi32(8)), b);
+#elif defined(__AVX2__)
+    const __m256 low = _mm256_unpacklo_ps(a, b), high = _mm256_unpackhi_ps(a, b);
+    out[0] = _mm256_permute2f128_ps(low, high, 0x20);
+    out[1] = _mm256_permute2f128_ps(low, high, 0x31);
+#else
+    out[0] = (vector){a[0], b[0], a[1], b[1]};
+    out[1] = (vector){a[2], b[2], a[3], b[3]};
+#endif
+}

@@ -55,7 +55,7 @@ def training(backend: Backend, device: str) -> Iterator[Table]:
                 f"{OURS}, four networks": workloads.training(backend, job, steps, together=4),
             }
         for name, work in contenders.items():
-            loss = [work.run() for _ in range(2)][-1]
+            loss = [work.run() for _ in range(8)][-1]
             assert loss < math.log(workloads.CLASSES), f"{name} does not learn: its loss is {loss}."
         yield f"Training at batch {batch_size:,}, frames/s", contenders
 

@@ -4,12 +4,11 @@
 
 // Calls finish(row, column, values) on each quad. Only layer 0 comes straight after an update.
 template <class Finish>
-FASTASC_INLINE void affine_tile(const Operand* inputs, const Operand* weights, const float* bias,
-                                int rows, int depth, int width, int layer, int tile,
-                                Finish finish) {
+FASTASC_INLINE void affine_tile(Factor<DEPTH_LAST> inputs, const Operand* weights,
+                                const float* bias, int width, int layer, int tile, Finish finish) {
     multiply_tile(
-        Factor<DEPTH_LAST>{inputs, rows, depth}, Factor<DEPTH_FIRST>{weights, width, depth},
-        tile, layer == 0 ? NOTHING : FETCHED_AND_B,
+        inputs, Factor<DEPTH_FIRST>{weights, width, inputs.depth}, tile,
+        layer == 0 ? NOTHING : FETCHED_AND_B,
         [&](int, int column) { return load_quad(bias + column); },
         [&](int row, int column, Quad sums, Quad offsets) {
 #pragma unroll

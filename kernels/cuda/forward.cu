@@ -6,10 +6,10 @@
 // `width` is `units` with padding. The mask is that of step `*first_step + slot` and `layer + 1`.
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 forward(const Operand* inputs, const Operand* weights, const float* bias, Operand* outputs,
-        int rows, int depth, int width, int units, int layer, float dropout, unsigned seed,
-        const unsigned* first_step, int slot) {
+        int rows, int depth, int pitch, int width, int units, int layer, float dropout,
+        unsigned seed, const unsigned* first_step, int slot) {
     const unsigned step = dropout > 0.0f ? *first_step : 0;
-    affine_tile(inputs, weights, bias, rows, depth, width, layer, blockIdx.x,
+    affine_tile({inputs, rows, depth, pitch}, weights, bias, width, layer, blockIdx.x,
                 [&](int row, int column, Quad values) {
 #pragma unroll
                     for (int i = 0; i < 4; i++)

@@ -7,7 +7,7 @@
 // atomics.
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 loss(const Operand* inputs, const Operand* weights, const float* bias, float* logits, int rows,
-     int depth, int width, int layer, int heads, const int* head_offsets,
+     int depth, int pitch, int width, int layer, int heads, const int* head_offsets,
      const float* head_weights, const int* targets, const int* row_clips, long long frames,
      unsigned steps_per_epoch, const unsigned* first_step, int slot, Operand* deltas,
      double* losses) {
@@ -17,7 +17,7 @@ loss(const Operand* inputs, const Operand* weights, const float* bias, float* lo
     const long long shown = (long long)((*first_step + slot) % steps_per_epoch) * rows;
     const float share = 1.0f / (float)min(frames - shown, (long long)rows);
     const double earlier_loss = exists ? losses[row] : 0.0;
-    write_logits(inputs, weights, bias, logits, rows, depth, width, layer);
+    write_logits({inputs, rows, depth, pitch}, weights, bias, logits, width, layer);
 
     float row_loss = 0.0f;
     for (int head = 0; head < heads; head++) {

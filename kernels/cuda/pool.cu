@@ -1,18 +1,21 @@
 // From frames to clips: the average confidence (Xu's Eq. 3) and the share of votes.
 //
-// The rows are frames `first_row` onward of all clips end to end. A block takes 32 classes of one
-// clip. A clip that spans launches keeps its sums in the output, until the last one divides.
+// The rows are `first_row` onward of all clips end to end, each followed by `margin` rows that do
+// not count. A block takes 32 classes of one clip. A clip that spans launches keeps its sums in the
+// output, until the last one divides.
 
 constexpr int WARPS = THREADS / 32;
 
 extern "C" __global__ void __launch_bounds__(THREADS)
 pool(const float* probabilities, const int* winners, int rows, int width, int classes,
-     long long first_row, const long long* offsets, int first_clip, float* confidence,
+     long long first_row, const long long* offsets, int margin, int first_clip, float* confidence,
      float* votes) {
     __shared__ float2 partial[WARPS][32];
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, strips = (classes + 31) / 32;
     const int clip = first_clip + blockIdx.x / strips, c = blockIdx.x % strips * 32 + lane;
-    const long long start = offsets[clip] - first_row, stop = offsets[clip + 1] - first_row;
+    const long long start = offsets[clip] - first_row;
+    const long long stop = offsets[clip + 1] - margin - first_row;
+    if (stop <= 0) return;
     const int last = (int)min(stop, (long long)rows);
 
     float2 sums = {0.0f, 0.0f};

@@ -27,6 +27,7 @@ template <Layout LAYOUT>
 struct Factor {
     const Operand* values;
     int extent, depth;
+    int pitch = LAYOUT == DEPTH_FIRST ? extent : depth;  // less than that, and the rows overlap
 };
 
 // How one slab of a factor lies in shared memory. Padding keeps its lines in different banks.
@@ -49,11 +50,11 @@ struct Panel {
         const int width = TRANSPOSED ? factor.extent : factor.depth;
         const int y = line + (TRANSPOSED ? slab * SLAB : outer);
         const int x = column + (TRANSPOSED ? outer : slab * SLAB);
-        const Operand* source = factor.values + (y * width + x);
+        const Operand* source = factor.values + (y * factor.pitch + x);
 #pragma unroll
         for (int i = 0; i < LINES; i += DOWN)
             if (LINES % DOWN == 0 || line + i < LINES)
-                copy_async(panel + (line + i) * PITCH + column, source + i * width,
+                copy_async(panel + (line + i) * PITCH + column, source + i * factor.pitch,
                            x < width && y + i < height);
     }
 

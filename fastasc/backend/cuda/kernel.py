@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-COMPILER_OPTIONS = ("-std=c++17", "-default-device")
+COMPILER_OPTIONS = ("-std=c++17",)
 
 _TYPES: dict[str, type[np.generic]] = {
     "int": np.int32,

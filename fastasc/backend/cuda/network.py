@@ -8,7 +8,7 @@ import numpy as np
 from fastasc.backend.cuda.kernel import Kernel, Launch, blocks_for
 from fastasc.backend.cuda.runtime import Runtime, on_device
 from fastasc.backend.cuda.tiles import Tiling
-from fastasc.backend.values import Array, Clips, Floats, Layer, Network
+from fastasc.backend.values import Array, Floats, Layer, Network
 from fastasc.errors import InputError
 
 ALIGNMENT = 32
@@ -58,14 +58,15 @@ class DeviceLayer:
     def width(self) -> int:
         return padded(self.units)
 
-    def product(self, inputs: Array) -> dict[str, Any]:
+    def product(self, inputs: Array, rows: int) -> dict[str, Any]:
         """The arguments of ``affine.cuh``."""
         return {
             "inputs": inputs,
             "weights": self.weights,
             "bias": self.parameters[-1],
-            "rows": len(inputs),
+            "rows": rows,
             "depth": self.depth,
+            "pitch": self.depth,
             "width": self.width,
             "layer": self.index,
         }
@@ -75,32 +76,12 @@ class DeviceNetwork:
     def __init__(self, runtime: Runtime, tiling: Tiling, network: Network) -> None:
         self._runtime, self._tiling, self._network = runtime, tiling, network
         self.layers = [self._upload(index, layer) for index, layer in enumerate(network.layers)]
-        self._mean = self._over_window(network.mean)
-        self._scale = self._over_window(network.scale)
+        self.mean = self._over_window(network.mean)
+        self.scale = self._over_window(network.scale)
 
     @property
     def widest(self) -> int:
         return max(max(layer.depth, layer.width) for layer in self.layers)
-
-    def frame_arguments(self, frames: Clips) -> dict[str, Any]:
-        """The arguments of ``window.cuh``, for frames that are on the device."""
-        return {
-            "frames": frames.values,
-            "starts": on_device(self._runtime, frames.starts),
-            "offsets": on_device(self._runtime, frames.offsets),
-            "clips": len(frames),
-            "bands": self._network.bands,
-            "context": self._network.context,
-            "mean": self._mean,
-            "scale": self._scale,
-        }
-
-    def windows(self, name: str, inputs: Array, **arguments: Any) -> Launch:
-        """Fill the rows of ``inputs`` with the kernel ``gather`` or ``stack``."""
-        rows, width = inputs.shape
-        return Kernel.of(name, _THREADS, Operand=self._tiling.operand).bind(
-            blocks_for(rows, _THREADS // 32), inputs=inputs, rows=rows, width=width, **arguments
-        )
 
     def download(self, runtime: Runtime) -> tuple[Layer, ...]:
         layers = []

@@ -68,7 +68,7 @@ class Step:
         tile = self._tiling.choose(tiles.LAYER_TILES, (self._rows, layer.width))
         return self._tiling.kernel("forward", tile).bind(
             tile.count(self._rows, layer.width),
-            **layer.product(inputs),
+            **layer.product(inputs, self._rows),
             outputs=self._outputs[layer.index],
             units=layer.units,
             dropout=self._training.dropout[layer.index + 1],
@@ -82,7 +82,7 @@ class Step:
         tile = self._tiling.choose(tiles.HEAD_TILES, (self._rows, 1))
         return self._tiling.kernel("loss", tile).bind(
             tile.count(self._rows, 1),
-            **head.product(inputs),
+            **head.product(inputs, self._rows),
             logits=self._logits,
             heads=len(self._head_weights),
             head_offsets=self._head_offsets,

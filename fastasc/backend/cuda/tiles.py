@@ -1,7 +1,6 @@
 """Which shape of ``tile.cuh`` computes each matrix product."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
@@ -11,15 +10,6 @@ from fastasc.backend.cuda.runtime import Gpu
 TENSOR_CORE_CAPABILITY = 80
 _PIECE_BYTES = 16
 _SUMS_PADDING = 8
-
-# For each kernel, whether the depth is the first index of its left and of its right factor.
-_DEPTH_FIRST = {
-    "forward": (False, True),
-    "loss": (False, True),
-    "classify": (False, True),
-    "backward": (False, False),
-    "update": (True, True),
-}
 
 
 @dataclass(frozen=True)
@@ -38,6 +28,22 @@ class Tile:
 
     def count(self, rows: int, columns: int) -> int:
         return blocks_for(rows, self.rows) * blocks_for(columns, self.columns)
+
+    @property
+    def threads(self) -> int:
+        return 32 * self.rows // self.warp_rows * self.columns // self.warp_columns * self.splits
+
+    @property
+    def stage_bytes(self) -> int:
+        """Enough for a slab of both factors, whichever way they lie. Each line has a gap."""
+        return sum(
+            2 * extent * self.slab + max(extent, self.slab) * _PIECE_BYTES
+            for extent in (self.rows, self.columns)
+        )
+
+    @property
+    def sums_bytes(self) -> int:
+        return 4 * self.splits * self.rows * (self.columns + _SUMS_PADDING)
 
 
 # Each list goes from large to small.
@@ -72,40 +78,32 @@ class Tiling:
     def operand(self) -> str:
         return "unsigned short" if self.bf16 else "float"
 
+    def fitting(self, tiles: tuple[Tile, ...]) -> list[Tile]:
+        """Those whose sums, and two stages, fit in a block's shared memory."""
+        room = self.gpu.shared_bytes
+        return [tile for tile in tiles if max(2 * tile.stage_bytes, tile.sums_bytes) <= room]
+
     def choose(self, tiles: tuple[Tile, ...], *shapes: tuple[int, int]) -> Tile:
         """The largest tile that keeps most processors busy on products of these shapes."""
-        for tile in tiles:
+        for tile in self.fitting(tiles):
             if sum(tile.count(*shape) for shape in shapes) >= 0.9 * self.gpu.processors:
                 break
         return tile
 
     def kernel(self, name: str, tile: Tile, **settings: int) -> Kernel:
-        return _tiled_kernel(self, name, tile, **settings)
-
-
-@cache
-def _tiled_kernel(tiling: Tiling, name: str, tile: Tile, **settings: int) -> Kernel:
-    slab = tile.slab if tiling.bf16 else tile.slab // 2
-    itemsize = np.dtype(tiling.dtype).itemsize
-    stage_bytes = sum(
-        extent * slab * itemsize + (slab if depth_first else extent) * _PIECE_BYTES
-        for extent, depth_first in zip((tile.rows, tile.columns), _DEPTH_FIRST[name], strict=True)
-    )
-    stages = min(tile.stages, tiling.gpu.shared_bytes // stage_bytes)
-    sums_bytes = 4 * tile.splits * tile.rows * (tile.columns + _SUMS_PADDING)
-    warps = tile.rows // tile.warp_rows * tile.columns // tile.warp_columns * tile.splits
-    return Kernel.of(
-        name,
-        threads=32 * warps,
-        shared_bytes=max(stages * stage_bytes, sums_bytes),
-        Operand=tiling.operand,
-        TILE_ROWS=tile.rows,
-        TILE_COLUMNS=tile.columns,
-        WARP_ROWS=tile.warp_rows,
-        WARP_COLUMNS=tile.warp_columns,
-        SLAB=slab,
-        STAGES=stages,
-        SPLITS=tile.splits,
-        RESIDENT_BLOCKS=tile.resident_blocks,
-        **settings,
-    )
+        stages = min(tile.stages, self.gpu.shared_bytes // tile.stage_bytes)
+        return Kernel.of(
+            name,
+            threads=tile.threads,
+            shared_bytes=max(stages * tile.stage_bytes, tile.sums_bytes),
+            Operand=self.operand,
+            TILE_ROWS=tile.rows,
+            TILE_COLUMNS=tile.columns,
+            WARP_ROWS=tile.warp_rows,
+            WARP_COLUMNS=tile.warp_columns,
+            SLAB=tile.slab if self.bf16 else tile.slab // 2,
+            STAGES=stages,
+            SPLITS=tile.splits,
+            RESIDENT_BLOCKS=tile.resident_blocks,
+            **settings,
+        )

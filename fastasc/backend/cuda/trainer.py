@@ -7,13 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from fastasc.backend.cpu.batches import gather_batches
-from fastasc.backend.cuda.kernel import Kernel, Launch
+from fastasc.backend.cuda.kernel import Kernel, Launch, blocks_for
 from fastasc.backend.cuda.network import DeviceNetwork, check_indexable, narrow
-from fastasc.backend.cuda.runtime import Runtime
+from fastasc.backend.cuda.runtime import Runtime, on_device
 from fastasc.backend.cuda.step import Step
 from fastasc.backend.cuda.tiles import Tiling
 from fastasc.backend.values import Array, Network, Training
 
+_ROWS_PER_BLOCK = 8
 _MOST_STEPS_PER_GRAPH = 32
 _MOST_GATHERED_VALUES = 2**23
 """Few enough for a graph's batches to stay in the L2 cache."""
@@ -41,7 +42,9 @@ class CudaTrainer:
         self._batches = runtime.empty((slots * rows, first.depth), tiling.dtype)
         self._row_clips = runtime.empty(slots * rows, np.int32)
         if runtime.owns(training.frames.values):
-            self._frames, self._uploaded = self._network.frame_arguments(training.frames), None
+            self._starts = on_device(runtime, training.frames.starts)
+            self._offsets = on_device(runtime, training.frames.offsets)
+            self._uploaded = None
         else:
             self._uploaded = runtime.empty((slots * rows, first.inputs), np.float32)
         runtime.wait()
@@ -92,10 +95,19 @@ class CudaTrainer:
         rows, training = steps * self._rows, self._training
         if self._uploaded is not None:
             return narrow(self._tiling, self._uploaded[:rows], self._batches[:rows])
-        return self._network.windows(
-            "gather",
-            self._batches[:rows],
-            **self._frames,
+        return Kernel.of("gather", 32 * _ROWS_PER_BLOCK, Operand=self._tiling.operand).bind(
+            blocks_for(rows, _ROWS_PER_BLOCK),
+            frames=training.frames.values,
+            starts=self._starts,
+            offsets=self._offsets,
+            clips=len(training.frames),
+            bands=training.network.bands,
+            context=training.network.context,
+            mean=self._network.mean,
+            scale=self._network.scale,
+            inputs=self._batches,
+            rows=rows,
+            width=self._batches.shape[1],
             batch_size=self._rows,
             steps_per_epoch=training.steps_per_epoch,
             first_step=self._step.first_step,

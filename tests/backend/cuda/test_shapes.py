@@ -17,6 +17,7 @@ from tests.backend.cases import (
     random_network,
     random_training,
 )
+from tests.backend.cuda.forcing import force_tiles
 from tests.conftest import CUDA, open_backend
 from tests.emulator.runtime import AMPERE, Emulator
 
@@ -41,9 +42,7 @@ def without_room(backend, monkeypatch):
 
 @pytest.mark.parametrize("size", range(len(tiles.LAYER_TILES)))
 def test_every_tile_agrees_with_the_reference(cuda, size, monkeypatch):
-    monkeypatch.setattr(
-        tiles.Tiling, "choose", lambda _, among, *shapes: among[min(size, len(among) - 1)]
-    )
+    force_tiles(size, monkeypatch)
     training = random_training(lengths=(70, 71), batch_size=141, hidden=(20, 140))
     assert_trains_like_reference(cuda, training, steps=1, bf16=is_bf16(cuda))
 

@@ -68,7 +68,7 @@ def _factorise(size: int) -> list[int] | None:
 
 
 def _turns(fractions: ArrayLike) -> NDArray[np.complex128]:
-    return np.exp(-2j * np.pi * np.ravel(fractions))
+    return np.exp(-2j * np.pi * np.asarray(fractions, np.complex128)).ravel()
 
 
 def _columns(values: NDArray[np.complex128]) -> Floats:

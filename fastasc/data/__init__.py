@@ -1,1 +1,1 @@
-"""Labelled clips, their folds and their taxonomy."""
+"""Users' files: audio, frames, manifests, folds and taxonomies."""

@@ -1,1 +1,1 @@
-"""From audio to log-mel frames."""
+"""From files and waveforms to log-mel frames, on any backend."""

@@ -1,1 +1,1 @@
-"""Recipes, the stages that they consist of, and the models that they produce."""
+"""Recipes, the stages that they run, and the models that come of them."""

@@ -1,1 +1,1 @@
-"""The verbs: train, evaluate, cross-validate, predict."""
+"""The verbs: each is a command, and a function of the same name and defaults."""

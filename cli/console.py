@@ -1,0 +1,68 @@
+"""Writes results to stdout, and progress and warnings to stderr."""
+
+import json
+import sys
+from collections.abc import Sequence
+from time import monotonic
+
+import click
+
+_BAR_WIDTH = 30
+_SECONDS_BETWEEN_DRAWS = 0.1
+
+
+def printable(text: object) -> str:
+    """Users' text, with tabs and control characters spelt out so that it cannot break a table."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def table(rows: Sequence[Sequence[object]], *, left: int = 1) -> str:
+    """The first ``left`` columns are aligned left, and the others right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.ljust(width) if column < left else cell.rjust(width)
+            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in cells
+    )
+
+
+def show(*paragraphs: str) -> None:
+    _erase_progress()
+    click.echo("\n\n".join(paragraphs))
+
+
+def show_json(value: object) -> None:
+    show(json.dumps(value))
+
+
+def complain(kind: str, message: object) -> None:
+    _erase_progress()
+    lines = map(printable, str(message).split("\n"))
+    click.echo(f"{kind}: " + "\n".join(lines), err=True)
+
+
+class ProgressBar:
+    """One line on a terminal, redrawn in place. Logs and pipes get nothing."""
+
+    def __init__(self) -> None:
+        self._started = self._drawn = monotonic()
+
+    def __call__(self, task: str, done: int, total: int) -> None:
+        now = monotonic()
+        if not done:
+            self._started = now
+        if now - self._drawn < _SECONDS_BETWEEN_DRAWS or not sys.stderr.isatty():
+            return
+        self._drawn = now
+        share = done / max(total, 1)
+        bar = ("#" * round(_BAR_WIDTH * share)).ljust(_BAR_WIDTH, "-")
+        left = f"{(now - self._started) * (1 / share - 1):.0f} s left" if done else ""
+        click.echo(f"\r{task:<8} [{bar}] {share:4.0%}  {left}\x1b[K", nl=False, err=True)
+
+
+def _erase_progress() -> None:
+    if sys.stderr.isatty():
+        click.echo("\r\x1b[K", nl=False, err=True)

@@ -1,0 +1,49 @@
+"""The ``fastasc`` command. Bad input ends in one message and status 1, bad usage in status 2."""
+
+import warnings
+from typing import Any
+
+import click
+from fastasc.cli import commands
+from fastasc.cli.bench import bench
+from fastasc.cli.console import complain
+
+from fastasc.errors import DeviceError, InputError
+
+_INTERRUPTED = 130
+
+
+class _Verbs(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_: complain("Warning", message)
+                return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (InputError, DeviceError) as error:
+            complain("Error", error)
+        except OSError as error:
+            complain("Error", f"{error.filename}: {error.strerror}." if error.filename else error)
+        except MemoryError:
+            complain("Error", "Out of memory. Choose a smaller batch or network.")
+        except KeyboardInterrupt:
+            complain("Interrupted", "no file is left half written.")
+            ctx.exit(_INTERRUPTED)
+        ctx.exit(1)
+
+
+@click.group(
+    cls=_Verbs,
+    commands=[
+        *(commands.demo, commands.train, commands.evaluate, commands.crossval, commands.predict),
+        *(commands.features, bench, commands.info),
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(package_name="fastasc")
+def main() -> None:
+    """Train and run acoustic scene classifiers. Start with: fastasc demo"""

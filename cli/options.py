@@ -1,0 +1,121 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any, TypeAlias, get_args
+
+import click
+
+from fastasc.backend import Device, Precision
+from fastasc.data import taxonomy
+from fastasc.data.layouts import open_dataset
+from fastasc.learning import recipe
+from fastasc.learning.scoring import Decision
+
+Command: TypeAlias = Callable[..., Any]
+
+# The library checks paths, so that a missing file is bad input and not bad usage.
+PATH = click.Path(path_type=Path, readable=False)
+_COUNT = click.IntRange(min=1)
+
+
+def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _as_settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if malformed := [pair for pair in pairs if "=" not in pair]:
+        raise click.BadParameter(f"{malformed[0]!r} is not KEY=VALUE.")
+    return {key.strip(): value for key, value in (pair.split("=", 1) for pair in pairs)}
+
+
+device_options = _together(
+    click.option(
+        "--device",
+        type=click.Choice(get_args(Device)),
+        default="auto",
+        help="auto takes the GPU if it works.",
+    ),
+    click.option("--threads", type=_COUNT, metavar="N", help="CPU threads.  [default: all]"),
+    click.option(
+        "--precision",
+        type=click.Choice(get_args(Precision)),
+        default="auto",
+        help="auto uses bf16 where it is faster.",
+    ),
+)
+
+settings_option = click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=_as_settings,
+    help="Change a setting, such as bands=60. Repeatable.",
+)
+
+recipe_options = _together(
+    click.option(
+        "--recipe",
+        default="default",
+        metavar="NAME",
+        help=f"{', '.join(recipe.BUILT_IN)}. The default is hierarchical if there is a taxonomy, "
+        "and else dnn.",
+        show_default=False,
+    ),
+    click.option(
+        "--taxonomy",
+        metavar="NAME|FILE",
+        help=f"{', '.join(taxonomy.BUILT_IN)}, or a table of label and parent.",
+    ),
+    click.option(
+        "--epochs",
+        type=_COUNT,
+        metavar="N",
+        help="Passes over the frames in each stage.  [default: suits the data]",
+    ),
+    click.option("--batch-size", type=_COUNT, metavar="N", help="Frames a step.  [default: 256]"),
+    click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Random seed."),
+    settings_option,
+)
+
+decision_option = click.option(
+    "--decision",
+    type=click.Choice(get_args(Decision)),
+    default="confidence",
+    help="Average the frames' probabilities, or let the frames vote.",
+)
+channel_option = click.option(
+    "--channel", type=_COUNT, metavar="N", help="Read this channel alone, not the mean of all."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+manifest_options = _together(
+    click.option(
+        "--root",
+        type=PATH,
+        metavar="DIR",
+        help="Where the manifest's paths start.  [default: its folder]",
+    ),
+    click.option("--label-column", metavar="NAME", help="The manifest's column of labels."),
+)
+
+
+def data_argument(command: Command) -> Command:
+    """DATA and the options that say how to read it. The command is given a Dataset."""
+
+    @click.argument("data", type=PATH)
+    @manifest_options
+    @channel_option
+    @click.option("--skip-bad", is_flag=True, help="Go on without files that cannot be read.")
+    @wraps(command)
+    def opened(data: Path, root: Path | None, label_column: str | None, **options: Any) -> Any:
+        return command(data=open_dataset(data, root=root, label_column=label_column), **options)
+
+    return opened

@@ -1,0 +1,164 @@
+"""Decodes audio files to mono, a block at a time."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+import numpy as np
+import soundfile
+
+from fastasc.backend.values import Floats
+from fastasc.data.files import FOREIGN_SUFFIXES
+from fastasc.errors import InputError
+
+_FRAMES_PER_READ = 2**15
+"""Few enough that the channels are mixed while they are in the cache."""
+_LARGEST_SAMPLE = 1e12
+"""Above this the power spectrum could overflow float32."""
+_CANCELLED = 1e-3
+"""The share of the channels' energy below which their mix is not worth classifying."""
+_UNKNOWN_LENGTH = 2**63 - 1
+_NO_AUDIO = "The file has a header but no audio."
+
+_CHUNKED_FORMATS: dict[bytes, tuple[Literal["little", "big"], bytes]] = {
+    b"RIFF": ("little", b"data"),
+    b"RF64": ("little", b"data"),
+    b"RIFX": ("big", b"data"),
+    b"FORM": ("big", b"SSND"),
+}
+_PEEK_BYTES = 4096
+
+
+class _ForwardReader(soundfile.SoundFile):  # type: ignore[misc]
+    def seekable(self) -> bool:
+        """Else soundfile seeks after each read, which corrupts variable-rate MP3."""
+        return False
+
+
+class AudioFile:
+    """An open file as one signal: the mean of its channels, or one of them, counted from 1."""
+
+    def __init__(self, reader: soundfile.SoundFile, channel: int | None) -> None:
+        if channel is not None and not 1 <= channel <= reader.channels:
+            raise InputError(f"There is no channel {channel}: the file has {reader.channels}.")
+        if not reader.frames:
+            raise InputError(_NO_AUDIO)
+        self.sample_rate: int = reader.samplerate
+        self._reader = reader
+        self._channels = slice(None) if channel is None else slice(channel - 1, channel)
+        self._position = 0
+        self._channel_energy = self._mix_energy = 0.0
+
+    @property
+    def seconds(self) -> float | None:
+        """As the header says, if it does."""
+        frames: int = self._reader.frames
+        return None if frames == _UNKNOWN_LENGTH else frames / self.sample_rate
+
+    def blocks(self, size: int) -> Iterator[Floats]:
+        """At least one block. Each but the last has ``size`` samples."""
+        while len(block := self._read(size)):
+            yield block
+        if not self._position:
+            raise InputError(_NO_AUDIO)
+        if self._mix_energy < _CANCELLED * self._channel_energy:
+            raise InputError(
+                "Its channels cancel when they are mixed, since one is the other inverted. "
+                "Use --channel 1 to read one alone."
+            )
+
+    def _read(self, size: int) -> Floats:
+        mono = np.empty(min(size, self._reader.frames - self._position), np.float32)
+        filled = 0
+        while wanted := min(_FRAMES_PER_READ, len(mono) - filled):
+            frames = self._reader.read(wanted, "float32", always_2d=True)
+            if not len(frames):
+                break
+            self._mix(frames[:, self._channels], mono[filled : filled + len(frames)])
+            filled += len(frames)
+            self._position += len(frames)
+        return mono[:filled]
+
+    def _mix(self, frames: Floats, mono: Floats) -> None:
+        energy = _energy(frames)
+        if not energy < _LARGEST_SAMPLE**2:
+            frame = np.abs(frames).max(axis=1).argmax()  # both let a NaN win
+            raise InputError(
+                f"The sample at {(self._position + frame) / self.sample_rate:.3f} s is "
+                "NaN, infinite or far too large. Repair the file, or cut that part out."
+            )
+        first, *others = frames.T
+        mono[:] = first
+        if others:
+            for channel in others:
+                mono += channel
+            mono *= 1 / frames.shape[1]
+            self._channel_energy += energy / frames.shape[1]
+            self._mix_energy += _energy(mono)
+
+
+@contextmanager
+def open_audio(path: Path, channel: int | None = None) -> Iterator[AudioFile]:
+    """Whatever is wrong with the file's content, now or while it is read, is an InputError."""
+    with path.open("rb") as file:
+        if not file.peek(1):
+            raise InputError("The file is empty.")
+        if path.suffix.lower() == ".raw":
+            raise InputError("Raw samples do not say their rate or format. Convert them to WAV.")
+        if _has_stale_header(file):
+            raise InputError(
+                "Its header counts less audio than the file holds, as when a recorder loses "
+                f"power. Repair it with: sox --ignore-length {shlex.quote(str(path))} repaired.wav"
+            )
+    try:
+        with _ForwardReader(os.fsencode(path)) as reader:
+            yield AudioFile(reader, channel)
+    except soundfile.LibsndfileError as error:
+        if path.suffix.lower() in FOREIGN_SUFFIXES:
+            command = shlex.join(["ffmpeg", "-i", str(path), str(path.with_suffix(".flac"))])
+            raise InputError(f"This format cannot be read. Convert it with: {command}") from error
+        raise InputError(
+            "It is damaged, or not audio in a format that can be read "
+            f"(libsndfile: {error.error_string.removeprefix('Error : ').rstrip('.')})."
+        ) from error
+
+
+def _energy(samples: Floats) -> float:
+    # einsum, since a BLAS dot product would wake its own threads beside ours.
+    flat = samples.reshape(-1)
+    return float(np.einsum("i,i", flat, flat))
+
+
+def _has_stale_header(file: BinaryIO) -> bool:
+    """Whether audio goes on where a WAV or AIFF header says it ends. libsndfile stops there."""
+    layout = _CHUNKED_FORMATS.get(file.read(12)[:4])
+    if layout is None:
+        return False
+    order, audio_chunk = layout
+    rf64_size = None
+    while len(header := file.read(8)) == 8:
+        name, size, start = header[:4], int.from_bytes(header[4:], order), file.tell()
+        if name == b"ds64":
+            rf64_size = int.from_bytes(file.read(16)[8:], order)
+        if name == audio_chunk:
+            left = file.seek(0, os.SEEK_END) - start - (size if rf64_size is None else rf64_size)
+            if left < 8:
+                return False
+            file.seek(-left, os.SEEK_END)
+            return not _is_trailer(file.read(_PEEK_BYTES), left, order)
+        file.seek(start + size + size % 2)
+    return False
+
+
+def _is_trailer(start: bytes, length: int, order: Literal["little", "big"]) -> bool:
+    """Whether what follows the audio is another chunk, an ID3 tag or a little padding."""
+    chunk = re.match(rb"\0?[\w ]{4}(.{4})", start, re.DOTALL)
+    return bool(
+        (chunk and int.from_bytes(chunk[1], order) <= length)
+        or re.match(rb"\0?(ID3|TAG)", start)
+        or (length <= _PEEK_BYTES and not any(start))
+    )

@@ -1,0 +1,51 @@
+"""A data set: labelled clips, and the folds that came with them."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from fastasc.data.labels import require_one_spelling
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    path: Path
+    label: str
+    group: str | None = None
+    """Clips of one group, such as the cuts of one recording, are never split by our folds."""
+
+    @cached_property
+    def place(self) -> str:
+        """The same for every path that leads to this file."""
+        return os.path.realpath(self.path)
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """64 bits that tell this file from others, and reveal neither its name nor its sound."""
+        from hashlib import blake2b  # prediction does not pay for the import
+
+        identity = os.fsencode(f"{self.place} {self.path.stat().st_size}")
+        return int.from_bytes(blake2b(identity, digest_size=8).digest())
+
+
+@dataclass(frozen=True)
+class Fold:
+    number: int
+    train: tuple[Clip, ...]
+    test: tuple[Clip, ...]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    source: Path
+    clips: tuple[Clip, ...]
+    given_folds: tuple[Fold, ...] = ()
+
+    def __post_init__(self) -> None:
+        require_one_spelling((clip.label for clip in self.clips), self.source)
+
+
+def labels_of(clips: Iterable[Clip]) -> tuple[str, ...]:
+    return tuple(sorted({clip.label for clip in clips}))

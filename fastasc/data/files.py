@@ -1,0 +1,77 @@
+"""Finding clips on disk, and replacing files safely."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+from fastasc.errors import InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+FRAMES_SUFFIX = ".npy"
+FOREIGN_SUFFIXES = (".m4a", ".aac", ".mp4", ".3gp", ".amr", ".wma", ".webm")
+"""Audio that libsndfile cannot decode. It is found all the same, so that it is reported."""
+CLIP_SUFFIXES = (
+    *(".wav", ".wave", ".bwf", ".rf64", ".w64", ".aif", ".aiff", ".aifc", ".au", ".snd", ".caf"),
+    *(".flac", ".ogg", ".oga", ".opus", ".mp3"),
+    *FOREIGN_SUFFIXES,
+    FRAMES_SUFFIX,
+)
+
+
+def names_a_clip(name: str) -> bool:
+    return name.lower().endswith(CLIP_SUFFIXES)
+
+
+def holds_frames(path: Path) -> bool:
+    return path.suffix.lower() == FRAMES_SUFFIX
+
+
+def visible_entries(folder: Path) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        visible = [entry for entry in entries if not entry.name.startswith((".", "__MACOSX"))]
+    return sorted(visible, key=lambda entry: entry.name)
+
+
+def clips_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """The clips at any depth, in order of name. Links are followed, but not in circles."""
+    place = folder.resolve()
+    if place in above:
+        return
+    for entry in visible_entries(folder):
+        if entry.is_dir():
+            yield from clips_under(folder / entry.name, (*above, place))
+        elif names_a_clip(entry.name):
+            yield folder / entry.name
+
+
+def as_paths(paths: PathLike | Iterable[PathLike]) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [*map(Path, paths)]
+
+
+def find_clips(paths: Iterable[Path]) -> list[Path]:
+    """The paths, with the clips under each folder in its place."""
+    clips = []
+    for path in paths:
+        found = [*clips_under(path)] if path.is_dir() else [path]
+        if not found:
+            raise InputError(f"There is no audio under {path}.")
+        clips += found
+    return clips
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A new file that takes the place of ``path`` only once it is whole."""
+    target = path.resolve()
+    draft = target.with_name(f".fastasc-{os.urandom(8).hex()}.part")
+    try:
+        with draft.open("xb") as file:
+            yield file
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)

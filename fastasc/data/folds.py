@@ -1,0 +1,82 @@
+"""Splits a data set into training and test parts."""
+
+import warnings
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from fastasc.data.dataset import Clip, Dataset, Fold, labels_of
+from fastasc.data.wording import counted, some_of
+from fastasc.errors import InputError
+
+MOST_FOLDS = 5
+
+
+def folds_of(dataset: Dataset) -> tuple[Fold, ...]:
+    """The folds that came with the data, or else stratified ones that keep groups together."""
+    return dataset.given_folds or _stratified_folds(dataset.clips)
+
+
+def fold_of(dataset: Dataset, number: int) -> Fold:
+    folds = {fold.number: fold for fold in folds_of(dataset)}
+    if number not in folds:
+        raise InputError(f"{dataset.source} has no fold {number}, only {some_of(folds)}.")
+    check_fold(folds[number])
+    return folds[number]
+
+
+def check_fold(fold: Fold) -> None:
+    """Refuse a fold that cannot be scored, and warn of one whose score would flatter."""
+    if not fold.train or not fold.test:
+        part = "test" if fold.train else "train"
+        raise InputError(f"Fold {fold.number} has no clips to {part} on.")
+    if unseen := sorted({*labels_of(fold.test)} - {*labels_of(fold.train)}):
+        raise InputError(
+            f"Fold {fold.number} tests {some_of(map(repr, unseen))} but has no such clip to "
+            "train on. Each class needs clips in at least two folds."
+        )
+    groups = {clip.group for clip in fold.train} & {clip.group for clip in fold.test}
+    if shared := sorted(filter(None, groups)):
+        warnings.warn(
+            f"Fold {fold.number} has {counted(len(shared), 'group')} in both training and test "
+            f"({some_of(shared)}), which may flatter its score.",
+            stacklevel=2,
+        )
+
+
+def _stratified_folds(clips: tuple[Clip, ...]) -> tuple[Fold, ...]:
+    """Each group, largest first, joins the fold that has least of its classes.
+
+    Nothing is random, so fold K is the same for ``train``, ``eval`` and ``crossval``.
+    """
+    by_group: dict[str | Clip, list[Clip]] = defaultdict(list)
+    for clip in sorted(clips, key=lambda clip: clip.path):
+        by_group[clip.group or clip].append(clip)
+    groups = sorted(by_group.values(), key=len, reverse=True)
+    recordings = Counter(label for group in groups for label in labels_of(group))
+    if lonely := sorted(label for label, count in recordings.items() if count < 2):
+        raise InputError(
+            f"Cannot make folds: there is only one clip or group of {some_of(map(repr, lonely))}. "
+            "Each class needs two, one to train on and one to test."
+        )
+
+    count = min(MOST_FOLDS, max(recordings.values()))
+    sizes = Counter(clip.label for clip in clips)
+    shares = {label: np.zeros(count) for label in sizes}
+    totals = np.zeros(count)
+    home: dict[Clip, int] = {}
+    for group in groups:
+        crowding = np.sum([shares[clip.label] for clip in group], axis=0)
+        fold = int(np.lexsort((totals, crowding.round(9)))[0])
+        totals[fold] += len(group)
+        for clip in group:
+            shares[clip.label][fold] += 1 / sizes[clip.label]
+            home[clip] = fold
+    return tuple(
+        Fold(
+            fold + 1,
+            train=tuple(clip for clip in clips if home[clip] != fold),
+            test=tuple(clip for clip in clips if home[clip] == fold),
+        )
+        for fold in range(count)
+    )

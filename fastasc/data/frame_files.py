@@ -1,0 +1,59 @@
+"""Reads and writes ``.npy`` files of frames × dims, which can stand in for audio."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastasc.backend.values import Floats
+from fastasc.data.files import replacing
+from fastasc.errors import InputError
+
+NPY_ERRORS = (ValueError, EOFError, OverflowError, TypeError, SyntaxError, TokenError)
+"""What NumPy raises on a damaged header."""
+_LARGEST_VALUE = 1e15
+
+
+def open_frames(path: Path) -> NDArray[Any]:
+    """Map the file into memory, having read only its header."""
+    try:
+        frames: NDArray[Any] = np.lib.format.open_memmap(path, mode="r")
+    except NPY_ERRORS as error:
+        raise InputError("It is not a whole .npy file of numbers.") from error
+    if frames.ndim != 2 or not frames.size or frames.dtype.kind not in "fiu":
+        raise InputError(
+            f"It holds {frames.dtype} of shape {frames.shape}, not real numbers as frames × dims."
+        )
+    return frames
+
+
+def frame_blocks(path: Path, *, dims: int, size: int) -> Iterator[Floats]:
+    """The file's frames, ``size`` at a time."""
+    frames = open_frames(path)
+    if frames.shape[1] != dims:
+        hint = " It may be transposed: save frames × dims." if len(frames) == dims else ""
+        raise InputError(f"Its frames have {frames.shape[1]} values, not {dims}.{hint}")
+    for start in range(0, len(frames), size):
+        with np.errstate(over="ignore"):
+            block = np.array(frames[start : start + size], np.float32, order="C")
+        if not -_LARGEST_VALUE < block.min() <= block.max() < _LARGEST_VALUE:
+            frame = start + np.abs(block).max(axis=1).argmax()  # both let a NaN win
+            raise InputError(f"Frame {frame} holds a value that is NaN, infinite or far too large.")
+        yield block
+
+
+def write_frames(path: Path, blocks: Iterable[Floats], *, dims: int) -> None:
+    """Write the blocks as one array, without holding them all."""
+    with replacing(path) as file:
+        _write_header(file, 0, dims)
+        rows = sum(file.write(block.data) for block in blocks) // (4 * dims)
+        file.seek(0)
+        _write_header(file, rows, dims)  # the format leaves room for the first axis to grow
+
+
+def _write_header(file: BinaryIO, rows: int, dims: int) -> None:
+    header = {"descr": np.dtype(np.float32).str, "fortran_order": False, "shape": (rows, dims)}
+    np.lib.format.write_array_header_1_0(file, header)

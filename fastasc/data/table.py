@@ -1,0 +1,66 @@
+"""Reads delimited text as people and spreadsheets save it."""
+
+import csv
+import io
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from fastasc.data.labels import trimmed
+from fastasc.errors import InputError
+
+_DELIMITERS = "\t;,|"
+_ROWS_TO_JUDGE_BY = 200
+
+
+class Row(NamedTuple):
+    line: int
+    cells: tuple[str, ...]
+    """Trimmed, and without the empty ones at the end."""
+
+    def cell(self, column: int | None) -> str:
+        return self.cells[column] if column is not None and column < len(self.cells) else ""
+
+
+def read_table(path: Path) -> list[Row]:
+    """The rows that are not blank."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise _not_utf8(path) from error
+    if "\0" in text:
+        raise _not_utf8(path)
+
+    sample = text.split("\n", _ROWS_TO_JUDGE_BY)[:_ROWS_TO_JUDGE_BY]
+    unquoted = [re.sub(r'"[^"]*"', "", line) for line in sample]
+    delimiter = max(_DELIMITERS, key=lambda mark: sum(mark in line for line in unquoted))
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    rows, line = [], 1
+    try:
+        for fields in reader:
+            if reader.line_num > line and _swallows_rows(fields, delimiter):
+                raise csv.Error("its cell takes in the next rows")
+            cells = [trimmed(field) for field in fields]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                rows.append(Row(line, tuple(cells)))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line}: a quote is not closed ({error}).") from error
+    return rows
+
+
+def as_heading(text: str) -> str:
+    """``Scene Label`` and ``scene_label`` head the same column."""
+    return re.sub(r"[\W_]", "", text).casefold()
+
+
+def _swallows_rows(fields: list[str], delimiter: str) -> bool:
+    """A note may have several lines, but not lines with as many cells as its own row."""
+    inner_lines = (line for field in fields for line in field.split("\n")[1:])
+    return any(line.count(delimiter) >= max(len(fields) - 1, 1) for line in inner_lines)
+
+
+def _not_utf8(path: Path) -> InputError:
+    return InputError(f'{path} is not UTF-8 text. In a spreadsheet, save it as "CSV UTF-8".')

@@ -1,0 +1,46 @@
+"""Cuts a long signal into pieces whose frames, put end to end, are those of the whole."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastasc.backend.values import Floats
+from fastasc.features.filters import polyphase
+from fastasc.features.front_end import LogMel
+
+PIECE_VALUES = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    samples: Floats
+    sample_rate: int
+    keep: slice
+    """Which of its frames are its own. The others saw its edges, and belong to its neighbours."""
+
+
+def pieces_of(
+    blocks_of: Callable[[int], Iterator[Floats]], sample_rate: int, front_end: LogMel
+) -> Iterator[Piece]:
+    """``blocks_of(size)`` gives the signal in blocks of that size, the last one shorter."""
+    resampler = polyphase(sample_rate, front_end.sample_rate)
+    up, down, hop = resampler.up, resampler.down, front_end.hop_length
+
+    # A piece must start on the resampler's first phase and on a frame's centre. A stride of
+    # input samples is the shortest distance between two such places.
+    frames_per_stride = up // math.gcd(up, hop)
+    stride = frames_per_stride * hop * down // up
+    reach = (front_end.n_fft // 2 + 1) * down / up + resampler.taps.shape[1]
+    margin = math.ceil(reach / stride)
+    values_per_stride = max(stride, frames_per_stride * max(hop, front_end.bands))
+    blocks = blocks_of(stride * max(PIECE_VALUES // values_per_stride, 2 * margin))
+
+    samples, first = next(blocks), 0
+    for block in blocks:
+        stop = (len(samples) // stride - margin) * frames_per_stride
+        yield Piece(samples, sample_rate, slice(first, stop))
+        samples = np.concatenate((samples[-2 * margin * stride :], block))
+        first = margin * frames_per_stride
+    yield Piece(samples, sample_rate, slice(first, None))

@@ -1,0 +1,85 @@
+"""Labelled clips as frames, stored once, and the normaliser of any choice of them."""
+
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastasc.backend.protocol import Backend
+from fastasc.backend.values import Clips, Floats
+from fastasc.data.dataset import Clip
+
+_LEAST_DEVIATION = 0.01
+"""As a share of the bands' mean, so that a band that hardly varies is not blown up."""
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    clips: tuple[Clip, ...]
+    frames: Clips
+    moments: NDArray[np.float64]
+    """Clips × 2 × bands: the sums of each clip's values, and of their squares."""
+
+    @property
+    def labels(self) -> list[str]:
+        return [clip.label for clip in self.clips]
+
+    def take(self, clips: Sequence[Clip]) -> Self:
+        """Some of the clips, without copying their frames."""
+        index = {clip: position for position, clip in enumerate(self.clips)}
+        chosen = [index[clip] for clip in clips]
+        return type(self)(tuple(clips), self.frames.take(chosen), self.moments[chosen])
+
+    def in_parts(self, frames: int) -> list[Clips]:
+        """The clips in order, about so many frames at a time."""
+        edges = np.flatnonzero(np.diff(self.frames.offsets[:-1] // frames)) + 1
+        return [self.frames.take(part) for part in np.split(np.arange(len(self.clips)), edges)]
+
+    def held_by(self, backend: Backend) -> Self:
+        return replace(self, frames=backend.hold(self.frames))
+
+    def normaliser(self) -> tuple[Floats, Floats]:
+        """The mean and the inverse deviation of each band, over these clips alone."""
+        mean, square = self.moments.sum(axis=0) / self.frames.total
+        deviation = np.sqrt((square - mean**2).clip(0))
+        deviation = deviation.clip(_LEAST_DEVIATION * deviation.mean() or 1)
+        return mean.astype(np.float32), (1 / deviation).astype(np.float32)
+
+
+class ExampleWriter:
+    """Collects frames in a temporary file and maps it, so that they need not fit in memory."""
+
+    def __init__(self, bands: int) -> None:
+        self._bands = bands
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._clips: list[Clip] = []
+        self._spans: list[tuple[int, int]] = []
+        self._moments: list[NDArray[np.float64]] = []
+        self._rows = 0
+
+    def add(self, clip: Clip, blocks: Iterable[Floats]) -> int:
+        """Return the clip's number of frames. With none, or if ``blocks`` fails, it is left out."""
+        start, moments = self._rows, np.zeros((2, self._bands))
+        for block in blocks:
+            self._file.write(block.reshape(-1).data)
+            self._rows += len(block)
+            wide = block.astype(np.float64)
+            moments += np.einsum("fb->b", wide), np.einsum("fb,fb->b", wide, wide)
+        if self._rows > start:
+            self._clips.append(clip)
+            self._spans.append((start, self._rows - start))
+            self._moments.append(moments)
+        return self._rows - start
+
+    def examples(self) -> Examples:
+        self._file.flush()
+        values = np.asarray(np.memmap(self._file, np.float32, "r", shape=(self._rows, self._bands)))
+        starts, lengths = np.array(self._spans, np.int64).T.copy()
+        return Examples(tuple(self._clips), Clips(values, starts, lengths), np.stack(self._moments))
+
+    def close(self) -> None:
+        """The examples stay valid."""
+        self._file.close()

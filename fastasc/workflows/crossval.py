@@ -1,0 +1,174 @@
+"""Trains and scores every fold, side by side where the device gains by it."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastasc.backend import Device, Precision
+from fastasc.backend.protocol import Backend
+from fastasc.data.dataset import Dataset
+from fastasc.data.files import PathLike
+from fastasc.data.folds import check_fold, folds_of
+from fastasc.data.layouts import open_dataset
+from fastasc.data.taxonomy import Taxonomy
+from fastasc.errors import InputError
+from fastasc.learning.examples import Examples
+from fastasc.learning.metrics import Report
+from fastasc.learning.recipe import Recipe
+from fastasc.learning.scoring import Decision, require_decision
+from fastasc.learning.stages import StageRecord, count_steps
+from fastasc.workflows.job import Job
+from fastasc.workflows.plan import Plan, require_every_class
+from fastasc.workflows.progress import Meter, Progress
+
+_FRAMES_PER_PASS = 2**16
+"""Few enough that Ctrl-C is prompt while a fold is scored."""
+
+
+@dataclass(frozen=True)
+class FoldScore:
+    """A stage's network on one fold's test clips."""
+
+    record: StageRecord
+    report: Report
+    frame_accuracy: float
+
+
+@dataclass(frozen=True)
+class StageScore:
+    name: str
+    level: int
+    """The finest that the stage predicts, and the one on which it is scored."""
+    folds: tuple[FoldScore, ...]
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.mean([fold.report.accuracy for fold in self.folds]))
+
+    @property
+    def frame_accuracy(self) -> float:
+        return float(np.mean([fold.frame_accuracy for fold in self.folds]))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "level": self.level,
+            "accuracy": self.accuracy,
+            "frame_accuracy": self.frame_accuracy,
+            "fold_accuracy": [fold.report.accuracy for fold in self.folds],
+            "fold_frame_accuracy": [fold.frame_accuracy for fold in self.folds],
+            "fold_steps": [fold.record.steps for fold in self.folds],
+        }
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    fold_numbers: tuple[int, ...]
+    stages: tuple[StageScore, ...]
+    given_folds: bool
+    """Whether the folds came with the data."""
+
+    @property
+    def accuracy(self) -> float:
+        """By clip, after the last stage: the mean over folds."""
+        return self.stages[-1].accuracy
+
+    @property
+    def folds(self) -> dict[int, Report]:
+        """By the fold's number, after the last stage."""
+        reports = (fold.report for fold in self.stages[-1].folds)
+        return dict(zip(self.fold_numbers, reports, strict=True))
+
+    @property
+    def pooled(self) -> Report:
+        """All folds' test clips as one set."""
+        return Report.pooled([*self.folds.values()])
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.pooled.to_dict() | {
+            "accuracy": self.accuracy,
+            "folds": [{"fold": number} | report.to_dict() for number, report in self.folds.items()],
+            "stages": [stage.to_dict() for stage in self.stages],
+        }
+
+
+def crossval(
+    data: PathLike | Dataset,
+    *,
+    recipe: str | Recipe = "default",
+    taxonomy: PathLike | Taxonomy | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    seed: int = 0,
+    settings: Mapping[str, object] | None = None,
+    decision: Decision = "confidence",
+    channel: int | None = None,
+    skip_bad: bool = False,
+    device: Device = "auto",
+    threads: int | None = None,
+    precision: Precision = "auto",
+    progress: Progress | None = None,
+) -> CrossValidation:
+    """Score a recipe on every fold. Each has the result of ``train`` and ``eval`` on that fold."""
+    require_decision(decision)
+    dataset = data if isinstance(data, Dataset) else open_dataset(data)
+    plan = Plan.of(
+        dataset.clips, recipe, taxonomy, settings, epochs=epochs, batch_size=batch_size, seed=seed
+    )
+    folds = folds_of(dataset)
+    for fold in folds:
+        check_fold(fold)
+
+    job = Job.open(device, threads, precision, channel, progress)
+    used = dict.fromkeys(clip for fold in folds for clip in (*fold.train, *fold.test))
+    examples = job.examples(plan.recipe.front_end, list(used), skip_bad=skip_bad)
+    left, splits = {*examples.clips}, {}
+    for fold in folds:
+        train, test = ([clip for clip in part if clip in left] for part in (fold.train, fold.test))
+        require_every_class(fold.train, train)
+        if not test:
+            raise InputError(f"Fold {fold.number} has no clip left to test on.")
+        splits[fold.number] = examples.take(train), examples.take(test)
+
+    steps = sum(count_steps(plan.recipe, train) for train, _ in splits.values())
+    meter = Meter(progress, "Training", steps)
+    with ThreadPoolExecutor(job.backend.jobs, "fastasc-fold") as pool:
+        try:
+            runs = [
+                pool.submit(_run_fold, job.backend, plan, train, test, decision, meter)
+                for train, test in splits.values()
+            ]
+            for run in as_completed(runs):
+                run.result()
+        finally:  # after Ctrl-C or a failure, the other folds must not run on
+            meter.stop()
+            pool.shutdown(cancel_futures=True)
+    stages = tuple(
+        StageScore(stage.name, stage.levels[0], tuple(run.result()[index] for run in runs))
+        for index, stage in enumerate(plan.recipe.stages)
+    )
+    return CrossValidation(tuple(splits), stages, given_folds=bool(dataset.given_folds))
+
+
+def _run_fold(
+    backend: Backend, plan: Plan, train: Examples, test: Examples, decision: Decision, meter: Meter
+) -> list[FoldScore]:
+    taxonomy, results = plan.taxonomy_of(train), []
+    trained = plan.run(backend, train, meter.advance)
+    for stage, (record, network) in zip(plan.recipe.stages, trained, strict=True):
+        level = stage.levels[0]
+        truth = taxonomy.targets(test.labels, level)
+        classifier, parts = backend.classifier(network), []
+        for frames in test.in_parts(_FRAMES_PER_PASS):
+            scores = classifier.score(frames)
+            parts.append((backend.to_host(scores.confidence), backend.to_host(scores.votes)))
+            meter.advance(0)
+        confidence, votes = map(np.concatenate, zip(*parts, strict=True))
+        predicted = (votes if decision == "votes" else confidence).argmax(axis=1)
+        report = Report.of(taxonomy.classes(level), truth, predicted, confidence)
+        by_frame = np.average(votes[np.arange(len(truth)), truth], weights=test.frames.lengths)
+        results.append(FoldScore(record, report, float(by_frame)))
+    return results

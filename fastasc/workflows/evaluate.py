@@ -1,0 +1,65 @@
+"""Scores a model on labelled clips."""
+
+import warnings
+
+import numpy as np
+
+from fastasc.backend import Device, Precision
+from fastasc.data.dataset import Dataset, labels_of
+from fastasc.data.files import PathLike
+from fastasc.data.folds import fold_of
+from fastasc.data.layouts import open_dataset
+from fastasc.data.wording import some_of, suggestion
+from fastasc.errors import InputError
+from fastasc.learning.metrics import Report
+from fastasc.learning.model import Model
+from fastasc.learning.model_file import load
+from fastasc.learning.scoring import Decision, require_decision
+from fastasc.workflows.job import Job, report_left_out
+from fastasc.workflows.progress import Progress
+
+
+def evaluate(
+    model: PathLike | Model,
+    data: PathLike | Dataset,
+    *,
+    fold: int | None = None,
+    decision: Decision = "confidence",
+    channel: int | None = None,
+    skip_bad: bool = False,
+    device: Device = "auto",
+    threads: int | None = None,
+    precision: Precision = "auto",
+    progress: Progress | None = None,
+) -> Report:
+    """Score the model on all of ``data``, or on one fold's test part."""
+    require_decision(decision)
+    model = model if isinstance(model, Model) else load(model)
+    dataset = data if isinstance(data, Dataset) else open_dataset(data)
+    clips = dataset.clips if fold is None else fold_of(dataset, fold).test
+    if unknown := [label for label in labels_of(clips) if label not in model.labels]:
+        raise InputError(
+            f"The model does not know {some_of(map(repr, unknown))}. "
+            f"Its labels are {some_of(map(repr, model.labels))}."
+            + suggestion(unknown[0], model.labels)
+        )
+    if seen := sum(clip.fingerprint in model.trained_on for clip in clips):
+        warnings.warn(
+            f"The model was trained on {seen:,} of these {len(clips):,} clips, so the score "
+            "flatters it. Use other clips, crossval, or the same --fold for train and eval.",
+            stacklevel=2,
+        )
+
+    job = Job.open(device, threads, precision, channel, progress)
+    tallies = dict(zip(clips, job.tallies(model, [clip.path for clip in clips]), strict=True))
+    bad = {clip: tally.problem for clip, tally in tallies.items() if tally.problem}
+    silent = [clip for clip, tally in tallies.items() if not tally.problem and not tally.frames]
+    report_left_out(clips, bad, silent, skip_bad=skip_bad)
+
+    scored = {clip: tally for clip, tally in tallies.items() if tally.frames and not tally.problem}
+    return Report.of(
+        model.labels,
+        truth=model.taxonomy.targets(clip.label for clip in scored),
+        predicted=np.array([tally.scores(decision).argmax() for tally in scored.values()]),
+        confidence=np.array([tally.scores("confidence") for tally in scored.values()]),
+    )

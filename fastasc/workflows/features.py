@@ -1,0 +1,61 @@
+"""Writes log-mel frames to files."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from fastasc.backend import Device, Precision
+from fastasc.data.files import FRAMES_SUFFIX, PathLike, as_paths, find_clips, holds_frames
+from fastasc.data.frame_files import write_frames
+from fastasc.data.wording import counted
+from fastasc.errors import InputError
+from fastasc.learning.recipe import dnn
+from fastasc.learning.settings import with_settings
+from fastasc.workflows.job import Job
+from fastasc.workflows.progress import Progress
+
+
+def features(
+    paths: PathLike | Iterable[PathLike],
+    output: PathLike,
+    *,
+    settings: Mapping[str, object] | None = None,
+    channel: int | None = None,
+    device: Device = "auto",
+    threads: int | None = None,
+    precision: Precision = "auto",
+    progress: Progress | None = None,
+) -> list[Path]:
+    """Write one ``.npy`` of frames × bands for each audio file, and return their paths.
+
+    The folders below the one that all ``paths`` share are kept. If some files are bad, the
+    others are written before an InputError names them.
+    """
+    front_end = with_settings(dnn(), settings or {}).front_end
+    sources = _sources_by_target(as_paths(paths), Path(output))
+    job = Job.open(device, threads, precision, channel, progress)
+    bad = []
+    for target, blocks in zip(sources, job.frames(front_end, [*sources.values()]), strict=True):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            write_frames(target, map(job.backend.to_host, blocks), dims=front_end.bands)
+        except InputError as error:
+            bad.append(f"\n  {sources[target]}: {error}")
+    if bad:
+        raise InputError(
+            f"Wrote {counted(len(sources) - len(bad), 'file')}, but not these:{''.join(bad)}"
+        )
+    return [*sources]
+
+
+def _sources_by_target(paths: list[Path], output: Path) -> dict[Path, Path]:
+    clips = [clip for clip in find_clips(paths) if not holds_frames(clip)]
+    if not clips:
+        raise InputError("There is no audio to read: .npy files are frames already.")
+    shared = os.path.commonpath([os.path.abspath(p if p.is_dir() else p.parent) for p in paths])  # noqa: PTH100
+    sources: dict[Path, Path] = {}
+    for clip in clips:
+        target = output / Path(os.path.relpath(clip, shared)).with_suffix(FRAMES_SUFFIX)
+        if (other := sources.setdefault(target, clip)) != clip:
+            raise InputError(f"{other} and {clip} would both be written to {target}. Rename one.")
+    return sources

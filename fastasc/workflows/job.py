@@ -1,0 +1,85 @@
+"""What the verbs share: a device, and how files are read on it."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from fastasc.backend import Device, Precision, select_backend
+from fastasc.backend.protocol import Backend
+from fastasc.backend.values import Array
+from fastasc.data.dataset import Clip
+from fastasc.data.files import holds_frames
+from fastasc.data.wording import counted, some_of
+from fastasc.errors import InputError
+from fastasc.features.extractor import Extractor
+from fastasc.features.front_end import LogMel, without_silence
+from fastasc.learning.examples import Examples, ExampleWriter
+from fastasc.learning.model import READS_NO_AUDIO, Model
+from fastasc.learning.scoring import Scorer, Tally
+from fastasc.workflows.progress import Meter, Progress
+
+
+@dataclass(frozen=True)
+class Job:
+    backend: Backend
+    threads: int | None
+    channel: int | None
+    progress: Progress | None
+
+    @classmethod
+    def open(
+        cls,
+        device: Device,
+        threads: int | None,
+        precision: Precision,
+        channel: int | None,
+        progress: Progress | None,
+    ) -> "Job":
+        return cls(
+            select_backend(device, threads=threads, precision=precision), threads, channel, progress
+        )
+
+    def frames(self, front_end: LogMel, paths: Sequence[Path]) -> Iterator[Iterator[Array]]:
+        """Each file's frames in blocks, which raise an InputError if the file is bad."""
+        extractor = Extractor(self.backend, front_end, self.channel, self.threads)
+        return Meter(self.progress, "Reading", len(paths)).over(extractor.frames_of(paths))
+
+    def tallies(self, model: Model, paths: Sequence[Path]) -> Iterator[Tally]:
+        if not model.reads_audio and (audio := [p for p in paths if not holds_frames(p)]):
+            raise InputError(f"{audio[0]} is audio. {READS_NO_AUDIO}")
+        return Scorer(self.backend, model.network).tallies(self.frames(model.front_end, paths))
+
+    def examples(self, front_end: LogMel, clips: Sequence[Clip], *, skip_bad: bool) -> Examples:
+        """The clips that can be read and are not silent."""
+        bad, silent = {}, []
+        files = self.frames(front_end, [clip.path for clip in clips])
+        with closing(ExampleWriter(front_end.bands)) as writer:
+            for clip, blocks in zip(clips, files, strict=True):
+                try:
+                    if not writer.add(
+                        clip, map(without_silence, map(self.backend.to_host, blocks))
+                    ):
+                        silent.append(clip)
+                except InputError as error:
+                    bad[clip] = str(error)
+            report_left_out(clips, bad, silent, skip_bad=skip_bad)
+            return writer.examples().held_by(self.backend)
+
+
+def report_left_out(
+    clips: Sequence[Clip], bad: dict[Clip, str], silent: list[Clip], *, skip_bad: bool
+) -> None:
+    """Stop at bad files unless told to skip them, and say which clips go unused."""
+    if bad:
+        causes = "".join(f"\n  {clip.path}: {cause}" for clip, cause in bad.items())
+        message = f"{counted(len(bad), 'file')} of {len(clips):,} cannot be used:{causes}"
+        if not skip_bad:
+            raise InputError(f"{message}\nMend or remove them, or use --skip-bad.")
+        warnings.warn(message, stacklevel=2)
+    if silent:
+        names = some_of(clip.path for clip in silent)
+        warnings.warn(f"Left out, as they are silent: {names}.", stacklevel=2)
+    if len(bad) + len(silent) == len(clips):
+        raise InputError("No clip is left: each is silent or cannot be read.")

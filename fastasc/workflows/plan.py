@@ -1,0 +1,109 @@
+"""Settles what will be trained, and checks it, before any audio is read."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+from fastasc.backend.protocol import Backend
+from fastasc.backend.values import Network
+from fastasc.data.dataset import Clip, labels_of
+from fastasc.data.files import PathLike, holds_frames
+from fastasc.data.frame_files import open_frames
+from fastasc.data.limits import require_count
+from fastasc.data.taxonomy import Taxonomy, open_taxonomy
+from fastasc.data.wording import some_of
+from fastasc.errors import InputError
+from fastasc.learning.examples import Examples
+from fastasc.learning.recipe import Recipe, built_in
+from fastasc.learning.settings import with_settings
+from fastasc.learning.stages import StageRecord, run_stages
+
+_FILES_TO_PEEK_AT = 9
+
+
+@dataclass(frozen=True)
+class Plan:
+    recipe: Recipe
+    taxonomy: Taxonomy
+    seed: int
+    reads_audio: bool
+
+    @classmethod
+    def of(
+        cls,
+        clips: Sequence[Clip],
+        recipe: str | Recipe,
+        taxonomy: PathLike | Taxonomy | None,
+        settings: Mapping[str, object] | None,
+        *,
+        epochs: int | None,
+        batch_size: int | None,
+        seed: int,
+    ) -> Self:
+        require_count("seed", seed, 0, 2**63 - 1)
+        labels = labels_of(clips)
+        if len(labels) < 2:
+            raise InputError(f"Every clip is labelled {labels[0]!r}. Training needs two classes.")
+        if taxonomy is None:
+            taxonomy = Taxonomy.flat(labels)
+        elif not isinstance(taxonomy, Taxonomy):
+            taxonomy = open_taxonomy(taxonomy)
+        taxonomy = taxonomy.restricted_to(labels)
+
+        if not isinstance(recipe, Recipe):
+            recipe = built_in(recipe, taxonomy.levels)
+        reads_audio = not all(holds_frames(clip.path) for clip in clips)
+        options = {"epochs": epochs, "batch_size": batch_size}
+        if not reads_audio:
+            options["bands"] = _usual_width(clips)
+        given = {key: value for key, value in options.items() if value is not None}
+        recipe = with_settings(recipe, {**given, **(settings or {})})
+        if recipe.levels > taxonomy.levels:
+            raise InputError(
+                f"The recipe needs {recipe.levels} levels of classes, and these labels have "
+                f"{taxonomy.levels}. Give a --taxonomy that puts them under different parents."
+            )
+        return cls(recipe, taxonomy, seed, reads_audio)
+
+    def taxonomy_of(self, examples: Examples) -> Taxonomy:
+        """Just the labels that these examples teach."""
+        labels = {*examples.labels}
+        return Taxonomy(tuple(row for row in self.taxonomy.lineages if row[0] in labels))
+
+    def run(
+        self, backend: Backend, examples: Examples, advance: Callable[[int], None]
+    ) -> Iterator[tuple[StageRecord, Network]]:
+        taxonomy = self.taxonomy_of(examples)
+        return run_stages(backend, self.recipe, taxonomy, examples, self.seed, advance)
+
+
+def require_every_class(wanted: Sequence[Clip], left: Sequence[Clip]) -> None:
+    if lost := sorted({*labels_of(wanted)} - {*labels_of(left)}):
+        raise InputError(
+            f"No clip of {some_of(map(repr, lost))} is left to train on: "
+            "each is silent or cannot be read. Add clips, or remove the class."
+        )
+
+
+def warn_of_single_clips(clips: Sequence[Clip]) -> None:
+    counts = Counter(clip.label for clip in clips)
+    if single := sorted(label for label, count in counts.items() if count == 1):
+        warnings.warn(
+            f"There is only one clip of {some_of(map(repr, single))}. Check the spelling, or add "
+            "clips: a class that is learnt from one is seldom recognised.",
+            stacklevel=3,
+        )
+
+
+def _usual_width(clips: Sequence[Clip]) -> int | None:
+    """Of the first few ``.npy`` files. Bad ones are reported later, with all the others."""
+    widths: Counter[int] = Counter()
+    for clip in clips:
+        with suppress(InputError, OSError):
+            widths[open_frames(clip.path).shape[1]] += 1
+        if widths.total() == _FILES_TO_PEEK_AT:
+            break
+    return max(widths, key=widths.__getitem__, default=None)

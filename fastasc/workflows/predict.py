@@ -1,0 +1,71 @@
+"""Labels files."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fastasc.backend import Device, Precision
+from fastasc.data.files import PathLike, as_paths, find_clips
+from fastasc.learning.model import Model
+from fastasc.learning.model_file import load
+from fastasc.learning.scoring import Decision, require_decision
+from fastasc.workflows.job import Job
+from fastasc.workflows.progress import Progress
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A file that is silent or cannot be read has no label and no probabilities."""
+
+    path: Path
+    label: str | None = None
+    probabilities: dict[str, float] = field(default_factory=dict)
+    problem: str | None = None
+    """Why the file cannot be read."""
+
+    @property
+    def silent(self) -> bool:
+        return self.label is None and self.problem is None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "path": str(self.path),
+            "label": self.label,
+            "probabilities": self.probabilities,
+            "silent": self.silent,
+        }
+
+
+def predict(
+    model: PathLike | Model,
+    paths: PathLike | Iterable[PathLike],
+    *,
+    decision: Decision = "confidence",
+    channel: int | None = None,
+    device: Device = "auto",
+    threads: int | None = None,
+    precision: Precision = "auto",
+    progress: Progress | None = None,
+    on_result: Callable[[Prediction], None] | None = None,
+) -> list[Prediction]:
+    """Label each file, and each one under a folder. A bad file does not stop the others.
+
+    ``on_result`` is given each prediction as soon as it is known.
+    """
+    require_decision(decision)
+    model = model if isinstance(model, Model) else load(model)
+    files = find_clips(as_paths(paths))
+    job = Job.open(device, threads, precision, channel, progress)
+    predictions = []
+    for path, tally in zip(files, job.tallies(model, files), strict=True):
+        if tally.problem or not tally.frames:
+            prediction = Prediction(path, problem=tally.problem)
+        else:
+            scores = tally.scores(decision)
+            probabilities = dict(zip(model.labels, scores.tolist(), strict=True))
+            prediction = Prediction(path, model.labels[scores.argmax()], probabilities)
+        predictions.append(prediction)
+        if on_result:
+            on_result(prediction)
+    return predictions

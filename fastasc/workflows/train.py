@@ -1,0 +1,61 @@
+"""From labelled clips to a model."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from fastasc.backend import Device, Precision
+from fastasc.data.dataset import Dataset
+from fastasc.data.files import PathLike
+from fastasc.data.folds import fold_of
+from fastasc.data.layouts import open_dataset
+from fastasc.data.taxonomy import Taxonomy
+from fastasc.learning.model import Model
+from fastasc.learning.model_file import require_destination, save
+from fastasc.learning.recipe import Recipe
+from fastasc.learning.stages import count_steps
+from fastasc.workflows.job import Job
+from fastasc.workflows.plan import Plan, require_every_class, warn_of_single_clips
+from fastasc.workflows.progress import Meter, Progress
+
+
+def train(
+    data: PathLike | Dataset,
+    output: PathLike | None = None,
+    *,
+    fold: int | None = None,
+    recipe: str | Recipe = "default",
+    taxonomy: PathLike | Taxonomy | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    seed: int = 0,
+    settings: Mapping[str, object] | None = None,
+    channel: int | None = None,
+    skip_bad: bool = False,
+    device: Device = "auto",
+    threads: int | None = None,
+    precision: Precision = "auto",
+    progress: Progress | None = None,
+) -> Model:
+    """Train on all of ``data``, or on one fold's training part, and save to ``output`` if given."""
+    if output is not None:
+        require_destination(Path(output))
+    dataset = data if isinstance(data, Dataset) else open_dataset(data)
+    clips = dataset.clips if fold is None else fold_of(dataset, fold).train
+    plan = Plan.of(
+        clips, recipe, taxonomy, settings, epochs=epochs, batch_size=batch_size, seed=seed
+    )
+    warn_of_single_clips(clips)
+
+    job = Job.open(device, threads, precision, channel, progress)
+    examples = job.examples(plan.recipe.front_end, clips, skip_bad=skip_bad)
+    require_every_class(clips, examples.clips)
+    fingerprints = frozenset(clip.fingerprint for clip in examples.clips)
+    meter = Meter(progress, "Training", count_steps(plan.recipe, examples))
+    history, networks = zip(*plan.run(job.backend, examples, meter.advance), strict=True)
+
+    model = Model(
+        plan.recipe, plan.taxonomy, networks[-1], seed, history, plan.reads_audio, fingerprints
+    )
+    if output is not None:
+        save(model, output)
+    return model

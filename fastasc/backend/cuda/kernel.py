@@ -11,33 +11,33 @@ import numpy as np
 
 COMPILER_OPTIONS = ("-std=c++17",)
 
-_TYPES: dict[str, type[np.generic]] = {
-    "int": np.int32,
-    "unsigned": np.uint32,
-    "long long": np.int64,
-    "float": np.float32,
-    "double": np.float64,
-    "float2": np.complex64,
-    "unsigned short": np.uint16,
+_DTYPES: dict[str, np.dtype[Any]] = {
+    "int": np.dtype(np.int32),
+    "unsigned": np.dtype(np.uint32),
+    "long long": np.dtype(np.int64),
+    "float": np.dtype(np.float32),
+    "double": np.dtype(np.float64),
+    "float2": np.dtype(np.complex64),
+    "unsigned short": np.dtype(np.uint16),
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Parameter:
     name: str
-    type: type[np.generic] | None
+    dtype: np.dtype[Any] | None
     """None for a struct."""
     is_pointer: bool
 
     def check(self, value: Any) -> Any:
         """The value as the kernel takes it. CuPy itself checks neither types nor strides."""
-        if self.type is None:
+        if self.dtype is None:
             return value
         if not self.is_pointer:
             # Only from a Python number does NumPy refuse a value that is out of range.
-            return self.type(value.item() if isinstance(value, np.generic) else value)
-        if value.dtype != self.type or not value.flags.c_contiguous:
-            raise TypeError(f"{self.name} must be a contiguous array of {self.type.__name__}.")
+            return self.dtype.type(value.item() if isinstance(value, np.generic) else value)
+        if value.dtype != self.dtype or not value.flags.c_contiguous:
+            raise TypeError(f"{self.name} must be a contiguous array of {self.dtype}.")
         return value
 
 
@@ -76,7 +76,7 @@ class Kernel:
             *words, name = declaration.replace("*", " ").split()
             kind = " ".join(word for word in words if word != "const")
             parameters.append(
-                Parameter(name, _TYPES.get(aliases.get(kind, kind)), "*" in declaration)
+                Parameter(name, _DTYPES.get(aliases.get(kind, kind)), "*" in declaration)
             )
         return tuple(parameters)
 

@@ -29,15 +29,18 @@ def test_auto_falls_back_to_the_cpu(no_cupy):
 
 
 class Faulty(Emulator):
-    """One kernel's last block never runs."""
+    """One kernel sees 0 for one of its arguments."""
 
-    def __init__(self, kernel):
+    def __init__(self, kernel, argument):
         super().__init__()
-        self.kernel = kernel
+        self.fault = kernel, argument
 
     def _run(self, launch, changes):
-        faulty = launch.kernel.name == self.kernel
-        super()._run(replace(launch, blocks=launch.blocks - faulty), changes)
+        arguments = tuple(
+            value * 0 if (launch.kernel.name, parameter.name) == self.fault else value
+            for parameter, value in zip(launch.kernel.parameters, launch.arguments, strict=True)
+        )
+        super()._run(replace(launch, arguments=arguments), changes)
 
 
 @pytest.mark.emulated
@@ -50,17 +53,17 @@ def test_a_sound_gpu_passes_with_every_kind_of_launch(fp32):
 
 @pytest.mark.emulated
 @pytest.mark.parametrize(
-    ("kernel", "result"),
+    ("kernel", "argument", "result"),
     [
-        ("resample", "resampled audio"),
-        ("logmel", "log-mel frames"),
-        ("backward", "gradients"),
-        ("pool", "probabilities"),
+        ("resample", "lead", "resampled audio"),
+        ("logmel", "hop", "log-mel frames"),
+        ("backward", "dropout", "gradients"),
+        ("normalise", "bands", "probabilities"),
     ],
 )
-def test_a_gpu_that_computes_wrongly_is_refused(kernel, result):
+def test_a_gpu_that_computes_wrongly_is_refused(kernel, argument, result):
     with pytest.raises(DeviceError, match=f"gives wrong {result}"):
-        check_known_answers(CudaBackend(Faulty(kernel)))
+        check_known_answers(CudaBackend(Faulty(kernel, argument)))
 
 
 def test_a_gpu_that_cannot_compile_is_refused_with_the_cause():

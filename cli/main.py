@@ -1,7 +1,6 @@
 """The ``fastasc`` command. Bad input ends in one message and status 1, bad usage in status 2."""
 
 import warnings
-from typing import Any
 
 import click
 from fastasc.cli import commands
@@ -17,11 +16,12 @@ class _Verbs(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)  # in the order of use
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> None:
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_: complain("Warning", message)
-                return super().invoke(ctx)
+                super().invoke(ctx)
+                return
         except BrokenPipeError:
             raise  # click ends quietly
         except (InputError, DeviceError) as error:

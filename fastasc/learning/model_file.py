@@ -109,7 +109,7 @@ def _read(archive: zipfile.ZipFile) -> Model:
     header = json.loads(array(_HEADER).tobytes())
     if header["format"] != FORMAT:
         raise _Refusal(
-            f"is in format {header['format']!r}, and this fastasc reads format {FORMAT}. Upgrade it."
+            f"is in format {header['format']!r}, and this release reads {FORMAT}. Upgrade fastasc."
         )
     stages = [
         Stage(**stage | {"heads": {int(level): share for level, share in stage["heads"].items()}})

@@ -16,7 +16,7 @@ from fastasc.features.front_end import without_silence
 Decision: TypeAlias = Literal["confidence", "votes"]
 """How frames decide a clip's label: by average confidence (Xu's Eq. 3) or by majority vote."""
 
-BATCH_VALUES = 2**21
+_BATCH_VALUES = 2**21
 
 
 def require_decision(decision: str) -> None:
@@ -35,7 +35,7 @@ class Tally:
 
     def scores(self, decision: Decision) -> NDArray[np.float64]:
         sums: NDArray[np.float64] = self.sums[get_args(Decision).index(decision)].clip(0)
-        return sums / sums.sum()
+        return sums / float(sums.sum())
 
 
 class Scorer:
@@ -78,7 +78,7 @@ class Scorer:
             self._blocks.append(block)
             self._rows += len(block)
             overlap = block[max(len(block) - self._network.context + 1, 0) :]
-            if self._rows * self._network.bands >= BATCH_VALUES:
+            if self._rows * self._network.bands >= _BATCH_VALUES:
                 self._flush()
 
     def _flush(self) -> None:

@@ -1,0 +1,132 @@
+import inspect
+import json
+import shlex
+import subprocess
+import sys
+
+import click
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from fastasc.cli.main import main
+
+import fastasc
+from tests.sounds import tone, touch, write, write_classes
+
+SMALL = "--set hidden=16 --set context=3 --batch-size 32"
+
+
+def run(command, status=0):
+    result = CliRunner().invoke(main, shlex.split(command), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+@pytest.fixture
+def trained(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_classes(tmp_path / "data")
+    return run(f"train data -o m.npz --fold 1 --taxonomy data/taxonomy.csv {SMALL}")
+
+
+def test_the_demo_learns_and_its_suggestions_work(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    output = run("demo").stdout
+    assert "synthetic" in output
+    assert 0.6 < fastasc.eval("demo/model.npz", "demo", fold=1).accuracy < 1
+    for command in output.split("Try next:")[1].split("  fastasc ")[1:]:
+        assert "park" in run(command + SMALL * command.startswith("crossval")).stdout
+
+
+def test_the_demo_keeps_out_of_a_folder_in_use(tmp_path):
+    touch(tmp_path, "meta.csv")
+    assert "holds other files" in run(f"demo {tmp_path}", status=1).stderr
+
+
+def test_train_shows_its_stages(trained):
+    assert "dnn3     4 + 2" in trained.stdout
+    assert "Wrote m.npz: 4 classes, learnt from 12 clips." in trained.stdout
+    assert not trained.stderr
+
+
+def test_eval_prints_a_table_or_one_object(trained):
+    assert "Accuracy 100.0 % on 4 clips" in run("eval m.npz data --fold 1").stdout
+    result = run("eval m.npz data --json")
+    report = json.loads(result.stdout)
+    assert (report["accuracy"], report["macro_accuracy"], report["clips"]) == (1, 1, 16)
+    assert report["confusion"] == (4 * np.eye(4)).tolist()
+    assert report["per_class"]["hum"]["recall"] == 1 and report["log_loss"] > 0
+    assert result.stderr.startswith("Warning: The model was trained on 12 of these 16")
+
+
+def test_crossval_adds_folds_and_stages(trained):
+    report = json.loads(run(f"crossval data --json --epochs 1 {SMALL}").stdout)
+    assert report["accuracy"] == np.mean([fold["accuracy"] for fold in report["folds"]])
+    assert [(stage["name"], stage["fold_steps"]) for stage in report["stages"]] == [
+        ("dnn", [10] * 4)
+    ]
+
+
+def test_predict_finishes_the_good_files_and_names_the_bad(trained, tmp_path):
+    touch(tmp_path, "new/empty.wav")
+    write(tmp_path / "new/=a\tb.wav", tone(200))
+    write(tmp_path / "new/quiet.wav", np.zeros(99))
+    result = run("predict m.npz new", status=1)
+    assert [line.split("\t")[:2] for line in result.stdout.splitlines()] == [
+        ["new/=a\\tb.wav", "hum"],
+        ["new/quiet.wav", "(silent)"],
+    ]
+    assert result.stderr == "Error: new/empty.wav: The file is empty.\n"
+    hum, quiet = map(json.loads, run("predict m.npz new --json", status=1).stdout.splitlines())
+    assert (hum["path"], hum["label"], quiet["label"]) == ("new/=a\tb.wav", "hum", None)
+    assert sum(hum["probabilities"].values()) == pytest.approx(1)
+
+
+def test_features_and_info(trained, tmp_path):
+    run("features data/hum -o out --set bands=20")
+    assert np.load("out/0.npy").shape == (26, 20)
+    assert "120 > 16 > 4" in run("info m.npz").stdout
+    assert "Instruction sets" in run("info").stdout
+    touch(tmp_path, "data/hum/empty.wav")
+    result = run("info data")
+    assert "hum          5       5      2.0" in result.stdout
+    assert "empty.wav: The file is empty." in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "message"),
+    [
+        ("train nowhere -o x.npz", 1, "nowhere does not exist"),
+        ("train data -o data/taxonomy.csv", 1, "is not a model"),
+        ("train data -o m.npz --set learning_rate=1e6", 1, "diverged"),
+        ("predict data/hum/0.wav data", 1, "not a fastasc model"),
+        ("features data -o m.npz", 1, "m.npz/beep: Not a directory"),
+        ("train data -o x.npz --set epochs", 2, "KEY=VALUE"),
+        ("train data", 2, "--output"),
+    ],
+)
+def test_a_failure_is_one_message_and_harms_no_file(trained, tmp_path, command, status, message):
+    def contents():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    before, result = contents(), run(command, status)
+    assert message in result.stderr and not result.stdout
+    assert contents() == before
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_commands_and_functions_share_their_defaults(name):
+    command = main.commands[name]
+    defaults = command.make_context(name, [], resilient_parsing=True).params
+    parameters = inspect.signature(getattr(fastasc, name)).parameters
+    for option in command.params:
+        if isinstance(option, click.Option) and not option.required:
+            function = inspect.signature(fastasc.open_dataset).parameters | parameters
+            if option.name != "as_json":
+                assert (defaults[option.name] or None) == (function[option.name].default or None)
+
+
+def test_starting_imports_nothing_heavy():
+    code = "import sys, fastasc.cli.main; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"scipy", "cupy", "numpy.random", "numpy.fft"} & {*modules}

@@ -1,0 +1,190 @@
+import csv
+import io
+import unicodedata
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fastasc import InputError, open_dataset
+from fastasc.data.manifest import read_manifest
+from tests.sounds import touch
+
+CLEAN = "filename,label,fold,group\nx/a.wav,park,1,g1\nx/b.wav,bus,2,g2\nx/c.wav,bus,1,g3\n"
+ROWS = CLEAN.split("\n", 1)[1]
+
+
+@pytest.fixture
+def opened(tmp_path):
+    touch(tmp_path, "x/a.wav", "x/b.wav", "x/c.wav")
+
+    def open_text(text, encoding="utf-8", **options):
+        (tmp_path / "list.csv").write_bytes(text.encode(encoding))
+        return open_dataset(tmp_path, **options)
+
+    return open_text
+
+
+def names(clips):
+    return [clip.path.name for clip in clips]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace(",", " , "),
+        '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
+        "File Name,LABEL,Fold,Group\n" + ROWS,
+        ROWS,
+        "My recordings\n" + ROWS,
+        "Recordings, spring,,\n,,,\n" + CLEAN.replace("\n", "\n\n,,,\n"),
+        CLEAN.replace("/", "\\"),
+        CLEAN.replace(",1,", ",1.0,").replace(",2,", ",fold2,"),
+        CLEAN.replace("\n", ",,\n") + "filename,label,fold,group\n",
+        ",group,fold,label,path\n0,g1,1,park,x/a.wav\n1,g2,2,bus,x/b.wav\n2,g3,1,bus,x/c.wav",
+    ],
+)
+def test_a_manifest_means_the_same_however_it_is_saved(opened, text):
+    dataset = opened(text)
+    assert [(clip.path.name, clip.label, clip.group) for clip in dataset.clips] == [
+        ("a.wav", "park", "g1"),
+        ("b.wav", "bus", "g2"),
+        ("c.wav", "bus", "g3"),
+    ]
+    assert [(fold.number, names(fold.train), names(fold.test)) for fold in dataset.given_folds] == [
+        (1, ["b.wav"], ["a.wav", "c.wav"]),
+        (2, ["a.wav", "c.wav"], ["b.wav"]),
+    ]
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    labels=st.lists(st.from_regex(r"[=+@$<0N-][a1 ,;/\"\t]{0,5}[A1é]", fullmatch=True), min_size=1),
+    delimiter=st.sampled_from(",;\t"),
+)
+def test_labels_stay_the_text_that_was_written(tmp_path_factory, labels, delimiter):
+    text = io.StringIO()
+    rows = [(f"{index}.wav", label) for index, label in enumerate(labels)]
+    csv.writer(text, delimiter=delimiter).writerows([("file", "label"), *rows])
+    path = tmp_path_factory.getbasetemp() / "labels.csv"
+    path.write_bytes(text.getvalue().encode())
+    assert [entry.label for entry in read_manifest(path)] == labels
+
+
+def test_both_unicode_forms_are_one_label_and_one_file(tmp_path, opened):
+    composed, decomposed = (unicodedata.normalize(form, "Café") for form in ("NFC", "NFD"))
+    touch(tmp_path, f"{decomposed}.wav")
+    dataset = opened(f"x/a.wav,{decomposed}\n{composed}.wav,{composed} \n")
+    assert [clip.label for clip in dataset.clips] == [composed, composed]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("bus,2", "Park,2"), "'Park' and 'park'"),
+        (CLEAN.replace("x/", "y/"), r"line 2: y/a.wav does not .*2 more: lines 3, 4\).\n.*--root"),
+        (CLEAN.replace("park", ""), "line 2: the label is missing"),
+        (CLEAN.replace("park", "park, big"), "line 2: there are 5 cells, not 4"),
+        (CLEAN.replace("g1", '"g1'), "line 2: a quote is not closed"),
+        (CLEAN.replace(",2,", ",2.5,"), "line 3: the fold '2.5'"),
+        (CLEAN.replace("label", "kind"), "--label-column .* 'kind'"),
+        (CLEAN.replace("group", "label"), "two columns"),
+        (CLEAN + "x/../x/a.wav,park,2,g1\n", "in folds 1 and 2"),
+        (CLEAN + "x/a.wav,bus,1,g1\n", "both 'park' and 'bus'"),
+        ("x/a.wav\nx/b.wav\n", "no labels"),
+    ],
+)
+def test_a_faulty_manifest_is_refused_with_its_cause(opened, text, message):
+    with pytest.raises(InputError, match=message):
+        opened(text)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_other_encodings_are_told_how_to_save(opened, encoding):
+    with pytest.raises(InputError, match="CSV UTF-8"):
+        opened(CLEAN.replace("park", "café"), encoding)
+
+
+def test_options_name_the_root_and_the_label_column(tmp_path, opened):
+    dataset = opened(
+        "file,label,Room type\na.wav,1,hall\n", root=tmp_path / "x", label_column="room type"
+    )
+    assert [(clip.path, clip.label) for clip in dataset.clips] == [(tmp_path / "x/a.wav", "hall")]
+
+
+def test_a_repeated_row_counts_once(opened):
+    with pytest.warns(UserWarning, match="more than once"):
+        assert len(opened(CLEAN + "./x/a.wav,park,1,g1\n").clips) == 3
+
+
+def test_only_visible_folders_with_audio_are_classes(tmp_path):
+    touch(
+        tmp_path, "park/B.WAV", "park/._B.WAV", "park/.DS_Store", "park/day 2/ä.flac", "README.md"
+    )
+    touch(tmp_path, "bus/a.ogg", "__MACOSX/park/B.WAV", ".cache/a.wav", "docs/notes.txt")
+    (tmp_path / "park/loop").symlink_to(tmp_path / "park")
+    assert [(clip.label, clip.path.name) for clip in open_dataset(tmp_path).clips] == [
+        ("bus", "a.ogg"),
+        ("park", "B.WAV"),
+        ("park", "ä.flac"),
+    ]
+
+
+def test_audio_outside_the_class_folders_is_pointed_out(tmp_path):
+    touch(tmp_path, "park/a.wav", "stray.wav")
+    with pytest.warns(UserWarning, match="stray.wav"):
+        open_dataset(tmp_path)
+
+
+def test_train_and_test_folders_are_not_classes(tmp_path):
+    touch(tmp_path, "train/park/a.wav", "test/park/b.wav")
+    with pytest.raises(InputError, match="parts of a split"):
+        open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("stem", "group"),
+    [
+        ("a001_30_60", "a001"),
+        ("street_pedestrian-lyon-1162-44093-a", "lyon-1162"),
+        ("1-19898-B", "19898"),
+        ("100263-2-0-117", "100263"),
+        ("dog_01", None),
+    ],
+)
+def test_public_corpora_are_grouped_by_the_recording_in_the_name(tmp_path, stem, group):
+    touch(tmp_path, f"park/{stem}.wav")
+    assert open_dataset(tmp_path).clips[0].group == group
+
+
+@pytest.fixture
+def dcase(tmp_path):
+    touch(tmp_path, "audio/a.wav", "audio/b.wav", "audio/c.wav", "evaluation_setup/fold1_test.txt")
+    (tmp_path / "meta.txt").write_text("audio/a.wav\tbus\naudio/b.wav\tbus\naudio/c.wav\tcar\n")
+    (tmp_path / "evaluation_setup/fold1_train.txt").write_text("audio/b.wav\tbus\n")
+    return tmp_path
+
+
+def test_a_dcase_folder_brings_its_official_lists(dcase):
+    (dcase / "evaluation_setup/fold1_test.txt").write_text("audio/a.wav\n")
+    (fold,) = open_dataset(dcase).given_folds
+    assert (names(fold.train), names(fold.test)) == (["b.wav"], ["a.wav"])
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("audio/a.wav\tbus\naudio/b.wav\tbus\n", r"share 1 file.*b\.wav"),
+        ("audio/a.wav\tcar\n", "'car' here but 'bus'"),
+        ("audio/d.wav\tbus\n", "not in the data set's manifest"),
+    ],
+)
+def test_lists_that_leak_or_disagree_are_refused(dcase, rows, message):
+    (dcase / "evaluation_setup/fold1_evaluate.txt").write_text(rows)
+    with pytest.raises(InputError, match=message):
+        open_dataset(dcase)

@@ -1,0 +1,77 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+import soundfile
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import fastasc
+from fastasc.backend import select_backend
+from fastasc.features import extractor, pieces
+from fastasc.features.extractor import Extractor
+from fastasc.features.front_end import LogMel, without_silence
+from tests.sounds import tone, write
+
+CPU = select_backend("cpu", threads=1)
+
+
+def frames_of(paths, **front_end):
+    return Extractor(CPU, LogMel(**front_end), threads=2).frames_of(paths)
+
+
+def whole(samples, rate, **options):
+    return fastasc.logmel(fastasc.resample(samples, rate, 16000), 16000, threads=1, **options)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(
+    rate=st.sampled_from([8000, 11025, 16000, 44100, 48000, 192000]),
+    length=st.integers(1, 40).map(lambda n: n**3),
+    n_fft=st.sampled_from([255, 400, 1024]),
+    hop_length=st.sampled_from([64, 147, 320, 1500]),
+)
+def test_pieces_give_the_frames_of_the_whole(tmp_path_factory, rate, length, n_fft, hop_length):
+    samples = np.random.default_rng(length).normal(0, 0.1, length).astype(np.float32)
+    path = write(tmp_path_factory.getbasetemp() / "pieces.wav", samples, rate, subtype="FLOAT")
+    options = {"n_fft": n_fft, "win_length": n_fft, "hop_length": hop_length}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pieces, "PIECE_VALUES", 3000)
+        patch.setattr(extractor, "_BATCH_VALUES", 10000)
+        (frames,) = (np.concatenate([*blocks]) for blocks in frames_of([path], **options))
+    np.testing.assert_array_equal(frames, whole(samples, rate, **options))
+
+
+def test_files_of_any_rate_and_kind_come_back_in_order(tmp_path):
+    rates = [44100, 8000, 16000, 44100] * 4
+    sounds = [tone(100 * (i + 1), 0.1 + i / 50, rate) for i, rate in enumerate(rates)]
+    expected = [whole(sound, rate) for sound, rate in zip(sounds, rates, strict=True)]
+    paths = [write(tmp_path / f"{i}.wav", sounds[i], rates[i], subtype="FLOAT") for i in range(16)]
+    paths[3], paths[7] = tmp_path / "frames.npy", tmp_path / "missing.wav"
+    np.save(paths[3], expected[3])
+    for path, blocks, frames in zip(paths, frames_of(paths), expected, strict=True):
+        if path.exists():
+            np.testing.assert_array_equal(np.concatenate([*blocks]), frames)
+        else:
+            with pytest.raises(fastasc.InputError, match="No such file"):
+                next(blocks)
+
+
+def test_memory_does_not_grow_with_a_files_length(tmp_path, monkeypatch):
+    monkeypatch.setattr(pieces, "PIECE_VALUES", 2**14)
+    monkeypatch.setattr(extractor, "_BATCH_VALUES", 2**15)
+    with soundfile.SoundFile(tmp_path / "long.wav", "w", 16000, 1) as file:
+        file.write(np.tile(tone(440, seconds=1), 600))
+    tracemalloc.start()
+    count = sum(len(block) for blocks in frames_of([tmp_path / "long.wav"]) for block in blocks)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert count == 30001
+    assert peak < count * 40 * 4 / 2
+
+
+def test_only_digital_silence_is_dropped():
+    faint = np.random.default_rng(0).integers(-1, 2, 8000) / 32768
+    assert len(without_silence(fastasc.logmel(faint, 16000))) == 26
+    assert len(without_silence(fastasc.logmel(np.pad(faint, 32000), 16000))) == 26
+    assert len(without_silence(np.full((5, 4), -80, np.float32))) == 5

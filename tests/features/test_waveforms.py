@@ -1,0 +1,38 @@
+import librosa
+import numpy as np
+import pytest
+
+import fastasc
+from tests.sounds import tone
+
+
+def test_logmel_is_librosas():
+    samples = tone(440)
+    options = {"n_fft": 512, "win_length": 400, "hop_length": 160, "n_mels": 64}
+    power = librosa.feature.melspectrogram(y=samples.astype(np.float64), sr=16000, **options)
+    frames = fastasc.logmel(samples, 16000, **options)
+    assert (type(frames), frames.dtype) == (np.ndarray, np.float32)
+    np.testing.assert_allclose(frames, np.log(power + 1e-10).T, atol=1e-3)
+
+
+def test_resampling_keeps_a_tones_pitch_and_phase():
+    def sine(rate):
+        return np.sin(2 * np.pi * 1000 * np.arange(rate // 2) / rate)
+
+    resampled = fastasc.resample(sine(44100), 44100, 16000)
+    np.testing.assert_allclose(resampled[200:-200], sine(16000)[200:-200], atol=1e-3)
+
+
+def test_any_float_type_or_stride_is_taken():
+    samples = tone(440)
+    strided = np.repeat(samples.astype(">f8"), 2)[::2]
+    np.testing.assert_array_equal(fastasc.logmel(strided, 16000), fastasc.logmel(samples, 16000))
+
+
+@pytest.mark.parametrize(
+    ("samples", "message"),
+    [(np.zeros(9, np.int16), "32768"), (np.zeros((9, 2)), "channels"), (np.zeros(0), "empty")],
+)
+def test_what_is_not_a_mono_waveform_is_refused(samples, message):
+    with pytest.raises(fastasc.InputError, match=message):
+        fastasc.logmel(samples, 16000)

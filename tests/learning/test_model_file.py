@@ -1,0 +1,109 @@
+import errno
+import json
+import os
+import pickle
+from dataclasses import replace
+from pathlib import Path
+
+import librosa
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import fastasc
+from fastasc import InputError
+from tests.sounds import PITCHES, tone, weights_of
+
+FORMAT_1 = Path(__file__).with_name("format1.npz")
+"""Trained on the tones of ``write_classes``. Every release must read it; never write it again."""
+MODEL = fastasc.load(FORMAT_1)
+
+
+def rewritten(path, **changes):
+    np.savez(path, **dict(np.load(FORMAT_1)) | changes)
+    return path
+
+
+def header(**changes):
+    fields = json.loads(np.load(FORMAT_1)["fastasc"].tobytes())
+    return np.frombuffer(json.dumps(fields | changes).encode(), np.uint8)
+
+
+@pytest.mark.parametrize("label", PITCHES)
+def test_format_1_predicts_as_its_documentation_says(label):
+    samples, arrays = tone(PITCHES[label], seed=1), np.load(FORMAT_1)
+    power = librosa.feature.melspectrogram(
+        y=samples, sr=16000, n_fft=1024, win_length=640, hop_length=320, n_mels=40
+    )
+    frames = (np.log(power + 1e-10).T - arrays["mean"]) * arrays["scale"]
+    padded = np.pad(frames, [(1, 1), (0, 0)], mode="edge")
+    windows = np.hstack([padded[:-2], padded[1:-1], padded[2:]])
+    hidden = np.maximum(windows @ arrays["weights0"] + arrays["bias0"], 0)
+    odds = np.exp(hidden @ arrays["weights1"] + arrays["bias1"])
+
+    probabilities = MODEL.probabilities(samples, 16000)
+    np.testing.assert_allclose(probabilities, (odds / odds.sum(1)[:, None]).mean(0), atol=1e-5)
+    assert MODEL.labels[probabilities.argmax()] == label
+
+
+def test_a_model_survives_saving_and_pickling(tmp_path):
+    labels = ("=1+1", "01", "a\tb", "Café <$>")
+    model = replace(MODEL, taxonomy=fastasc.Taxonomy(tuple((label, "x") for label in labels)))
+    fastasc.save(model, tmp_path / "any.name")
+    for copy in (fastasc.load(tmp_path / "any.name"), pickle.loads(pickle.dumps(model))):
+        assert (copy.labels, copy.recipe, copy.history) == (labels, MODEL.recipe, MODEL.history)
+        np.testing.assert_array_equal(weights_of(copy), weights_of(MODEL))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"fastasc": header(format=2)}, "format 2.*Upgrade"),
+        ({"fastasc": header(taxonomy=[["a"], ["b"]])}, "does not fit"),
+        ({"fastasc": header(recipe=None)}, "damaged"),
+        ({"bias0": np.zeros(3, np.float32)}, "damaged"),
+        ({"mean": np.full(40, np.nan, np.float32)}, "finite"),
+        ({"mean": np.array([print], object)}, "allow_pickle"),
+    ],
+)
+def test_a_model_that_is_not_sound_is_refused(tmp_path, changes, message):
+    with pytest.raises(InputError, match=message):
+        fastasc.load(rewritten(tmp_path / "m.npz", **changes))
+
+
+def test_another_programs_file_is_neither_read_nor_replaced(tmp_path):
+    np.savez(path := tmp_path / "other.npz", x=[1])
+    with pytest.raises(InputError, match="not a fastasc model"):
+        fastasc.load(path)
+    with pytest.raises(InputError, match="is not a model, so it is kept"):
+        fastasc.save(MODEL, path)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(place=st.integers(-600, 2000), flip=st.integers(1, 255), cut=st.booleans())
+def test_damage_is_refused_or_harmless(tmp_path_factory, place, flip, cut):
+    content = bytearray(FORMAT_1.read_bytes())
+    content[place] ^= flip
+    path = tmp_path_factory.getbasetemp() / "damaged.npz"
+    path.write_bytes(content[:place] if cut else content)
+    try:
+        model = fastasc.load(path)
+    except InputError as error:
+        assert str(path) in str(error)
+    else:
+        assert (model.labels, model.recipe) == (MODEL.labels, MODEL.recipe)
+        np.testing.assert_array_equal(weights_of(model), weights_of(MODEL))
+
+
+@pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space"), KeyboardInterrupt()])
+def test_a_failed_save_leaves_the_earlier_model_whole(tmp_path, monkeypatch, failure):
+    def fail(descriptor):
+        raise failure
+
+    fastasc.save(MODEL, tmp_path / "m.npz")
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(type(failure)):
+        fastasc.save(replace(MODEL, seed=5), tmp_path / "m.npz")
+    assert fastasc.load(tmp_path / "m.npz").seed == MODEL.seed
+    assert [path.name for path in tmp_path.iterdir()] == ["m.npz"]

@@ -1,0 +1,56 @@
+import signal
+import threading
+import time
+
+import numpy as np
+import pytest
+
+import fastasc
+from fastasc.backend.cpu.backend import CpuBackend
+from tests.sounds import SMALL
+
+
+@pytest.fixture
+def side_by_side(monkeypatch):
+    monkeypatch.setattr(CpuBackend, "jobs", 4)
+
+
+def assert_folds_are_as_if_alone(classes, device):
+    options = {"taxonomy": classes / "taxonomy.csv", "settings": SMALL, "epochs": 2, "seed": 3}
+    result = fastasc.crossval(classes, device=device, **options)
+    assert result.fold_numbers == (1, 2, 3, 4)
+    for fold, report in result.folds.items():
+        model = fastasc.train(classes, fold=fold, device=device, **options)
+        assert model.history == tuple(stage.folds[fold - 1].record for stage in result.stages)
+        alone = fastasc.eval(model, classes, fold=fold, device=device)
+        np.testing.assert_array_equal(report.confusion, alone.confusion)
+        assert report.log_loss == pytest.approx(alone.log_loss, rel=1e-5)
+
+
+def test_folds_side_by_side_equal_folds_alone(classes, side_by_side):
+    assert_folds_are_as_if_alone(classes, "cpu")
+
+
+def test_each_stage_is_scored_on_its_own_level(classes):
+    result = fastasc.crossval(classes, taxonomy=classes / "taxonomy.csv", settings=SMALL)
+    assert [(s.name, len(s.folds[0].report.labels)) for s in result.stages] == [
+        ("dnn1", 2),
+        ("dnn2", 4),
+        ("dnn3", 4),
+    ]
+    assert result.accuracy == 1 and result.pooled.clips == 16
+    assert all(stage.frame_accuracy > 0.95 for stage in result.stages)
+
+
+def test_ctrl_c_stops_every_fold_promptly(classes, side_by_side):
+    interrupted = []
+
+    def interrupt(task, done, total):
+        if task == "Training" and done > 1000 and not interrupted:
+            interrupted.append(time.monotonic())
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        fastasc.crossval(classes, settings=SMALL, epochs=10**6, progress=interrupt, device="cpu")
+    assert time.monotonic() - interrupted[0] < 5
+    assert not [thread for thread in threading.enumerate() if "fold" in thread.name]

@@ -1,0 +1,64 @@
+"""The whole job on a GPU, emulated and real."""
+
+import numpy as np
+import pytest
+
+import fastasc
+from fastasc.workflows import job
+from tests.conftest import open_backend
+from tests.sounds import SMALL, tone, write, write_classes
+from tests.workflows.test_crossval import assert_folds_are_as_if_alone
+
+
+@pytest.mark.emulated
+def test_the_whole_job_on_an_emulated_gpu_matches_the_cpu(tmp_path, monkeypatch):
+    def whole_job():
+        model = fastasc.train(tmp_path, settings=SMALL, epochs=2, device="cpu")
+        return [
+            list(p.probabilities.values()) for p in fastasc.predict(model, tmp_path, device="cpu")
+        ]
+
+    write_classes(tmp_path, clips=2, seconds=0.1)
+    expected = whole_job()
+    monkeypatch.setattr(job, "select_backend", lambda *_, **__: open_backend("emulated", "fp32"))
+    np.testing.assert_allclose(whole_job(), expected, atol=1e-5)
+
+
+@pytest.mark.gpu
+@pytest.mark.usefixtures("gpu_backend")
+class TestOnAGpu:
+    def test_folds_side_by_side_equal_folds_alone(self, classes):
+        assert_folds_are_as_if_alone(classes, "cuda")
+
+    @pytest.mark.parametrize("trained_on", ["cpu", "cuda"])
+    def test_a_model_from_either_device_runs_on_the_other(self, classes, tmp_path, trained_on):
+        fastasc.train(classes, tmp_path / "m.npz", settings=SMALL, device=trained_on)
+        on_cpu, on_gpu = (
+            fastasc.predict(tmp_path / "m.npz", classes, device=device, precision="fp32")
+            for device in ("cpu", "cuda")
+        )
+        for expected, prediction in zip(on_cpu, on_gpu, strict=True):
+            assert prediction.label == prediction.path.parent.name
+            assert prediction.probabilities == pytest.approx(expected.probabilities, abs=1e-4)
+
+    def test_a_long_file_with_silence_scores_as_on_the_cpu(self, model, tmp_path):
+        samples = np.pad(tone(450, seconds=40, rate=44100), 30 * 44100)
+        path = write(tmp_path / "long.wav", samples, 44100)
+        (on_cpu,), (on_gpu,) = (
+            fastasc.predict(model, path, device=device, precision="fp32")
+            for device in ("cpu", "cuda")
+        )
+        assert on_gpu.probabilities == pytest.approx(on_cpu.probabilities, abs=1e-4)
+
+    def test_cupy_in_gives_cupy_out(self, model):
+        import cupy
+
+        samples = np.pad(tone(450, rate=44100), (0, 9000))
+        for function, tolerance in [
+            (lambda x: fastasc.resample(x, 44100, 16000), 1e-5),
+            (lambda x: fastasc.logmel(x[:20000], 44100), 1e-3),
+            (lambda x: model.probabilities(x, 44100, precision="fp32"), 1e-4),
+        ]:
+            result = function(cupy.asarray(samples))
+            assert isinstance(result, cupy.ndarray)
+            np.testing.assert_allclose(result.get(), function(samples), atol=tolerance)

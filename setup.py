@@ -10,8 +10,12 @@ CHECKED = os.environ.get("FASTASC_BOUNDS_CHECKS") == "1"
 
 INSTRUCTION_SETS: dict[str, list[str]] = {"baseline": []}
 if sysconfig.get_platform().endswith(("x86_64", "amd64")):
-    INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
-    INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mfma", "-mprefer-vector-width=512"]
+    INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mbmi", "-mbmi2"]
+    INSTRUCTION_SETS["avx512"] = [
+        *INSTRUCTION_SETS["avx2"],
+        "-mavx512f",
+        "-mprefer-vector-width=512",
+    ]
 
 # Python's own flags include -fwrapv, which keeps loops from being vectorised.
 FLAGS = ["-O3", "-g0", "-pthread", "-fno-wrapv", "-fno-trapping-math", "-ffp-contract=fast"]

@@ -2,6 +2,8 @@
 
 include "headers.pxi"
 include "team.pxi"
+include "dense.pxi"
+include "sparse.pxi"
 include "product.pxi"
 
 include "gather.pxi"

@@ -1,10 +1,13 @@
 # A layer's forward pass. Bias, ReLU and the next layer's dropout are applied to each block of the
-# product while it is in the L1 cache. No mask is stored: a dropped unit is a zero.
+# product while it is in the cache. No mask is stored: a dropped unit is a zero.
+#
+# Weights are stored as outputs × inputs, which suits the other two passes. This one transposes a
+# span of them at a time into the L1 cache, so there is no second copy to keep up to date.
 
 
 @cython.final
 cdef class Forward(Product):
-    """`out = inputs @ weights + bias` for layer `index`; if `hidden`, then ReLU and dropout."""
+    """`out = inputs @ weights.T + bias` for layer `index`; if `hidden`, then ReLU and dropout."""
 
     cdef const float[:, :, ::1] inputs, weights, bias
     cdef float[:, :, ::1] out
@@ -13,37 +16,53 @@ cdef class Forward(Product):
     cdef Dropout dropout
 
     def __init__(self, layer, inputs, out, *, index, hidden, dropout, seed):
+        super().__init__(rows=out.shape[1], terms=layer.inputs, panels=len(out), sparse=index > 0)
         self.weights, self.bias, self.width = layer.weights, layer.bias, layer.outputs
         self.inputs, self.out, self.hidden = inputs, out, hidden
         self.dropout = dropout_on(index + 1, dropout, seed)
-        self.divide(self.out.shape[0], self.out.shape[1], layer.inputs)
+        self.scratch_floats = GROUP * SPAN * PANEL
 
     cdef void run(self, Py_ssize_t task, int64_t step, float* scratch) noexcept nogil:
         cdef Block block = self.block(task)
-        multiply(
-            rows_of(&self.inputs[0, block.first, 0], self.rows),
-            block.rows,
-            &self.weights[block.panel, 0, 0],
-            self.terms,
-            &self.out[block.panel, block.first, 0],
-        )
-        if self.dropout.threshold:
-            self.finish(block, step, True, True)
-        else:
-            self.finish(block, step, self.hidden, False)
+        cdef Panels out = panels_at(&self.out[block.first_panel, block.first_row, 0], self.rows)
+        cdef Panels weights = panels_at(scratch, SPAN)
+        cdef Py_ssize_t span, terms, panel
+        cdef Factor inputs
+        clear(out, block)
+        for span in range(ceil_div(self.terms, SPAN)):
+            terms = min(SPAN, self.terms - span * SPAN)
+            inputs = rows_of(&self.inputs[span * SPAN // PANEL, block.first_row, 0], self.rows)
+            self.fetch_weights(block, span, terms, weights)
+            add_span(inputs, block.rows, terms, weights, block.panels, out)
+        for panel in range(block.first_panel, block.first_panel + block.panels):
+            if self.dropout.threshold:
+                self.finish(block, panel, step, True, True)
+            else:
+                self.finish(block, panel, step, self.hidden, False)
+
+    cdef void fetch_weights(
+        self, Block block, Py_ssize_t span, Py_ssize_t terms, Panels out
+    ) noexcept nogil:
+        cdef Py_ssize_t run, panel, source, first = block.first_panel * PANEL
+        for run in range(ceil_div(terms, PANEL)):
+            source = span * SPAN // PANEL + run
+            for panel in range(block.panels):
+                transpose_panel_square(
+                    <const vector*>&self.weights[source, first + panel * PANEL, 0],
+                    vector_at(out, run * PANEL, 2 * panel),
+                )
 
     cdef inline void finish(
-        self, Block block, int64_t step, bint rectifies, bint drops
+        self, Block block, Py_ssize_t panel, int64_t step, bint rectifies, bint drops
     ) noexcept nogil:
         cdef Dropout dropout = self.dropout
         cdef unsigned key = dropout_key(dropout.seed, step, dropout.layer)
-        cdef int lane
-        cdef unsigned element = block.first * self.width + block.panel * PANEL
-        cdef float* out = &self.out[block.panel, block.first, 0]
+        cdef unsigned element = block.first_row * self.width + panel * PANEL
+        cdef float* out = &self.out[panel, block.first_row, 0]
         cdef float[PANEL] bias
         cdef float value
-        cdef Py_ssize_t _row
-        memcpy(bias, &self.bias[block.panel, 0, 0], sizeof(bias))
+        cdef int _row, lane
+        memcpy(bias, &self.bias[panel, 0, 0], sizeof(bias))
         for _row in range(block.rows):
             for lane in range(PANEL):
                 value = out[lane] + bias[lane]
@@ -54,3 +73,16 @@ cdef class Forward(Product):
                 out[lane] = value
             out += PANEL
             element += self.width
+
+
+cdef inline void transpose_panel_square(const vector* source, vector* out) noexcept nogil:
+    """PANEL rows of a panel are two by two squares of vectors."""
+    cdef vector[LANES] square
+    cdef int down, across, i
+    for down in range(2):
+        for across in range(2):
+            for i in range(LANES):
+                square[i] = source[2 * (down * LANES + i) + across]
+            transpose(square)
+            for i in range(LANES):
+                out[2 * (across * LANES + i) + down] = square[i]

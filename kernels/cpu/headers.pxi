@@ -1,6 +1,6 @@
 # The C headers as Cython sees them, and the helpers that every kernel uses.
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 cdef extern from "vector.h" nogil:
@@ -11,6 +11,7 @@ cdef extern from "vector.h" nogil:
     # Declared as a float so that Cython allows arithmetic, which C then does in every lane.
     ctypedef float vector
     vector splat(float x)
+    unsigned nonzero_lanes(vector x)
     void interleave(vector a, vector b, vector* out)
 
 cdef extern from "processor.h" nogil:
@@ -20,6 +21,7 @@ cdef extern from "processor.h" nogil:
     void add_release(int64_t* counter, int64_t amount)
     bint replace_if(int64_t* counter, int64_t expected, int64_t value)
     void prefetch(const void* address)
+    size_t lowest_bit(uint64_t bits)
     void relax()
     bint has_avx2()
     bint has_avx512()

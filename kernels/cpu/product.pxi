@@ -1,107 +1,71 @@
-# The one matrix product, which every layer and the resampler use.
-#
-# Matrices are stored as panels: `matrix[p, row, lane]` is column `p * PANEL + lane`, and the last
-# panel is padded with zeros. A panel is two vectors wide and is read front to back, so nothing is
-# packed at run time. Each sum takes its terms in order, whatever the tile or the thread.
+# How a layer's product is cut into tasks, and which kernel takes each piece.
 
 cdef enum:
-    MOST_BLOCK_ROWS = 128  # so that a block of a layer's inputs stays in the L2 cache
-    ENOUGH_TASKS = 16
-
-
-cdef struct Factor:
-    # A left factor. Its terms come in runs of PANEL, and the steps are in floats.
-    const float* values
-    Py_ssize_t row_step, term_step, run_step
-
-
-cdef inline Factor rows_of(const float* panels, Py_ssize_t rows) noexcept nogil:
-    """A matrix that is stored as panels of `rows` rows."""
-    return Factor(panels, PANEL, 1, rows * PANEL)
-
-
-cdef inline Factor columns_of(const float* panel) noexcept nogil:
-    """The transpose of one panel."""
-    return Factor(panel, 1, PANEL, PANEL * PANEL)
-
-
-cdef inline void add_terms(
-    vector* sums, int rows, Factor left, const vector* right, Py_ssize_t terms
-) noexcept nogil:
-    cdef Py_ssize_t term
-    cdef int row
-    cdef vector value
-    for term in range(terms):
-        for row in range(rows):
-            value = splat(left.values[row * left.row_step + term * left.term_step])
-            sums[2 * row] += value * right[2 * term]
-            sums[2 * row + 1] += value * right[2 * term + 1]
-
-
-cdef inline void multiply_tile(
-    int rows, Factor left, const vector* right, Py_ssize_t terms, vector* out
-) noexcept nogil:
-    """`rows` is a constant wherever this is inlined, so the sums never leave their registers."""
-    cdef vector[2 * TILE_ROWS] sums
-    cdef Py_ssize_t _run
-    cdef int i
-    for i in range(2 * rows):
-        sums[i] = splat(0)
-    for _run in range(terms // PANEL):
-        add_terms(sums, rows, left, right, PANEL)
-        left.values += left.run_step
-        right += 2 * PANEL
-    add_terms(sums, rows, left, right, terms % PANEL)
-    for i in range(2 * rows):
-        out[i] = sums[i]
-
-
-cdef inline void multiply(
-    Factor left, Py_ssize_t rows, const float* panel, Py_ssize_t terms, float* out
-) noexcept nogil:
-    """`out = left @ panel`: rows × terms by terms × PANEL.
-
-    Tiles are of nearly equal height, since a short one has too few sums to hide their latency.
-    """
-    cdef const vector* right = <const vector*>panel
-    cdef Py_ssize_t height, tiles = ceil_div(rows, TILE_ROWS)
-    while rows:
-        height = TILE_ROWS - (rows <= tiles * (TILE_ROWS - 1))
-        if rows < height:
-            height = 2 if rows > 1 else 1
-        if height == TILE_ROWS:
-            multiply_tile(TILE_ROWS, left, right, terms, <vector*>out)
-        elif height == TILE_ROWS - 1:
-            multiply_tile(TILE_ROWS - 1, left, right, terms, <vector*>out)
-        elif height == 2:
-            multiply_tile(2, left, right, terms, <vector*>out)
-        else:
-            multiply_tile(1, left, right, terms, <vector*>out)
-        left.values += height * left.row_step
-        out += height * PANEL
-        rows -= height
-        tiles = ceil_div(rows, TILE_ROWS)
+    MOST_BLOCK_ROWS = 256
+    ROWS_WORTH_A_BLOCK = 16  # what fetching the right factor once more costs, in rows
 
 
 cdef struct Block:
-    Py_ssize_t panel, first, rows
+    Py_ssize_t first_row, rows, first_panel, panels
 
 
 cdef class Product(Pass):
-    """A pass in which each task makes a block of rows of one panel of a product."""
+    """A pass in which each task makes a block of a product, SPAN terms at a time.
 
-    cdef Py_ssize_t panels, rows, terms, blocks
+    If the left factor is `sparse`, a block is GROUP panels wide, and otherwise one.
+    """
 
-    cdef void divide(self, Py_ssize_t panels, Py_ssize_t rows, Py_ssize_t terms) noexcept:
-        self.panels, self.rows, self.terms = panels, rows, terms
-        self.blocks = max(
-            ceil_div(rows, MOST_BLOCK_ROWS),
-            min(ceil_div(ENOUGH_TASKS, panels), rows // (2 * TILE_ROWS)),
-        )
-        self.tasks = self.blocks * panels
-        self.cost = <double>rows * terms * panels * PANEL
+    cdef Py_ssize_t rows, terms, panels, group, groups, grain, most_rows, row_blocks
+
+    def __init__(self, *, rows, terms, panels, sparse, grain=1, most_rows=MOST_BLOCK_ROWS):
+        self.rows, self.terms, self.panels = rows, terms, panels
+        self.grain, self.most_rows = grain, most_rows
+        self.group = GROUP if sparse else 1
+        self.groups = ceil_div(panels, self.group)
+        self.cost = (rows + ROWS_WORTH_A_BLOCK) * terms * panels * PANEL
+
+    cdef void divide(self, int threads) noexcept:
+        """Cut the rows into as many blocks as lets the busiest thread finish first."""
+        cdef Py_ssize_t blocks, time, best = PY_SSIZE_T_MAX
+        cdef Py_ssize_t grains = ceil_div(self.rows, self.grain)
+        cdef Py_ssize_t fewest = ceil_div(self.rows, self.most_rows)
+        for blocks in range(fewest, min(fewest + threads, grains + 1)):
+            time = self.grain * ceil_div(grains, blocks) + ROWS_WORTH_A_BLOCK
+            time *= ceil_div(blocks * self.groups, threads)
+            if time < best:
+                best, self.row_blocks, self.tasks = time, blocks, blocks * self.groups
 
     @cython.final
-    cdef inline Block block(self, Py_ssize_t task) noexcept nogil:
-        cdef Py_ssize_t index = task // self.panels, first = self.rows * index // self.blocks
-        return Block(task % self.panels, first, self.rows * (index + 1) // self.blocks - first)
+    cdef Block block(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t index = task // self.groups, grains = ceil_div(self.rows, self.grain)
+        cdef Py_ssize_t first = grains * index // self.row_blocks * self.grain
+        cdef Py_ssize_t stop = min(grains * (index + 1) // self.row_blocks * self.grain, self.rows)
+        cdef Py_ssize_t panel = task % self.groups * self.group
+        return Block(first, stop - first, panel, min(self.group, self.panels - panel))
+
+
+cdef inline Panels panels_at(const float* values, Py_ssize_t rows) noexcept nogil:
+    return Panels(<float*>values, rows * PANEL)
+
+
+cdef inline void clear(Panels out, Block block) noexcept nogil:
+    cdef Py_ssize_t panel
+    for panel in range(block.panels):
+        memset(out.values + panel * out.step, 0, block.rows * PANEL * sizeof(float))
+
+
+cdef inline void add_span(
+    Factor left, Py_ssize_t rows, Py_ssize_t terms, Panels right, Py_ssize_t panels, Panels out
+) noexcept nogil:
+    """`out += left @ right`, for at most SPAN terms."""
+    cdef uint64_t[MOST_BLOCK_ROWS] marks
+    cdef Py_ssize_t i
+    if panels < GROUP:
+        for i in range(panels):
+            add_dense(left, rows, right.values + i * right.step, terms, out.values + i * out.step)
+        return
+    if left.term_step == 1:
+        mark_rows(left, rows, terms, marks)
+    else:
+        mark_columns(left, terms, marks)
+    add_sparse(left, marks, rows, right, out)

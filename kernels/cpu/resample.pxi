@@ -42,7 +42,8 @@ cdef class Resample(Pass):
         )
         for panel in range(ceil_div(min(count, self.outputs), PANEL)):
             rows = ceil_div(count - panel * PANEL, self.outputs)
-            multiply(
+            memset(sums, 0, sizeof(sums))
+            add_dense(
                 Factor(scratch + self.shifts[panel], self.inputs, 1, PANEL),
                 rows,
                 &self.bands[panel, 0, 0],

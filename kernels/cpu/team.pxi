@@ -42,6 +42,9 @@ cdef class Pass:
     cdef Py_ssize_t scratch_floats
     cdef bint overlaps  # it may start before the pass before it has finished
 
+    cdef void divide(self, int threads) noexcept:
+        """A chance to choose `tasks` anew, in a way that cannot change the result."""
+
     cdef void run(self, Py_ssize_t task, int64_t step, float* scratch) noexcept nogil:
         pass
 
@@ -189,6 +192,8 @@ cdef class Team:
         cdef Py_ssize_t floats = max([(<Pass>job).scratch_floats for job in passes])
         cdef Py_ssize_t each = CACHE_LINE * ceil_div(floats, FLOATS_PER_LINE)
         cdef char* memory
+        for job in passes:
+            (<Pass>job).divide(count)
         if posix_memalign(<void**>&memory, CACHE_LINE, count * (each + sizeof(Worker))):
             raise MemoryError
         shift.passes, shift.pass_count = PySequence_Fast_ITEMS(passes), len(passes)

@@ -1,52 +1,63 @@
-# A layer's weight gradient, with the momentum update as its epilogue. The gradient exists only as
-# a square of PANEL × PANEL on the stack, and weights and velocities are read and written once.
+# A layer's weight gradient, with the momentum update as its epilogue. The gradient exists only a
+# block at a time in the cache, and weights and velocities are read and written once.
 
 cdef enum:
-    MOST_SLAB_FLOATS = 65536  # so that the inputs of a task stay in the L2 cache
+    GRADIENT_ROWS = 64
 
 
 @cython.final
-cdef class Update(Pass):
-    """Moves `layer` and its `velocity` by the gradient `inputs.T @ deltas`, at `rate`.
-
-    A task takes one panel of deltas and a slab of several panels of inputs.
-    """
+cdef class Update(Product):
+    """Moves `layer` and its `velocity` by the gradient `deltas.T @ inputs`, at `rate`."""
 
     cdef const float[:, :, ::1] inputs, deltas
     cdef float[:, :, ::1] weights, bias, weight_velocity, bias_velocity
-    cdef Py_ssize_t width, slabs
     cdef float momentum, weight_decay
     cdef public float rate
 
-    def __init__(self, layer, velocity, inputs, deltas, *, momentum, weight_decay, overlaps):
-        self.weights, self.bias, self.width = layer.weights, layer.bias, layer.inputs
+    def __init__(
+        self, layer, velocity, inputs, deltas, *, hidden, momentum, weight_decay, overlaps
+    ):
+        super().__init__(
+            rows=layer.outputs,
+            terms=inputs.shape[1],
+            panels=len(inputs),
+            sparse=hidden,
+            grain=PANEL,
+            most_rows=GRADIENT_ROWS,
+        )
+        self.weights, self.bias = layer.weights, layer.bias
         self.weight_velocity, self.bias_velocity = velocity.weights, velocity.bias
         self.inputs, self.deltas = inputs, deltas
         self.momentum, self.weight_decay, self.overlaps = momentum, weight_decay, overlaps
-        self.slabs = min(
-            len(inputs),
-            max(ceil_div(inputs.size, MOST_SLAB_FLOATS), ceil_div(ENOUGH_TASKS, len(deltas))),
-        )
-        self.tasks = self.slabs * len(deltas)
-        self.cost = (self.inputs.shape[1] + 10) * layer.weights.size
+        self.cost += 10 * layer.weights.size
+        self.scratch_floats = GROUP * GRADIENT_ROWS * PANEL
 
     cdef void run(self, Py_ssize_t task, int64_t step, float* scratch) noexcept nogil:
-        cdef Py_ssize_t panel = task % self.deltas.shape[0], slab = task // self.deltas.shape[0]
-        cdef Py_ssize_t rows = self.inputs.shape[1], panels = self.inputs.shape[0], source, count
-        cdef const float* deltas = &self.deltas[panel, 0, 0]
-        cdef float[PANEL * PANEL] gradient
-        for source in range(panels * slab // self.slabs, panels * (slab + 1) // self.slabs):
-            count = min(PANEL, self.width - source * PANEL)
-            multiply(columns_of(&self.inputs[source, 0, 0]), count, deltas, rows, gradient)
+        cdef Block block = self.block(task)
+        cdef Panels gradient = panels_at(scratch, GRADIENT_ROWS)
+        cdef Py_ssize_t span, i, first = block.first_row // PANEL
+        clear(gradient, block)
+        for span in range(ceil_div(self.terms, SPAN)):
+            for i in range(ceil_div(block.rows, PANEL)):
+                add_span(
+                    columns_of(&self.deltas[first + i, span * SPAN, 0]),
+                    min(PANEL, block.rows - i * PANEL),
+                    min(SPAN, self.terms - span * SPAN),
+                    panels_at(&self.inputs[block.first_panel, span * SPAN, 0], self.terms),
+                    block.panels,
+                    Panels(gradient.values + i * PANEL * PANEL, gradient.step),
+                )
+        for i in range(block.panels):
             self.descend(
-                &self.weights[panel, source * PANEL, 0],
-                &self.weight_velocity[panel, source * PANEL, 0],
-                gradient,
-                count * PANEL,
+                &self.weights[block.first_panel + i, block.first_row, 0],
+                &self.weight_velocity[block.first_panel + i, block.first_row, 0],
+                gradient.values + i * gradient.step,
+                block.rows * PANEL,
             )
-        if slab == 0:
-            sum_rows(<const vector*>deltas, rows, <vector*>gradient)
-            self.descend(&self.bias[panel, 0, 0], &self.bias_velocity[panel, 0, 0], gradient, PANEL)
+        if block.first_panel == 0:
+            for i in range(first, first + ceil_div(block.rows, PANEL)):
+                sum_rows(<const vector*>&self.deltas[i, 0, 0], self.terms, <vector*>scratch)
+                self.descend(&self.bias[i, 0, 0], &self.bias_velocity[i, 0, 0], scratch, PANEL)
 
     cdef inline void descend(
         self, float* values, float* velocities, const float* gradient, Py_ssize_t count

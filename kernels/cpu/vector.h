@@ -1,4 +1,4 @@
-// All that differs by instruction set: the width of a vector, the height of a tile, one shuffle.
+// All that differs by instruction set: the width of a vector, the height of a tile, two operations.
 #pragma once
 #include "inline.h"
 
@@ -16,9 +16,25 @@ typedef float vector __attribute__((vector_size(4 * LANES), aligned(4), may_alia
 
 #ifdef __AVX2__
 #include <immintrin.h>
+#elif defined(__SSE__)
+#include <xmmintrin.h>
 #endif
 
 FASTASC_INLINE vector splat(float x) { return x - (vector){0}; }
+
+// Bit i says whether x[i] is anything but zero.
+FASTASC_INLINE unsigned nonzero_lanes(vector x) {
+#if defined(__AVX512F__)
+    return _mm512_cmpneq_ps_mask(x, splat(0));
+#elif defined(__AVX2__)
+    return _mm256_movemask_ps((__m256)(x != 0));
+#elif defined(__SSE__)
+    return _mm_movemask_ps((__m128)(x != 0));
+#else
+    const __auto_type bits = (x != 0) & (__typeof__(x != 0)){1, 2, 4, 8};
+    return bits[0] | bits[1] | bits[2] | bits[3];
+#endif
+}
 
 // Writes a[0], b[0], a[1], b[1], ... to two vectors.
 FASTASC_INLINE void interleave(vector a, vector b, vector* out) {

@@ -7,7 +7,7 @@ from fastasc.backend.cpu.machine import Machine
 from fastasc.backend.cpu.panels import PanelLayer
 from fastasc.backend.values import Clips, Network, Scores
 
-_ROWS_PER_THREAD = 120
+_ROWS_PER_THREAD = 240
 
 
 class CpuClassifier:

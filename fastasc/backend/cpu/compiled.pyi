@@ -63,7 +63,14 @@ class Kernels:
         total: int,
     ) -> Pass: ...
     def Backward(
-        self, layer: PanelLayer, inputs: Floats, deltas: Floats, out: Floats, *, dropout: float
+        self,
+        layer: PanelLayer,
+        inputs: Floats,
+        deltas: Floats,
+        out: Floats,
+        *,
+        hidden: bool,
+        dropout: float,
     ) -> Pass: ...
     def Update(
         self,
@@ -72,6 +79,7 @@ class Kernels:
         inputs: Floats,
         deltas: Floats,
         *,
+        hidden: bool,
         momentum: float,
         weight_decay: float,
         overlaps: bool,

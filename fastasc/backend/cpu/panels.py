@@ -28,12 +28,12 @@ def to_panels(matrix: Floats, rows: int, width: int) -> Floats:
 
 
 def from_panels(panels: Floats, rows: int, columns: int) -> Floats:
-    return np.ascontiguousarray(np.hstack(list(panels[:, :rows]))[:, :columns])
+    return np.hstack(list(panels[:, :rows]))[:, :columns]
 
 
 @dataclass(frozen=True, eq=False)
 class PanelLayer:
-    """A layer in panels. The weights' rows are padded too, for the backward pass to transpose."""
+    """Weights of outputs × inputs. Their rows are padded too, for the forward pass to transpose."""
 
     weights: Floats
     bias: Floats
@@ -42,14 +42,14 @@ class PanelLayer:
 
     @classmethod
     def pack(cls, layer: Layer, width: int) -> Self:
-        weights = to_panels(layer.weights, -(-layer.inputs // width) * width, width)
+        weights = to_panels(layer.weights.T, -(-layer.outputs // width) * width, width)
         return cls(weights, to_panels(layer.bias[None], 1, width), layer.inputs, layer.outputs)
 
     def unpack(self) -> Layer:
-        weights = from_panels(self.weights, self.inputs, self.outputs)
+        weights = from_panels(self.weights, self.outputs, self.inputs).T.copy()
         return Layer(weights, from_panels(self.bias, 1, self.outputs)[0])
 
     def zeros_like(self) -> Self:
         _, rows, width = self.weights.shape
-        weights, bias = (zero_panels(count, self.outputs, width) for count in (rows, 1))
+        weights, bias = zero_panels(rows, self.inputs, width), zero_panels(1, self.outputs, width)
         return type(self)(weights, bias, self.inputs, self.outputs)

@@ -42,7 +42,12 @@ class CpuTrainer:
         learning = range(training.frozen, len(layers))
         backward = [
             kernels.Backward(
-                layers[i], inputs[i], deltas[i], deltas[i - 1], dropout=training.dropout[i]
+                layers[i],
+                inputs[i],
+                deltas[i],
+                deltas[i - 1],
+                hidden=deltas[i] is not logits,
+                dropout=training.dropout[i],
             )
             for i in reversed(learning[1:])
         ]
@@ -52,6 +57,7 @@ class CpuTrainer:
                 layers[i].zeros_like(),
                 inputs[i],
                 deltas[i],
+                hidden=deltas[i] is not logits,
                 momentum=training.momentum,
                 weight_decay=training.weight_decay,
                 overlaps=i > training.frozen,

@@ -1,17 +1,16 @@
 """Decodes audio files to mono, a block at a time."""
 
 import os
-import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, Literal
 
 import numpy as np
 import soundfile
 
 from fastasc.backend.values import Floats
+from fastasc.data import headers
 from fastasc.data.files import FOREIGN_SUFFIXES
 from fastasc.errors import InputError
 
@@ -23,14 +22,6 @@ _CANCELLED = 1e-3
 """The share of the channels' energy below which their mix is not worth classifying."""
 _UNKNOWN_LENGTH = 2**63 - 1
 _NO_AUDIO = "The file has a header but no audio."
-
-_CHUNKED_FORMATS: dict[bytes, tuple[Literal["little", "big"], bytes]] = {
-    b"RIFF": ("little", b"data"),
-    b"RF64": ("little", b"data"),
-    b"RIFX": ("big", b"data"),
-    b"FORM": ("big", b"SSND"),
-}
-_PEEK_BYTES = 4096
 
 
 class _ForwardReader(soundfile.SoundFile):  # type: ignore[misc]
@@ -50,7 +41,7 @@ class AudioFile:
         self.sample_rate: int = reader.samplerate
         self._reader = reader
         self._channels = slice(None) if channel is None else slice(channel - 1, channel)
-        self._position = 0
+        self.position = 0
         self._channel_energy = self._mix_energy = 0.0
 
     @property
@@ -63,7 +54,7 @@ class AudioFile:
         """At least one block. Each but the last has ``size`` samples."""
         while len(block := self._read(size)):
             yield block
-        if not self._position:
+        if not self.position:
             raise InputError(_NO_AUDIO)
         if self._mix_energy < _CANCELLED * self._channel_energy:
             raise InputError(
@@ -72,7 +63,7 @@ class AudioFile:
             )
 
     def _read(self, size: int) -> Floats:
-        mono = np.empty(min(size, self._reader.frames - self._position), np.float32)
+        mono = np.empty(min(size, self._reader.frames - self.position), np.float32)
         filled = 0
         while wanted := min(_FRAMES_PER_READ, len(mono) - filled):
             frames = self._reader.read(wanted, "float32", always_2d=True)
@@ -80,7 +71,7 @@ class AudioFile:
                 break
             self._mix(frames[:, self._channels], mono[filled : filled + len(frames)])
             filled += len(frames)
-            self._position += len(frames)
+            self.position += len(frames)
         return mono[:filled]
 
     def _mix(self, frames: Floats, mono: Floats) -> None:
@@ -88,7 +79,7 @@ class AudioFile:
         if not energy < _LARGEST_SAMPLE**2:
             frame = np.abs(frames).max(axis=1).argmax()  # both let a NaN win
             raise InputError(
-                f"The sample at {(self._position + frame) / self.sample_rate:.3f} s is "
+                f"The sample at {(self.position + frame) / self.sample_rate:.3f} s is "
                 "NaN, infinite or far too large. Repair the file, or cut that part out."
             )
         first, *others = frames.T
@@ -105,60 +96,45 @@ class AudioFile:
 def open_audio(path: Path, channel: int | None = None) -> Iterator[AudioFile]:
     """Whatever is wrong with the file's content, now or while it is read, is an InputError."""
     with path.open("rb") as file:
+        if not file.seekable():
+            raise InputError("It is a pipe. Save the audio to a file first.")
         if not file.peek(1):
             raise InputError("The file is empty.")
         if path.suffix.lower() == ".raw":
             raise InputError("Raw samples do not say their rate or format. Convert them to WAV.")
-        if _has_stale_header(file):
+        if headers.is_stale(file):
             raise InputError(
                 "Its header counts less audio than the file holds, as when a recorder loses "
                 f"power. Repair it with: sox --ignore-length {shlex.quote(str(path))} repaired.wav"
             )
-    try:
-        with _ForwardReader(os.fsencode(path)) as reader:
-            yield AudioFile(reader, channel)
-    except soundfile.LibsndfileError as error:
-        if path.suffix.lower() in FOREIGN_SUFFIXES:
-            command = shlex.join(["ffmpeg", "-i", str(path), str(path.with_suffix(".flac"))])
-            raise InputError(f"This format cannot be read. Convert it with: {command}") from error
-        raise InputError(
-            "It is damaged, or not audio in a format that can be read "
-            f"(libsndfile: {error.error_string.removeprefix('Error : ').rstrip('.')})."
-        ) from error
+        try:
+            with _ForwardReader(os.fsencode(path)) as reader:
+                audio = AudioFile(reader, channel)
+                yield audio
+                if (
+                    reader.subtype == "MPEG_LAYER_III"
+                    and audio.position == reader.frames
+                    and headers.misjudges_mp3(file, reader.frames, reader.samplerate)
+                ):
+                    raise InputError(
+                        "Its bit rate varies and its header gives no length, so only a part of "
+                        f"it can be read. {_how_to_convert(path)}"
+                    )
+        except soundfile.LibsndfileError as error:
+            if path.suffix.lower() in FOREIGN_SUFFIXES:
+                raise InputError(f"This format cannot be read. {_how_to_convert(path)}") from error
+            raise InputError(
+                "It is damaged, or not audio in a format that can be read "
+                f"(libsndfile: {error.error_string.removeprefix('Error : ').rstrip('.')})."
+            ) from error
+
+
+def _how_to_convert(path: Path) -> str:
+    command = shlex.join(["ffmpeg", "-i", str(path), str(path.with_suffix(".flac"))])
+    return f"Convert it with: {command}"
 
 
 def _energy(samples: Floats) -> float:
     # einsum, since a BLAS dot product would wake its own threads beside ours.
     flat = samples.reshape(-1)
     return float(np.einsum("i,i", flat, flat))
-
-
-def _has_stale_header(file: BinaryIO) -> bool:
-    """Whether audio goes on where a WAV or AIFF header says it ends. libsndfile stops there."""
-    layout = _CHUNKED_FORMATS.get(file.read(12)[:4])
-    if layout is None:
-        return False
-    order, audio_chunk = layout
-    rf64_size = None
-    while len(header := file.read(8)) == 8:
-        name, size, start = header[:4], int.from_bytes(header[4:], order), file.tell()
-        if name == b"ds64":
-            rf64_size = int.from_bytes(file.read(16)[8:], order)
-        if name == audio_chunk:
-            left = file.seek(0, os.SEEK_END) - start - (size if rf64_size is None else rf64_size)
-            if left < 8:
-                return False
-            file.seek(-left, os.SEEK_END)
-            return not _is_trailer(file.read(_PEEK_BYTES), left, order)
-        file.seek(start + size + size % 2)
-    return False
-
-
-def _is_trailer(start: bytes, length: int, order: Literal["little", "big"]) -> bool:
-    """Whether what follows the audio is another chunk, an ID3 tag or a little padding."""
-    chunk = re.match(rb"\0?[\w ]{4}(.{4})", start, re.DOTALL)
-    return bool(
-        (chunk and int.from_bytes(chunk[1], order) <= length)
-        or re.match(rb"\0?(ID3|TAG)", start)
-        or (length <= _PEEK_BYTES and not any(start))
-    )

@@ -38,6 +38,12 @@ class Examples:
         edges = np.flatnonzero(np.diff(self.frames.offsets[:-1] // frames)) + 1
         return [self.frames.take(part) for part in np.split(np.arange(len(self.clips)), edges)]
 
+    def copies_of(self, others: "Examples") -> list[Clip]:
+        """The clips whose sound is also among the others, as equal moments betray."""
+        known = {moments.tobytes() for moments in others.moments}
+        pairs = zip(self.clips, self.moments, strict=True)
+        return [clip for clip, moments in pairs if moments.tobytes() in known]
+
     def held_by(self, backend: Backend) -> Self:
         return replace(self, frames=backend.hold(self.frames))
 

@@ -1,11 +1,11 @@
 """Changes a recipe's settings by name, as ``--set KEY=VALUE`` does."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any
 
-from fastasc.data.wording import some_of, suggestion
+from fastasc.data.wording import suggestion
 from fastasc.errors import InputError
 from fastasc.features.front_end import LogMel
 from fastasc.learning.recipe import Recipe, Stage
@@ -19,39 +19,46 @@ def with_settings(recipe: Recipe, settings: Mapping[str, object]) -> Recipe:
 
     A value may be the text that the command line takes.
     """
-    scoped = [f"{stage.name}.{key}" for stage in recipe.stages for key in STAGE_KEYS]
-    if unknown := [key for key in settings if key not in (*FRONT_END_KEYS, *STAGE_KEYS, *scoped)]:
-        raise InputError(
-            f"There is no setting {unknown[0]!r}."
-            f"{suggestion(unknown[0], [*FRONT_END_KEYS, *STAGE_KEYS, *scoped])}\n"
-            f"The front end has {', '.join(FRONT_END_KEYS)}.\n"
-            f"The stages ({some_of(stage.name for stage in recipe.stages)}) "
-            f"have {', '.join(STAGE_KEYS)}."
-        )
-
-    def chosen(keys: tuple[str, ...], scope: str = "") -> dict[str, Any]:
-        return {key: _parse(key, settings[scope + key]) for key in keys if scope + key in settings}
-
+    scopes = [f"{stage.name}." for stage in recipe.stages]
+    scoped = [scope + key for scope in scopes for key in STAGE_KEYS]
+    _require_known(settings, (*FRONT_END_KEYS, *STAGE_KEYS), scoped)
+    shared = _chosen(settings, STAGE_KEYS)
     return Recipe(
-        replace(recipe.front_end, **chosen(FRONT_END_KEYS)),
+        replace(recipe.front_end, **_chosen(settings, FRONT_END_KEYS)),
         [
-            replace(stage, **chosen(STAGE_KEYS) | chosen(STAGE_KEYS, f"{stage.name}."))
-            for stage in recipe.stages
+            replace(stage, **shared | _chosen(settings, STAGE_KEYS, scope))
+            for stage, scope in zip(recipe.stages, scopes, strict=True)
         ],
     )
 
 
-def _parse(key: str, value: object) -> object:
+def front_end_of(settings: Mapping[str, object]) -> LogMel:
+    _require_known(settings, FRONT_END_KEYS)
+    return LogMel(**_chosen(settings, FRONT_END_KEYS))
+
+
+def _require_known(given: Iterable[str], keys: Sequence[str], scoped: Sequence[str] = ()) -> None:
+    for key in given:
+        if key not in keys and key not in scoped:
+            raise InputError(
+                f"There is no setting {key!r}.{suggestion(key, [*keys, *scoped])}\n"
+                f"The settings are {', '.join(keys)}."
+            )
+
+
+def _chosen(settings: Mapping[str, object], keys: Iterable[str], scope: str = "") -> dict[str, Any]:
+    return {key: _parse(key, str(settings[scope + key])) for key in keys if scope + key in settings}
+
+
+def _parse(key: str, text: str) -> object:
     """Only the form is settled here. The settings themselves refuse a wrong type or range."""
-    if not isinstance(value, str):
-        return value
-    items = [item for item in value.strip("[](){} ").split(",") if item]
+    items = [item for item in text.strip("[](){} ").split(",") if item]
     if key == "hidden":
         return tuple(map(_scalar, items))
     if key == "heads":
         pairs = (item.partition(":") for item in items)
         return {_scalar(level): _scalar(weight) for level, _, weight in pairs}
-    return _scalar(value)
+    return None if text == "None" else _scalar(text)
 
 
 def _scalar(text: str) -> object:

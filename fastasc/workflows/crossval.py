@@ -1,6 +1,7 @@
 """Trains and scores every fold, side by side where the device gains by it."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from fastasc.data.files import PathLike
 from fastasc.data.folds import check_fold, folds_of
 from fastasc.data.layouts import open_dataset
 from fastasc.data.taxonomy import Taxonomy
+from fastasc.data.wording import some_of
 from fastasc.errors import InputError
 from fastasc.learning.examples import Examples
 from fastasc.learning.metrics import Report
@@ -132,6 +134,7 @@ def crossval(
         if not test:
             raise InputError(f"Fold {fold.number} has no clip left to test on.")
         splits[fold.number] = examples.take(train), examples.take(test)
+    _warn_of_copies(splits.values())
 
     steps = sum(count_steps(plan.recipe, train) for train, _ in splits.values())
     meter = Meter(progress, "Training", steps)
@@ -151,6 +154,16 @@ def crossval(
         for index, stage in enumerate(plan.recipe.stages)
     )
     return CrossValidation(tuple(splits), stages, given_folds=bool(dataset.given_folds))
+
+
+def _warn_of_copies(splits: Iterable[tuple[Examples, Examples]]) -> None:
+    copies = {clip.path for train, test in splits for clip in test.copies_of(train)}
+    if copies:
+        warnings.warn(
+            "These test clips have a copy in their fold's training part, which flatters the "
+            f"score: {some_of(sorted(copies))}. Remove the copies, or put them in one group.",
+            stacklevel=3,
+        )
 
 
 def _run_fold(

@@ -9,8 +9,7 @@ from fastasc.data.files import FRAMES_SUFFIX, PathLike, as_paths, find_clips, ho
 from fastasc.data.frame_files import write_frames
 from fastasc.data.wording import counted
 from fastasc.errors import InputError
-from fastasc.learning.recipe import dnn
-from fastasc.learning.settings import with_settings
+from fastasc.learning.settings import front_end_of
 from fastasc.workflows.job import Job
 from fastasc.workflows.progress import Progress
 
@@ -31,7 +30,7 @@ def features(
     The folders below the one that all ``paths`` share are kept. If some files are bad, the
     others are written before an InputError names them.
     """
-    front_end = with_settings(dnn(), settings or {}).front_end
+    front_end = front_end_of(settings or {})
     sources = _sources_by_target(as_paths(paths), Path(output))
     job = Job.open(device, threads, precision, channel, progress)
     bad = []

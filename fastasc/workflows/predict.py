@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,9 @@ from fastasc.learning.model_file import load
 from fastasc.learning.scoring import Decision, require_decision
 from fastasc.workflows.job import Job
 from fastasc.workflows.progress import Progress
+
+_BYTES_WORTH_A_GPU = 2**24
+"""The CPU is done with fewer before CuPy has been imported and the GPU checked."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,8 @@ def predict(
     require_decision(decision)
     model = model if isinstance(model, Model) else load(model)
     files = find_clips(as_paths(paths))
+    if device == "auto" and _is_small(files):
+        device = "cpu"
     job = Job.open(device, threads, precision, channel, progress)
     predictions = []
     for path, tally in zip(files, job.tallies(model, files), strict=True):
@@ -69,3 +75,8 @@ def predict(
         if on_result:
             on_result(prediction)
     return predictions
+
+
+def _is_small(files: list[Path]) -> bool:
+    totals = accumulate(path.stat().st_size for path in files if path.is_file())
+    return all(total < _BYTES_WORTH_A_GPU for total in totals)

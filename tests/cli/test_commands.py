@@ -126,7 +126,9 @@ def test_commands_and_functions_share_their_defaults(name):
                 assert (defaults[option.name] or None) == (function[option.name].default or None)
 
 
-def test_starting_imports_nothing_heavy():
-    code = "import sys, fastasc.cli.main; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"scipy", "cupy", "numpy.random", "numpy.fft"} & {*modules}
+def test_predicting_one_clip_imports_nothing_heavy(trained):
+    code = "import sys, fastasc.cli.main as m; m.main(standalone_mode=False); print(*sys.modules)"
+    command = [sys.executable, "-c", code, "predict", "m.npz", "data/hum/0.wav"]
+    _, label, _, *modules = subprocess.check_output(command, text=True).split()
+    assert label == "hum"
+    assert not {"scipy", "cupy", "numpy.random", "fastasc.backend.cuda"} & {*modules}

@@ -63,6 +63,22 @@ def test_blocks_of_a_variable_rate_mp3_equal_the_whole(tmp_path):
     np.testing.assert_allclose(read(path), soundfile.read(path)[0], atol=1e-6)
 
 
+@pytest.mark.parametrize("rate", [16000, 44100])
+@pytest.mark.parametrize("tag", [b"", b"ID3\3\0\0\0\0\1\0" + bytes(128)])
+def test_an_mp3_without_its_length_is_read_whole_or_refused(tmp_path, rate, tag):
+    def without_length(mode):
+        path = write(tmp_path / "a.mp3", samples, rate, bitrate_mode=mode, compression_level=0.3)
+        content = path.read_bytes()
+        path.write_bytes(tag + content[content.index(content[:2], 100) :])
+        return path
+
+    loud = np.random.default_rng(0).normal(0, 0.2, rate)
+    samples = np.concatenate([loud, np.sin(np.arange(4 * rate) / 20) / 10])
+    assert len(read(without_length("CONSTANT"))) >= len(samples)
+    with pytest.raises(InputError, match=r"gives no length.*ffmpeg"):
+        read(without_length("VARIABLE"))
+
+
 def test_a_cut_mp3_gains_no_invented_audio(tmp_path):
     path = write(tmp_path / "a.mp3", SOUND)
     whole = read(path)

@@ -31,7 +31,7 @@ def test_the_default_uses_a_taxonomy_if_there_is_one():
 
 
 def test_settings_reach_the_front_end_every_stage_or_one():
-    changes = {"dnn2.epochs": "7", "epochs": 2, "bands": "60", "hidden": "64, 32"}
+    changes = {"dnn2.epochs": "7", "epochs": 2, "fmax": None, "bands": "60", "hidden": "64, 32"}
     recipe = with_settings(hierarchical(), changes | {"dnn3.heads": "0:0.7,1:0.3"})
     assert recipe.front_end == LogMel(bands=60)
     assert [(s.epochs, s.hidden) for s in recipe.stages] == [(n, (64, 32)) for n in (2, 7, 2)]

@@ -1,3 +1,4 @@
+import shutil
 import signal
 import threading
 import time
@@ -7,7 +8,7 @@ import pytest
 
 import fastasc
 from fastasc.backend.cpu.backend import CpuBackend
-from tests.sounds import SMALL
+from tests.sounds import SMALL, write_classes
 
 
 @pytest.fixture
@@ -40,6 +41,12 @@ def test_each_stage_is_scored_on_its_own_level(classes):
     ]
     assert result.accuracy == 1 and result.pooled.clips == 16
     assert all(stage.frame_accuracy > 0.95 for stage in result.stages)
+
+
+def test_a_copy_across_folds_is_pointed_out(tmp_path):
+    shutil.copy(write_classes(tmp_path) / "hum/0.wav", tmp_path / "hum/0 copy.wav")
+    with pytest.warns(UserWarning, match=r"have a copy.*0 copy\.wav, .*0\.wav\."):
+        fastasc.crossval(tmp_path, settings=SMALL, epochs=1)
 
 
 def test_ctrl_c_stops_every_fold_promptly(classes, side_by_side):

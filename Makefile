@@ -20,8 +20,8 @@ lint: $(VENV)/.developing
 	$(BIN)/ruff format --check
 	$(BIN)/cython-lint kernels/cpu/*.pyx kernels/cpu/*.pxi
 	rm -rf build/typed && mkdir -p build/typed
-	cp -R fastasc bench build/typed && cp -R cli kernels build/typed/fastasc
-	cd build/typed && $(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy fastasc bench
+	cp -R fastasc bench/xu2016.py build/typed && cp -R cli kernels build/typed/fastasc
+	cd build/typed && $(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy .
 
 # The wheel is built from the sdist, and runs the demo with no extras, outside the checkout.
 wheel-test: $(VENV)/.developing

@@ -40,6 +40,7 @@ class AudioFile:
             raise InputError(_NO_AUDIO)
         self.sample_rate: int = reader.samplerate
         self._reader = reader
+        self._is_16_bit = reader.subtype == "PCM_16"
         self._channels = slice(None) if channel is None else slice(channel - 1, channel)
         self.position = 0
         self._channel_energy = self._mix_energy = 0.0
@@ -66,13 +67,22 @@ class AudioFile:
         mono = np.empty(min(size, self._reader.frames - self.position), np.float32)
         filled = 0
         while wanted := min(_FRAMES_PER_READ, len(mono) - filled):
-            frames = self._reader.read(wanted, "float32", always_2d=True)
+            frames = self._decode(wanted)
             if not len(frames):
                 break
             self._mix(frames[:, self._channels], mono[filled : filled + len(frames)])
             filled += len(frames)
             self.position += len(frames)
         return mono[:filled]
+
+    def _decode(self, count: int) -> Floats:
+        frames: Floats
+        if self._is_16_bit:  # NumPy converts several times as fast as libsndfile
+            frames = self._reader.read(count, "int16", always_2d=True).astype(np.float32)
+            frames *= 2**-15
+        else:
+            frames = self._reader.read(count, "float32", always_2d=True)
+        return frames
 
     def _mix(self, frames: Floats, mono: Floats) -> None:
         energy = _energy(frames)

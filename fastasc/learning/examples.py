@@ -1,9 +1,10 @@
 """Labelled clips as frames, stored once, and the normaliser of any choice of them."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import BinaryIO, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,11 +57,10 @@ class Examples:
 
 
 class ExampleWriter:
-    """Collects frames in a temporary file and maps it, so that they need not fit in memory."""
+    """Collects frames in a file and maps it, so that they need not fit in memory."""
 
-    def __init__(self, bands: int) -> None:
-        self._bands = bands
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+    def __init__(self, file: BinaryIO, bands: int) -> None:
+        self._file, self._bands = file, bands
         self._clips: list[Clip] = []
         self._spans: list[tuple[int, int]] = []
         self._moments: list[NDArray[np.float64]] = []
@@ -86,6 +86,13 @@ class ExampleWriter:
         starts, lengths = np.array(self._spans, np.int64).T.copy()
         return Examples(tuple(self._clips), Clips(values, starts, lengths), np.stack(self._moments))
 
-    def close(self) -> None:
-        """The examples stay valid."""
-        self._file.close()
+
+@contextmanager
+def example_writer(bands: int) -> Iterator[ExampleWriter]:
+    """On a temporary file. The examples stay valid after it is closed."""
+    try:
+        with tempfile.TemporaryFile() as file:
+            yield ExampleWriter(file, bands)
+    except OSError as error:
+        cause = f"{error.strerror}. Set TMPDIR to a folder with room for the frames"
+        raise OSError(error.errno, cause, tempfile.gettempdir()) from error

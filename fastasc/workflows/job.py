@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
 from fastasc.features.extractor import Extractor
 from fastasc.features.front_end import LogMel, without_silence
-from fastasc.learning.examples import Examples, ExampleWriter
+from fastasc.learning.examples import Examples, example_writer
 from fastasc.learning.model import READS_NO_AUDIO, Model
 from fastasc.learning.scoring import Scorer, Tally
 from fastasc.workflows.progress import Meter, Progress
@@ -55,7 +54,7 @@ class Job:
         """The clips that can be read and are not silent."""
         bad, silent = {}, []
         files = self.frames(front_end, [clip.path for clip in clips])
-        with closing(ExampleWriter(front_end.bands)) as writer:
+        with example_writer(front_end.bands) as writer:
             for clip, blocks in zip(clips, files, strict=True):
                 try:
                     if not writer.add(

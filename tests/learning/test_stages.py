@@ -1,4 +1,3 @@
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +6,7 @@ import pytest
 from fastasc import LEAF, PARENT, InputError, LogMel, Recipe, Stage, Taxonomy
 from fastasc.backend import select_backend
 from fastasc.data.dataset import Clip
-from fastasc.learning.examples import ExampleWriter
+from fastasc.learning.examples import example_writer
 from fastasc.learning.stages import run_stages
 from fastasc.learning.weights import Weights
 
@@ -17,7 +16,7 @@ FRAMES = [RNG.normal(clip % 3, 1, (20 + clip, 4)).astype(np.float32) for clip in
 
 
 def examples_of(frames):
-    with closing(ExampleWriter(4)) as writer:
+    with example_writer(4) as writer:
         for index, clip in enumerate(frames):
             writer.add(Clip(Path(str(index)), "abc"[index % 3]), np.split(clip, [7]))
         return writer.examples()

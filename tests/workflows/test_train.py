@@ -1,3 +1,5 @@
+import resource
+
 import numpy as np
 import pytest
 
@@ -100,6 +102,16 @@ def test_faults_of_the_plan_are_found_before_any_audio_is_read(tmp_path, files, 
     touch(tmp_path, *(f"{name}.wav" for name in files.split()))
     with pytest.raises(InputError, match=message):
         train(tmp_path, **options)
+
+
+def test_a_full_disk_for_the_frames_names_the_way_out(classes):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (9000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="Set TMPDIR"):
+            train(classes)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def test_a_class_of_one_clip_is_pointed_out(tmp_path):

@@ -85,7 +85,7 @@ FASTASC_INLINE void accumulate(Sums& sums, const bf16* a, const bf16* b) {
 template <class A, class B>
 FASTASC_INLINE void accumulate(Sums& sums, const float* a, const float* b) {
     const int row = threadIdx.x % 32 / 4, column = threadIdx.x % 4 * 2;
-#pragma unroll
+#pragma unroll 2
     for (int k = 0; k < 16; k++)
 #pragma unroll
         for (int i = 0; i < WARP_ROWS / 16; i++)
@@ -117,25 +117,24 @@ FASTASC_INLINE void multiply_tile(Factor<LEFT> a, Factor<RIGHT> b, int tile, Set
     };
     const auto b_panel = [&](int slab) { return a_panel(slab) + A::SIZE; };
 
+    // A thread finishes one column of quads, a few at a time.
     constexpr int QUADS_ACROSS = TILE_COLUMNS / 4, ROW_STEP = THREADS / QUADS_ACROSS;
-    constexpr int QUADS = (TILE_ROWS + ROW_STEP - 1) / ROW_STEP;
+    constexpr int QUADS = (TILE_ROWS + ROW_STEP - 1) / ROW_STEP, FEW = QUADS < 4 ? QUADS : 4;
     const int quad_row = threadIdx.x / QUADS_ACROSS, quad_column = threadIdx.x % QUADS_ACROSS * 4;
-    const auto for_each_quad = [&](auto visit) {
+    const int rows = left + quad_column < b.extent ? min(a.extent - top, TILE_ROWS) : 0;
+    const auto for_few_quads = [&](int first, auto visit) {
 #pragma unroll
-        for (int n = 0; n < QUADS; n++) {
-            const int row = quad_row + n * ROW_STEP;
-            if (row < TILE_ROWS && top + row < a.extent && left + quad_column < b.extent)
-                visit(n, row);
-        }
+        for (int n = 0; n < FEW; n++)
+            if (const int row = quad_row + (first + n) * ROW_STEP; row < rows) visit(n, row);
     };
-    decltype(fetch(0, 0)) fetched[QUADS];
-    const auto fetch_all = [&] {
-        for_each_quad([&](int n, int row) { fetched[n] = fetch(top + row, left + quad_column); });
+    decltype(fetch(0, 0)) fetched[FEW];
+    const auto fetch_quad = [&](int n, int row) {
+        fetched[n] = fetch(top + row, left + quad_column);
     };
-    constexpr bool FETCH_EARLY = QUADS <= 4;  // a large tile has no registers to spare
+    constexpr bool FETCH_EARLY = QUADS == FEW;  // a large tile has no registers to spare
 
     if (settled == NOTHING) await_previous_launch();
-    if (FETCH_EARLY) fetch_all();
+    if (FETCH_EARLY) for_few_quads(0, fetch_quad);
     if (settled == FETCHED) await_previous_launch();
 #pragma unroll
     for (int slab = 0; slab < STAGES; slab++)
@@ -180,16 +179,19 @@ FASTASC_INLINE void multiply_tile(Factor<LEFT> a, Factor<RIGHT> b, int tile, Set
             *reinterpret_cast<float2*>(partial(split, warp_top + 8 * i + threadIdx.x % 32 / 4,
                                                warp_left + 8 * j + threadIdx.x % 4 * 2)) = {
                 sums[i / 2][j][i % 2 * 2], sums[i / 2][j][i % 2 * 2 + 1]};
-    if (!FETCH_EARLY) fetch_all();
     __syncthreads();
-    for_each_quad([&](int n, int row) {
-        Quad total = load_quad(partial(0, row, quad_column));
+#pragma unroll 1
+    for (int first = 0; first < QUADS; first += FEW) {
+        if (!FETCH_EARLY) for_few_quads(first, fetch_quad);
+        for_few_quads(first, [&](int n, int row) {
+            Quad total = load_quad(partial(0, row, quad_column));
 #pragma unroll
-        for (int other = 1; other < SPLITS; other++) {
-            const Quad part = load_quad(partial(other, row, quad_column));
+            for (int other = 1; other < SPLITS; other++) {
+                const Quad part = load_quad(partial(other, row, quad_column));
 #pragma unroll
-            for (int i = 0; i < 4; i++) total.at[i] += part.at[i];
-        }
-        finish(top + row, left + quad_column, total, fetched[n]);
-    });
+                for (int i = 0; i < 4; i++) total.at[i] += part.at[i];
+            }
+            finish(top + row, left + quad_column, total, fetched[n]);
+        });
+    }
 }

@@ -24,7 +24,7 @@ class Tile:
     stages: int
     splits: int = 1
     resident_blocks: int = 1
-    """How many blocks a processor should have the registers for."""
+    """How many blocks a processor should have the registers for, in bf16."""
 
     def count(self, rows: int, columns: int) -> int:
         return blocks_for(rows, self.rows) * blocks_for(columns, self.columns)
@@ -48,7 +48,7 @@ class Tile:
 
 # Each list goes from large to small.
 LAYER_TILES = (
-    Tile(128, 128, 64, 32, slab=64, stages=3, resident_blocks=2),
+    Tile(128, 128, 64, 64, slab=64, stages=3, resident_blocks=2),
     Tile(64, 64, 32, 32, slab=64, stages=4, splits=2, resident_blocks=2),
     Tile(32, 32, 32, 16, slab=128, stages=4, splits=4, resident_blocks=2),
 )
@@ -58,7 +58,7 @@ HEAD_TILES = (
 )
 UPDATE_TILES = (
     Tile(128, 128, 64, 32, slab=64, stages=3),
-    Tile(64, 64, 32, 32, slab=128, stages=3, splits=2, resident_blocks=2),
+    Tile(64, 64, 32, 32, slab=64, stages=4, splits=2, resident_blocks=2),
 )
 
 
@@ -104,6 +104,6 @@ class Tiling:
             SLAB=tile.slab if self.bf16 else tile.slab // 2,
             STAGES=stages,
             SPLITS=tile.splits,
-            RESIDENT_BLOCKS=tile.resident_blocks,
+            RESIDENT_BLOCKS=tile.resident_blocks if self.bf16 else 1,
             **settings,
         )

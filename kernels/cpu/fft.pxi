@@ -4,7 +4,7 @@
 # to look up. Sizes with a large prime factor go through Bluestein's convolution.
 
 cdef enum:
-    LARGEST_RADIX = 8
+    LARGEST_RADIX = 97
 
 
 cdef struct Complex:
@@ -34,71 +34,67 @@ cdef inline Complex times(Complex a, Root w) noexcept nogil:
     return Complex(a.re * w.re - a.im * w.im, a.re * w.im + a.im * w.re)
 
 
-cdef inline Complex plus_scaled(Complex a, Complex b, float scale) noexcept nogil:
-    return Complex(a.re + b.re * scale, a.im + b.im * scale)
+cdef inline Complex scaled(Complex a, float scale) noexcept nogil:
+    return Complex(a.re * scale, a.im * scale)
 
 
-cdef inline void dft2(Complex* x) noexcept nogil:
-    x[0], x[1] = plus(x[0], x[1]), minus(x[0], x[1])
+cdef struct Butterfly:
+    # A short DFT in place on points `gap` apart. Output k > 0 is multiplied by twiddle k - 1.
+    Complex* points
+    Py_ssize_t gap
+    const Root* twiddles
+    bint twiddled
 
 
-cdef inline void dft4(Complex* x) noexcept nogil:
-    cdef Complex a = plus(x[0], x[2]), b = minus(x[0], x[2])
-    cdef Complex c = plus(x[1], x[3]), d = times_minus_i(minus(x[1], x[3]))
-    x[0], x[1], x[2], x[3] = plus(a, c), plus(b, d), minus(a, c), minus(b, d)
+cdef inline Complex take(Butterfly b, int k) noexcept nogil:
+    return Complex(b.points[k * b.gap].re, b.points[k * b.gap].im)
 
 
-cdef inline void dft8(Complex* x) noexcept nogil:
-    cdef float half_root_2 = 0.7071067811865476
-    cdef Complex[4] even, odd
-    cdef int k
-    for k in range(4):
-        even[k], odd[k] = plus(x[k], x[k + 4]), minus(x[k], x[k + 4])
-    odd[1] = times(odd[1], Root(half_root_2, -half_root_2))
-    odd[2] = times_minus_i(odd[2])
-    odd[3] = times(odd[3], Root(-half_root_2, -half_root_2))
-    dft4(even)
-    dft4(odd)
-    for k in range(4):
-        x[2 * k], x[2 * k + 1] = even[k], odd[k]
+cdef inline void put(Butterfly b, int k, Complex x) noexcept nogil:
+    if k and b.twiddled:
+        x = times(x, b.twiddles[k - 1])
+    b.points[k * b.gap].re, b.points[k * b.gap].im = x.re, x.im
 
 
-cdef inline void dft_odd(Complex* x, int radix, const Root* roots) noexcept nogil:
-    """Inputs q and -q share a cosine and a sine, and so do outputs k and -k."""
-    cdef Complex[LARGEST_RADIX] sums, differences
-    cdef Complex first = x[0], cosines, sines
-    cdef int q, k
-    for q in range(1, radix // 2 + 1):
-        sums[q], differences[q] = plus(x[q], x[radix - q]), minus(x[q], x[radix - q])
-        x[0] = plus(x[0], sums[q])
-    for k in range(1, radix // 2 + 1):
-        cosines, sines = first, Complex(splat(0), splat(0))
-        for q in range(1, radix // 2 + 1):
-            cosines = plus_scaled(cosines, sums[q], roots[q * k % radix].re)
-            sines = plus_scaled(sines, differences[q], roots[q * k % radix].im)
-        sines = times_minus_i(sines)
-        x[k], x[radix - k] = minus(cosines, sines), plus(cosines, sines)
-
-
-cdef inline void butterfly(
-    Complex* data, Py_ssize_t gap, int radix, const Root* roots, const Root* twiddles
+cdef inline void put_sum_and_difference(
+    Butterfly b, int sum_at, int difference_at, Complex x, Complex y
 ) noexcept nogil:
-    cdef Complex[LARGEST_RADIX] x
-    cdef int k
-    for k in range(radix):
-        x[k] = Complex(data[k * gap].re, data[k * gap].im)
+    put(b, sum_at, plus(x, y))
+    put(b, difference_at, minus(x, y))
+
+
+cdef inline void dft4(Butterfly b) noexcept nogil:
+    cdef Complex x0 = take(b, 0), x1 = take(b, 1), x2 = take(b, 2), x3 = take(b, 3)
+    put_sum_and_difference(b, 0, 2, plus(x0, x2), plus(x1, x3))
+    put_sum_and_difference(b, 1, 3, minus(x0, x2), times_minus_i(minus(x1, x3)))
+
+
+cdef inline void dft_odd(Butterfly b, int radix, const Root* roots) noexcept nogil:
+    """Inputs q and -q share a cosine and a sine, and so do outputs k and -k."""
+    cdef Complex[LARGEST_RADIX >> 1] sums, differences
+    cdef Complex first = take(b, 0), total = first, cosines, sines
+    cdef int q, k, half = radix // 2
+    for q in range(half):
+        sums[q] = plus(take(b, q + 1), take(b, radix - 1 - q))
+        differences[q] = times_minus_i(minus(take(b, radix - 1 - q), take(b, q + 1)))
+        total = plus(total, sums[q])
+    put(b, 0, total)
+    for k in range(half):
+        cosines = plus(first, scaled(sums[0], roots[k * half].re))
+        sines = scaled(differences[0], roots[k * half].im)
+        for q in range(1, half):
+            cosines = plus(cosines, scaled(sums[q], roots[k * half + q].re))
+            sines = plus(sines, scaled(differences[q], roots[k * half + q].im))
+        put_sum_and_difference(b, k + 1, radix - 1 - k, cosines, sines)
+
+
+cdef inline void dft(Butterfly b, int radix, const Root* roots) noexcept nogil:
     if radix == 2:
-        dft2(x)
+        put_sum_and_difference(b, 0, 1, take(b, 0), take(b, 1))
     elif radix == 4:
-        dft4(x)
-    elif radix == 8:
-        dft8(x)
+        dft4(b)
     else:
-        dft_odd(x, radix, roots)
-    for k in range(radix):
-        if k and twiddles:
-            x[k] = times(x[k], twiddles[k - 1])
-        data[k * gap].re, data[k * gap].im = x[k].re, x[k].im
+        dft_odd(b, radix, roots)
 
 
 cdef inline void split_spans(
@@ -106,10 +102,11 @@ cdef inline void split_spans(
 ) noexcept nogil:
     """Turn each transform of length `span` into `radix` shorter ones. Twiddles follow `roots`."""
     cdef Py_ssize_t start = 0, j, gap = span // radix
+    cdef const Root* twiddles = roots + (radix // 2) * (radix // 2)
     while start < size:
-        butterfly(data + start, gap, radix, roots, NULL)
+        dft(Butterfly(data + start, gap, NULL, False), radix, roots)
         for j in range(1, gap):
-            butterfly(data + start + j, gap, radix, roots, &roots[radix + (j - 1) * (radix - 1)])
+            dft(Butterfly(data + start + j, gap, &twiddles[j * (radix - 1)], True), radix, roots)
         start += span
 
 
@@ -117,33 +114,34 @@ cdef inline void split_spans(
 cdef class Fft:
     """Carries out an `FftPlan`."""
 
-    cdef const int[::1] radices, places
+    cdef const int[::1] radices, first_roots, places
     cdef const float[:, ::1] roots, chirp, chirp_spectrum
-    cdef Py_ssize_t size, padded_size, buffer_size
+    cdef Py_ssize_t size, bins, padded_size, buffer_size
 
     def __init__(self, plan):
-        self.radices, self.places, self.roots = plan.radices, plan.places, plan.roots
+        if max(plan.radices, default=0) > LARGEST_RADIX:
+            raise ValueError(f"An FFT's radices must be at most {LARGEST_RADIX}.")
+        self.radices, self.places = plan.radices, plan.places
+        self.roots, self.first_roots = plan.roots, plan.first_roots
         self.chirp, self.chirp_spectrum = plan.chirp, plan.chirp_spectrum
-        self.size, self.padded_size = plan.size, len(plan.places)
+        self.size, self.bins, self.padded_size = plan.size, plan.bins, len(plan.places)
         self.buffer_size = self.size if self.size == self.padded_size else 2 * self.padded_size
 
     cdef void transform(self, Complex* data) noexcept nogil:
-        """`data` has room for `buffer_size`. Afterwards bin k is `data[places[k]]`."""
+        """`data` has room for `buffer_size`. Afterwards bin k < `bins` is `data[places[k]]`."""
         if self.size == self.padded_size:
             self.decimate(data)
         else:
             self.convolve(data, data + self.padded_size)
 
     cdef void decimate(self, Complex* data) noexcept nogil:
-        cdef Py_ssize_t stage, size = self.padded_size, span = size, used = 0
+        cdef Py_ssize_t stage, size = self.padded_size, span = size
         cdef const Root* roots
         cdef int radix
         for stage in range(self.radices.shape[0]):
-            radix, roots = self.radices[stage], <const Root*>&self.roots[used, 0]
+            radix, roots = self.radices[stage], <const Root*>&self.roots[self.first_roots[stage], 0]
             # With a constant radix, a butterfly unrolls into registers.
-            if radix == 8:
-                split_spans(data, size, span, 8, roots)
-            elif radix == 4:
+            if radix == 4:
                 split_spans(data, size, span, 4, roots)
             elif radix == 2:
                 split_spans(data, size, span, 2, roots)
@@ -151,10 +149,11 @@ cdef class Fft:
                 split_spans(data, size, span, 3, roots)
             elif radix == 5:
                 split_spans(data, size, span, 5, roots)
-            else:
+            elif radix == 7:
                 split_spans(data, size, span, 7, roots)
+            else:
+                split_spans(data, size, span, radix, roots)
             span //= radix
-            used += radix + (span - 1) * (radix - 1)
 
     cdef void convolve(self, Complex* data, Complex* spare) noexcept nogil:
         """Bluestein: X = chirp × ((x × chirp) ∗ conj(chirp)). The inverse FFT is by conjugates."""
@@ -168,5 +167,5 @@ cdef class Fft:
         for k in range(self.padded_size):
             data[k] = conjugate(times(spare[self.places[k]], spectrum[k]))
         self.decimate(data)
-        for k in range(self.size):
+        for k in range(self.bins):
             data[self.places[k]] = times(conjugate(data[self.places[k]]), chirp[k])

@@ -49,7 +49,7 @@ cdef class LogMel(Pass):
         else:
             self.apply_window(frames, <vector*>signal, 1)
             self.fft.transform(signal)
-            self.split_and_square(signal, spare)
+            self.split_and_square(signal, spare, frames[LANES - 1] + self.width)
         self.apply_filters(spare, bands)
         self.write_logs(<float*>bands, first, count)
 
@@ -93,7 +93,9 @@ cdef class LogMel(Pass):
         for k in range(self.n_fft // 2 + 1):
             power[k] = norm(bins[self.fft.places[k]])
 
-    cdef void split_and_square(self, const Complex* bins, vector* power) noexcept nogil:
+    cdef void split_and_square(
+        self, const Complex* bins, vector* power, const float* upcoming
+    ) noexcept nogil:
         """From Z, the FFT of the pairs: X[k] and conj(X[size - k]) are (even ± odd) / 2, where
 
         even = Z[k] + conj(Z[size - k]) and odd = (Z[k] - conj(Z[size - k])) × -i exp(-πik / size).
@@ -104,6 +106,7 @@ cdef class LogMel(Pass):
         cdef Complex low, high, even, odd
         cdef float quarter = 0.25
         for k in range(size // 2 + 1):
+            prefetch(upcoming + k * FLOATS_PER_LINE)  # for the next task
             low, high = bins[places[k]], conjugate(bins[places[size - k if k else 0]])
             even, odd = plus(low, high), times(minus(low, high), roots[k])
             power[k] = quarter * norm(plus(even, odd))
@@ -127,14 +130,20 @@ cdef class LogMel(Pass):
 
     cdef void write_logs(self, float* bands, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
         cdef Py_ssize_t i, lane, band, band_count = self.out.shape[1]
+        cdef Py_ssize_t squares = band_count // LANES if count == LANES else 0
         cdef float floor = self.floor
-        cdef float* out
+        cdef vector[LANES] square
         for i in range(band_count * LANES):
             bands[i] = logarithm(bands[i] + floor)
-        for lane in range(count):
-            out = &self.out[first + lane, 0]
-            for band in range(band_count):
-                out[band] = bands[band * LANES + lane]
+        for i in range(squares):
+            for lane in range(LANES):
+                square[lane] = (<vector*>bands)[i * LANES + lane]
+            transpose(square)
+            for lane in range(LANES):
+                (<vector*>&self.out[first + lane, i * LANES])[0] = square[lane]
+        for band in range(squares * LANES, band_count):
+            for lane in range(count):
+                self.out[first + lane, band] = bands[band * LANES + lane]
 
 
 cdef inline vector norm(Complex a) noexcept nogil:

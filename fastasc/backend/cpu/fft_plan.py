@@ -8,18 +8,25 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastasc.backend.values import Floats
 
-_RADICES = (8, 4, 2, 3, 5, 7)
+_FAST_RADICES = (4, 2, 3, 5)
+_RADICES = (*_FAST_RADICES, *range(7, 98, 2))
+"""Beyond these, Bluestein's convolution is faster than a butterfly of quadratic cost."""
 
 
 @dataclass(frozen=True, eq=False)
 class FftPlan:
-    """A complex FFT of ``size`` points. Complex tables have two columns, real and imaginary."""
+    """The first ``bins`` bins of a complex FFT of ``size`` points.
+
+    Complex tables have two columns, real and imaginary.
+    """
 
     size: int
+    bins: int
     radices: NDArray[np.int32]
     """Their product is ``size``, or else the length of Bluestein's convolution."""
     roots: Floats
-    """For each radix in turn, its own roots of unity and then its butterflies' twiddles."""
+    """For each radix in turn, a quarter of its DFT matrix and then its butterflies' twiddles."""
+    first_roots: NDArray[np.int32]
     places: NDArray[np.int32]
     """Where each bin ends up."""
     chirp: Floats
@@ -31,26 +38,32 @@ class FftPlan:
 
 @lru_cache(maxsize=16)
 def plan_real_fft(n_fft: int) -> FftPlan:
-    size = padded = n_fft if n_fft % 2 else n_fft // 2
-    while (radices := _factorise(padded)) is None:
-        padded = max(padded + 1, 2 * size - 1)
+    size, bins = (n_fft, n_fft // 2 + 1) if n_fft % 2 else (n_fft // 2, n_fft // 2)
+    padded, radices = size, _factorise(size, _RADICES)
+    while radices is None:
+        padded = max(padded + 1, size + bins - 1)
+        radices = _factorise(padded, _FAST_RADICES)
 
-    roots, places, span = [np.empty(0, complex)], np.zeros(1, np.int32), padded
+    roots, places, span = [], np.zeros(1, np.int32), padded
     for radix in radices:
         gap, digits = span // radix, np.arange(radix, dtype=np.int32)
-        roots += [_turns(digits / radix), _turns(np.outer(range(1, gap), digits[1:]) / span)]
+        half = digits[1 : radix // 2 + 1]
+        matrix, twiddles = np.outer(half, half) / radix, np.outer(range(gap), digits[1:]) / span
+        roots.append(np.append(_turns(matrix), _turns(twiddles)))
         places, span = np.add.outer(digits * gap, places).ravel(), gap
 
     chirp = spectrum = np.empty(0, complex)
     if padded > size:
         chirp = _turns(np.arange(size) ** 2 % (2 * size) / (2 * size))
-        wrapped = np.concatenate([chirp, np.zeros(padded - 2 * size + 1), chirp[:0:-1]])
+        wrapped = np.concatenate([chirp[:bins], np.zeros(padded - size - bins + 1), chirp[:0:-1]])
         spectrum = np.fft.fft(wrapped.conj()) / padded
 
     return FftPlan(
         size=size,
+        bins=bins,
         radices=np.array(radices, np.int32),
-        roots=_columns(np.concatenate(roots)),
+        roots=_columns(np.concatenate([[], *roots])),
+        first_roots=np.cumsum([0, *map(len, roots)], dtype=np.int32),
         places=places,
         chirp=_columns(chirp),
         chirp_spectrum=_columns(spectrum),
@@ -58,9 +71,9 @@ def plan_real_fft(n_fft: int) -> FftPlan:
     )
 
 
-def _factorise(size: int) -> list[int] | None:
+def _factorise(size: int, candidates: tuple[int, ...]) -> list[int] | None:
     radices = []
-    for radix in _RADICES:
+    for radix in candidates:
         while size % radix == 0:
             radices.append(radix)
             size //= radix

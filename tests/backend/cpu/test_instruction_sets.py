@@ -85,7 +85,7 @@ def test_every_small_fft_size(build):
         assert_logmel_like_reference(build, random_clips((2 * n_fft,)), bank)
 
 
-@pytest.mark.parametrize("n_fft", [1103, 1764, 2048, 2206, 4096, 16_384])
+@pytest.mark.parametrize("n_fft", [4 * 97, 551, 1103, 1764, 2048, 2206, 4096, 16_384])
 def test_large_fft_sizes(build, n_fft):
     bank = mel_bank(44_100, n_fft=n_fft, win_length=n_fft - 5, hop_length=n_fft // 2, n_mels=64)
     assert_logmel_like_reference(build, random_clips((3 * n_fft,)), bank)

@@ -56,14 +56,16 @@ def _small_job(backend: Backend) -> dict[str, Floats]:
     rng = np.random.default_rng(0)
 
     def noise(*shape: int) -> Floats:
-        return rng.standard_normal(shape, dtype=np.float32)
+        return rng.normal(0, 0.25, shape).astype(np.float32)
 
     samples = Clips.packed(noise(900), (500, 400))
-    resampled = backend.resample(samples, Polyphase(noise(2, 6) / 4, down=3, lead=2))
-    frames = backend.logmel(resampled, MelBank(noise(32) / 4, 16, np.abs(noise(4, 17)) / 8))
+    resampled = backend.resample(samples, Polyphase(noise(2, 6), down=3, lead=2))
+    frames = backend.logmel(resampled, MelBank(noise(32), 16, np.abs(noise(4, 17))))
 
-    layers = tuple(Layer(noise(n, m) / 4, noise(m) / 4) for n, m in ((12, 24), (24, 3)))
-    network = Network(noise(4) / 4, np.ones(4, np.float32), 3, layers, heads=(3,))
+    # Half the units are on and half off, by a margin that no rounding can cross.
+    switches = np.array([4, -4] * 4, np.float32)
+    layers = Layer(noise(12, 8), switches), Layer(noise(8, 3), noise(3))
+    network = Network(noise(4), noise(4), 3, layers, heads=(3,))
     trainer = backend.trainer(
         Training(
             network,
@@ -78,7 +80,7 @@ def _small_job(backend: Backend) -> dict[str, Floats]:
             seed=0,
         )
     )
-    trainer.run(2, rate=0.1)
+    trainer.run(2, rate=0.01)
     trained = trainer.network().layers
     scores = backend.classifier(replace(network, layers=trained)).score(frames)
     return {

@@ -3,7 +3,7 @@
 CuPy provides it in use, and an emulator in the tests.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -24,7 +24,7 @@ class Gpu:
     """The most shared memory that a block can have."""
 
 
-class Runtime(Protocol):
+class Runtime(Hashable, Protocol):
     """One stream of one GPU. Work is queued in order; only ``read`` and ``wait`` block."""
 
     @property

@@ -87,14 +87,10 @@ cdef class Gather(Pass):
         cdef unsigned key = dropout_key(dropout.seed, step, dropout.layer)
         cdef int column, width = self.context * self.bands, panel_width = self.out.shape[2]
         cdef unsigned first = row % self.batch_size * width
-        cdef Py_ssize_t panel
+        cdef Py_ssize_t panel, count
         if dropout.threshold:
             for column in range(width):
                 stacked[column] *= dropout_factor(dropout, key, first + column)
         for panel in range(self.out.shape[0]):
-            column = panel * panel_width
-            memcpy(
-                &self.out[panel, row, 0],
-                stacked + column,
-                min(panel_width, width - column) * sizeof(float),
-            )
+            count = min(panel_width, width - panel * panel_width)
+            copy_floats(stacked + panel * panel_width, count, &self.out[panel, row, 0])

@@ -63,6 +63,14 @@ cdef inline void transpose(vector* square) noexcept nogil:
             square[i] = mixed[i]
 
 
+cdef inline void copy_floats(const float* source, Py_ssize_t count, float* out) noexcept nogil:
+    """A panel's row is the usual case, and takes two moves in place of a call."""
+    if count == PANEL:
+        (<vector*>out)[0], (<vector*>out)[1] = (<vector*>source)[0], (<vector*>source)[1]
+    else:
+        memcpy(out, source, count * sizeof(float))
+
+
 cdef inline void copy_padded(
     const float* clip, Py_ssize_t length, Py_ssize_t first, Py_ssize_t count, float* out
 ) noexcept nogil:

@@ -53,4 +53,4 @@ cdef class Resample(Pass):
             for row in range(rows):
                 start = row * self.outputs + panel * PANEL
                 width = min(PANEL, self.outputs - panel * PANEL, count - start)
-                memcpy(&self.out[first + start], &sums[row * PANEL], width * sizeof(float))
+                copy_floats(&sums[row * PANEL], width, &self.out[first + start])

@@ -12,6 +12,8 @@ _CHUNKED_FORMATS: dict[bytes, tuple[Literal["little", "big"], bytes]] = {
     b"FORM": ("big", b"SSND"),
 }
 _PEEK_BYTES = 4096
+_MP3_FRAME = rb"(?P<sync>\xff[\xe2\xe3\xf2\xf3\xfa\xfb])(?P<rates>.)(?P<rest>.{40})"
+_MP3_PADDED = 0b10
 
 
 def is_stale(file: BinaryIO) -> bool:
@@ -50,14 +52,11 @@ def misjudges_mp3(file: BinaryIO, samples: int, sample_rate: int) -> bool:
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         tag_size = sum(byte << 7 * place for place, byte in enumerate(content[9:5:-1]))
         start = 10 + tag_size if content[:3] == b"ID3" else 0
-        first = re.search(
-            rb"(\xff[\xe2\xe3\xf2\xf3\xfa\xfb])(.)(.{40})",
-            content[start : start + 2**16],
-            re.DOTALL,
-        )
-        if first is None or re.search(rb"Xing|Info", first[3]):
+        first = re.search(_MP3_FRAME, content[start : start + 2**16], re.DOTALL)
+        if first is None or re.search(rb"Xing|Info", first["rest"]):
             return False
-        either_padding = bytes([first[2][0] & ~2, first[2][0] | 2])
-        alike = len(re.findall(first[1] + b"[%s]" % re.escape(either_padding), content))
+        (rates,) = first["rates"]
+        either_padding = re.escape(bytes([rates & ~_MP3_PADDED, rates | _MP3_PADDED]))
+        alike = len(re.findall(first["sync"] + b"[%s]" % either_padding, content))
     samples_per_frame = 1152 if sample_rate >= 32000 else 576
     return (alike + 1) * samples_per_frame < 0.95 * samples

@@ -51,7 +51,8 @@ def _sources_by_target(paths: list[Path], output: Path) -> dict[Path, Path]:
     clips = [clip for clip in find_clips(paths) if not holds_frames(clip)]
     if not clips:
         raise InputError("There is no audio to read: .npy files are frames already.")
-    shared = os.path.commonpath([os.path.abspath(p if p.is_dir() else p.parent) for p in paths])  # noqa: PTH100
+    folders = (path if path.is_dir() else path.parent for path in paths)
+    shared = os.path.commonpath([*map(os.path.abspath, folders)])
     sources: dict[Path, Path] = {}
     for clip in clips:
         target = output / Path(os.path.relpath(clip, shared)).with_suffix(FRAMES_SUFFIX)

@@ -36,9 +36,8 @@ class Job:
         channel: int | None,
         progress: Progress | None,
     ) -> "Job":
-        return cls(
-            select_backend(device, threads=threads, precision=precision), threads, channel, progress
-        )
+        backend = select_backend(device, threads=threads, precision=precision)
+        return cls(backend, threads, channel, progress)
 
     def frames(self, front_end: LogMel, paths: Sequence[Path]) -> Iterator[Iterator[Array]]:
         """Each file's frames in blocks, which raise an InputError if the file is bad."""
@@ -56,10 +55,9 @@ class Job:
         files = self.frames(front_end, [clip.path for clip in clips])
         with example_writer(front_end.bands) as writer:
             for clip, blocks in zip(clips, files, strict=True):
+                sounding = (without_silence(self.backend.to_host(block)) for block in blocks)
                 try:
-                    if not writer.add(
-                        clip, map(without_silence, map(self.backend.to_host, blocks))
-                    ):
+                    if not writer.add(clip, sounding):
                         silent.append(clip)
                 except InputError as error:
                     bad[clip] = str(error)

@@ -15,6 +15,10 @@ from fastasc.workflows.predict import Prediction
 
 _WIDEST_CONFUSION = 25
 """Classes. A matrix of more would wrap, and is left to --json."""
+_UNGROUPED = (
+    "Each file was taken as a recording of its own. If some were cut from one,\n"
+    "this score flatters: name the recording in a manifest's group column."
+)
 
 
 def percent(share: float) -> str:
@@ -49,7 +53,8 @@ def cross_validation(result: CrossValidation) -> list[str]:
         rows.append([stage.name, str(classes), *map(percent, shares)])
     pooled = result.pooled
     folds = counted(len(result.folds), "given fold" if result.given_folds else "stratified fold")
-    return [*_classes(pooled), table(rows), _verdict(pooled, result.accuracy, folds)]
+    caveat = [] if result.given_folds or result.grouped else [_UNGROUPED]
+    return [*_classes(pooled), table(rows), *caveat, _verdict(pooled, result.accuracy, folds)]
 
 
 def _verdict(report: Report, accuracy: float, basis: str) -> str:

@@ -72,6 +72,8 @@ class CrossValidation:
     stages: tuple[StageScore, ...]
     given_folds: bool
     """Whether the folds came with the data."""
+    grouped: bool
+    """Whether anything was known of which clips share a recording."""
 
     @property
     def accuracy(self) -> float:
@@ -153,7 +155,8 @@ def crossval(
         StageScore(stage.name, stage.levels[0], tuple(run.result()[index] for run in runs))
         for index, stage in enumerate(plan.recipe.stages)
     )
-    return CrossValidation(tuple(splits), stages, given_folds=bool(dataset.given_folds))
+    grouped = any(clip.group for clip in dataset.clips)
+    return CrossValidation(tuple(splits), stages, bool(dataset.given_folds), grouped)
 
 
 def _warn_of_copies(splits: Iterable[tuple[Examples, Examples]]) -> None:

@@ -67,6 +67,10 @@ def test_crossval_adds_folds_and_stages(trained):
     ]
 
 
+def test_crossval_says_when_it_knows_of_no_groups(trained):
+    assert "a recording of its own" in run(f"crossval data --epochs 1 {SMALL}").stdout
+
+
 def test_predict_finishes_the_good_files_and_names_the_bad(trained, tmp_path):
     touch(tmp_path, "new/empty.wav")
     write(tmp_path / "new/=a\tb.wav", tone(200))

@@ -18,7 +18,8 @@ cdef class Gather(Pass):
     """
 
     cdef const float[:, ::1] frames
-    cdef const int64_t[::1] starts, offsets
+    cdef const int64_t[:] starts
+    cdef const int64_t[::1] offsets
     cdef const float[::1] mean, scale
     cdef float[:, :, ::1] out
     cdef int[::1] clips

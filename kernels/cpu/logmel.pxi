@@ -13,7 +13,8 @@ cdef class LogMel(Pass):
     """
 
     cdef const float[::1] samples, window
-    cdef const int64_t[::1] starts, lengths, offsets
+    cdef const int64_t[:] starts, lengths
+    cdef const int64_t[::1] offsets
     cdef const float[:, ::1] filters, split_roots
     cdef const int[:, ::1] spans
     cdef float[:, ::1] out

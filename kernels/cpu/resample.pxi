@@ -10,7 +10,8 @@ cdef class Resample(Pass):
     """Applies a `BandedFilter` to `samples`, and writes the clips `out`, which lie end to end."""
 
     cdef const float[::1] samples
-    cdef const int64_t[::1] starts, lengths, offsets, first_tasks, shifts
+    cdef const int64_t[:] starts, lengths
+    cdef const int64_t[::1] offsets, first_tasks, shifts
     cdef const float[:, :, ::1] bands
     cdef float[::1] out
     cdef Py_ssize_t inputs, outputs, lead, reach

@@ -10,6 +10,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
+from libc.math cimport sqrt
 from libc.stdlib cimport free
 from posix.stdlib cimport posix_memalign
 from posix.unistd cimport usleep
@@ -26,7 +27,7 @@ cdef extern from "<sched.h>" nogil:
 # Costs are rough counts of multiply-adds at a matrix product's pace, some 4e10 a second.
 cdef double COST_BETWEEN_SIGNALS = 2e9
 cdef double COST_OF_A_THREAD = 4e6
-cdef double COST_OF_A_BARRIER = 5e4
+cdef double COST_OF_A_BARRIER = 4e4  # for each thread that takes part
 
 cdef enum:
     SPINS = 200
@@ -166,7 +167,8 @@ cdef class Team:
         cdef Shift shift
         shift.first_task, shift.stop_task = 0, PY_SSIZE_T_MAX
         while program.step < stop:
-            threads = self.share(cost / (COST_OF_A_BARRIER * len(program.passes)))
+            # This many minimise cost / threads + barriers × threads.
+            threads = self.share(sqrt(cost / (COST_OF_A_BARRIER * len(program.passes))))
             count = min(stop - program.step, 1 + <int64_t>(threads * COST_BETWEEN_SIGNALS / cost))
             shift.first_step, shift.stop_step = program.step, program.step + count
             self.launch(&shift, program.passes, min(threads, count * cost / COST_OF_A_THREAD))

@@ -73,9 +73,31 @@ def test_a_network_of_many_blocks(build, batch_size):
     assert_trains_like_reference(build, training, steps=2, rate=0.005)
 
 
+@pytest.mark.parametrize("bias", [-10, 0, 10], ids=["none", "half", "all"])
+@pytest.mark.parametrize("batch_size", [31, 33, 64, 65])
+def test_zeros_are_skipped_whatever_share_of_units_is_active(build, bias, batch_size):
+    shape = {"lengths": (70,), "bands": 43, "hidden": (129, 161), "dropout": (0.0,) * 3}
+    training = random_training(**shape, batch_size=batch_size)
+    for layer in training.network.layers[:-1]:
+        layer.bias[:] += bias
+        layer.weights[:] /= 10
+    assert_trains_like_reference(build, training, steps=1)
+
+
 def test_clips_that_span_batches(build):
     network = random_network(hidden=(40,), heads=(37,))
     assert_scores_like_reference(build, network, random_clips((700, 3, 1, 401), network.bands))
+
+
+def test_starts_and_lengths_may_be_strided(build):
+    def every_other(clips):
+        return Clips(clips.values, clips.starts[::2], clips.lengths[::2])
+
+    samples, frames = every_other(random_clips((90, 5, 70))), random_clips((9, 5, 7), 5)
+    assert_scores_like_reference(build, random_network(), every_other(frames))
+    assert_resamples_like_reference(build, samples, polyphase(3, 2))
+    bank = mel_bank(test_logmel.RATE, **test_logmel.settings("odd"))
+    assert_logmel_like_reference(build, samples, bank)
 
 
 def test_every_small_fft_size(build):

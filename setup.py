@@ -27,7 +27,7 @@ extensions = [
         include_dirs=["kernels/common", "kernels/cpu"],
         # Tiles stay in registers only if `inline` is an order.
         define_macros=[("CYTHON_INLINE", "inline __attribute__((always_inline))")],
-        extra_compile_args=FLAGS + flags,
+        extra_compile_args=[*FLAGS, *flags, "-Wno-unused-function"],
         extra_link_args=["-pthread"],
     )
     for name, flags in INSTRUCTION_SETS.items()

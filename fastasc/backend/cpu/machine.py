@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, cast
 
 from fastasc.errors import DeviceError
 
 if TYPE_CHECKING:
     from fastasc.backend.cpu.compiled import Kernels
+
+_PACKAGE = "fastasc.kernels.cpu"
 
 
 class Machine:
@@ -27,12 +30,14 @@ class Machine:
 
 def instruction_sets() -> tuple[str, ...]:
     """The builds of the kernels that this CPU can run, the fastest first."""
-    return _load("baseline").instruction_sets()
+    runnable = _load("baseline").instruction_sets()
+    # A build for several architectures at once, as on macOS, has only the baseline.
+    return tuple(name for name in runnable if find_spec(f"{_PACKAGE}.{name}"))
 
 
 def _load(instruction_set: str) -> Kernels:
     try:
-        return cast("Kernels", import_module(f"fastasc.kernels.cpu.{instruction_set}"))
+        return cast("Kernels", import_module(f"{_PACKAGE}.{instruction_set}"))
     except ModuleNotFoundError as error:
         raise DeviceError(
             f"The CPU kernels are not built ({error}). In a clone, run `pip install -e .`."

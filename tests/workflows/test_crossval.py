@@ -49,7 +49,15 @@ def test_a_copy_across_folds_is_pointed_out(tmp_path):
         fastasc.crossval(tmp_path, settings=SMALL, epochs=1)
 
 
-def test_ctrl_c_stops_every_fold_promptly(classes, side_by_side):
+@pytest.fixture
+def interruptible():
+    """A process that a shell starts in the background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_stops_every_fold_promptly(classes, side_by_side, interruptible):
     interrupted = []
 
     def interrupt(task, done, total):
@@ -58,6 +66,6 @@ def test_ctrl_c_stops_every_fold_promptly(classes, side_by_side):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     with pytest.raises(KeyboardInterrupt):
-        fastasc.crossval(classes, settings=SMALL, epochs=10**6, progress=interrupt, device="cpu")
+        fastasc.crossval(classes, settings=SMALL, epochs=10**5, progress=interrupt, device="cpu")
     assert time.monotonic() - interrupted[0] < 5
     assert not [thread for thread in threading.enumerate() if "fold" in thread.name]

@@ -4,7 +4,10 @@
 
 @cython.final
 cdef class Backward(Product):
-    """`out = deltas @ weights / (1 - dropout)` where `inputs` is positive, and else 0."""
+    """`out = deltas @ weights / (1 - dropout)` where `inputs` is positive, and else 0.
+
+    The deltas of a `hidden` layer are mostly zeros.
+    """
 
     cdef const float[:, :, ::1] deltas, weights, inputs
     cdef float[:, :, ::1] out

@@ -2,6 +2,8 @@
 
 include "headers.pxi"
 include "team.pxi"
+include "moves.pxi"
+include "dropout.pxi"
 include "dense.pxi"
 include "sparse.pxi"
 include "product.pxi"
@@ -21,6 +23,6 @@ PANEL_WIDTH = PANEL
 
 
 def instruction_sets():
-    """The builds that this processor and its operating system can run, the fastest first."""
+    """The instruction sets that this CPU and its operating system can run, the fastest first."""
     usable = {"avx512": has_avx512(), "avx2": has_avx2(), "baseline": True}
     return tuple([name for name in usable if usable[name]])

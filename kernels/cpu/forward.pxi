@@ -73,16 +73,3 @@ cdef class Forward(Product):
                 out[lane] = value
             out += PANEL
             element += self.width
-
-
-cdef inline void transpose_panel_square(const vector* source, vector* out) noexcept nogil:
-    """PANEL rows of a panel are two by two squares of vectors."""
-    cdef vector[LANES] square
-    cdef int down, across, i
-    for down in range(2):
-        for across in range(2):
-            for i in range(LANES):
-                square[i] = source[2 * (down * LANES + i) + across]
-            transpose(square)
-            for i in range(LANES):
-                out[2 * (across * LANES + i) + down] = square[i]

@@ -1,4 +1,4 @@
-# The C headers as Cython sees them, and the helpers that every kernel uses.
+# The C headers as Cython sees them, and what every kernel uses.
 
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
@@ -50,47 +50,3 @@ cdef enum:
 
 cdef inline Py_ssize_t ceil_div(Py_ssize_t count, Py_ssize_t size) noexcept nogil:
     return (count + size - 1) // size
-
-
-cdef inline void transpose(vector* square) noexcept nogil:
-    """Transpose LANES vectors in place. Each round rotates an element's index by one bit."""
-    cdef vector[LANES] mixed
-    cdef int i, _round
-    for _round in range(2 + (LANES > 4) + (LANES > 8)):
-        for i in range(LANES // 2):
-            interleave(square[i], square[i + LANES // 2], &mixed[2 * i])
-        for i in range(LANES):
-            square[i] = mixed[i]
-
-
-cdef inline void copy_floats(const float* source, Py_ssize_t count, float* out) noexcept nogil:
-    """A panel's row is the usual case, and takes two moves in place of a call."""
-    if count == PANEL:
-        (<vector*>out)[0], (<vector*>out)[1] = (<vector*>source)[0], (<vector*>source)[1]
-    else:
-        memcpy(out, source, count * sizeof(float))
-
-
-cdef inline void copy_padded(
-    const float* clip, Py_ssize_t length, Py_ssize_t first, Py_ssize_t count, float* out
-) noexcept nogil:
-    """`out[:count] = clip[first:first + count]`, where the clip is zero outside its length."""
-    cdef Py_ssize_t before = min(max(-first, 0), count)
-    cdef Py_ssize_t inside = max(min(length - first, count) - before, 0)
-    memset(out, 0, before * sizeof(float))
-    memcpy(out + before, clip + first + before, inside * sizeof(float))
-    memset(out + before + inside, 0, (count - before - inside) * sizeof(float))
-
-
-cdef struct Dropout:
-    unsigned seed, layer, threshold
-    float gain
-
-
-cdef Dropout dropout_on(unsigned layer, float rate, unsigned seed):
-    """Inverted dropout on the inputs of `layer`."""
-    return Dropout(seed, layer, dropout_threshold(rate), <float>1 / (<float>1 - rate))
-
-
-cdef inline float dropout_factor(Dropout dropout, unsigned key, unsigned element) noexcept nogil:
-    return dropout.gain if survives_dropout(key, element, dropout.threshold) else <float>0

@@ -12,7 +12,8 @@ cdef struct Block:
 cdef class Product(Pass):
     """A pass in which each task makes a block of a product, SPAN terms at a time.
 
-    If the left factor is `sparse`, a block is GROUP panels wide, and otherwise one.
+    If the left factor is `sparse`, a block is GROUP panels wide, and otherwise one. Its rows start
+    at a multiple of `grain`, and number at most `most_rows`.
     """
 
     cdef Py_ssize_t rows, terms, panels, group, groups, grain, most_rows, row_blocks
@@ -57,14 +58,14 @@ cdef inline void clear(Panels out, Block block) noexcept nogil:
 cdef inline void add_span(
     Factor left, Py_ssize_t rows, Py_ssize_t terms, Panels right, Py_ssize_t panels, Panels out
 ) noexcept nogil:
-    """`out += left @ right`, for at most SPAN terms."""
+    """`out += left @ right`, for at most SPAN terms. A whole GROUP of panels skips zeros."""
     cdef uint64_t[MOST_BLOCK_ROWS] marks
     cdef Py_ssize_t i
     if panels < GROUP:
         for i in range(panels):
             add_dense(left, rows, right.values + i * right.step, terms, out.values + i * out.step)
         return
-    if left.term_step == 1:
+    if left.term_step == 1:  # known once this is inlined
         mark_rows(left, rows, terms, marks)
     else:
         mark_columns(left, terms, marks)

@@ -1,5 +1,5 @@
-# A matrix product that skips the zeros of its left factor. After ReLU and dropout, two thirds or
-# more of a hidden layer's activations and gradients are zero.
+# A matrix product that skips the zeros of its left factor. After ReLU and dropout, about two thirds
+# of a hidden layer's activations and gradients are zero.
 #
 # The factor stays as it is stored: a row's nonzero terms are the set bits of one word. Since rows
 # differ, a tile is one row by several panels, and every multiply-add loads from the L1 cache.

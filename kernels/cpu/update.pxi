@@ -7,7 +7,10 @@ cdef enum:
 
 @cython.final
 cdef class Update(Product):
-    """Moves `layer` and its `velocity` by the gradient `deltas.T @ inputs`, at `rate`."""
+    """Moves `layer` and its `velocity` by the gradient `deltas.T @ inputs`, at `rate`.
+
+    The deltas of a `hidden` layer are mostly zeros.
+    """
 
     cdef const float[:, :, ::1] inputs, deltas
     cdef float[:, :, ::1] weights, bias, weight_velocity, bias_velocity

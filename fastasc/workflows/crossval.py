@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any
 
@@ -146,8 +146,7 @@ def crossval(
                 pool.submit(_run_fold, job.backend, plan, train, test, decision, meter)
                 for train, test in splits.values()
             ]
-            for run in as_completed(runs):
-                run.result()
+            _await(runs)
         finally:  # after Ctrl-C or a failure, the other folds must not run on
             meter.stop()
             pool.shutdown(cancel_futures=True)
@@ -157,6 +156,15 @@ def crossval(
     )
     grouped = any(clip.group for clip in dataset.clips)
     return CrossValidation(tuple(splits), stages, bool(dataset.given_folds), grouped)
+
+
+def _await(runs: list[Future[list[FoldScore]]]) -> None:
+    """Raise the first failure. A wait with no timeout could sleep through a Ctrl-C."""
+    unfinished = {*runs}
+    while unfinished:
+        finished, unfinished = wait(unfinished, timeout=0.1)
+        for run in finished:
+            run.result()
 
 
 def _warn_of_copies(splits: Iterable[tuple[Examples, Examples]]) -> None:

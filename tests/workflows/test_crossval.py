@@ -61,7 +61,8 @@ def test_ctrl_c_stops_every_fold_promptly(classes, side_by_side, interruptible):
     interrupted = []
 
     def interrupt(task, done, total):
-        if task == "Training" and done > 1000 and not interrupted:
+        # Late enough that the main thread only waits: Python drops an interrupt in a finaliser.
+        if task == "Training" and done > 20_000 and not interrupted:
             interrupted.append(time.monotonic())
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 

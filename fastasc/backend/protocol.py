@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from fastasc.backend.texture import TextureLayout
 from fastasc.backend.values import (
     Array,
     Clips,
     Floats,
+    Layer,
     MelBank,
     Network,
     Polyphase,
@@ -16,7 +18,7 @@ from fastasc.backend.values import (
 
 
 class Trainer(Protocol):
-    """A network in training. It starts at step 0 with no momentum."""
+    """A network in training."""
 
     def run(self, steps: int, rate: float) -> None:
         """Take the next steps, across epochs if need be. May return before they are done."""
@@ -29,6 +31,9 @@ class Trainer(Protocol):
 
     def network(self) -> Network:
         """Wait, and return a copy of the network as it stands."""
+
+    def velocity(self) -> tuple[Layer, ...]:
+        """Wait, and return a copy of the learning layers' velocity, to go on from exactly."""
 
 
 class Classifier(Protocol):
@@ -64,6 +69,9 @@ class Backend(Protocol):
 
     def logmel(self, samples: Clips, bank: MelBank) -> Clips:
         """Each clip's ``log(mel power + LOG_FLOOR)`` as frames × bands, end to end."""
+
+    def texture(self, windows: Clips, layout: TextureLayout) -> Array:
+        """A row of statistics for each window of frames."""
 
     def trainer(self, training: Training) -> Trainer: ...
 

@@ -225,6 +225,9 @@ class Training:
     against ``targets`` (clips × heads), times its entry in ``head_weights``. ``dropout`` is the
     rate on the inputs of each layer. The first ``frozen`` layers do not learn. Weight decay
     reaches biases too.
+
+    With ``mixup``, each window and its targets are blended with a partner's, whose share is uniform
+    up to that much. ``jitter`` (a value a band) is then added, times one normal draw a window.
     """
 
     network: Network
@@ -237,6 +240,11 @@ class Training:
     weight_decay: float
     frozen: int
     seed: int
+    mixup: float = 0.0
+    jitter: Floats | None = None
+    first_step: int = 0
+    velocity: tuple[Layer, ...] = ()
+    """Of the layers that learn, when a run goes on from ``first_step``. Without it they rest."""
 
     def __post_init__(self) -> None:
         heads, depth = self.network.heads, len(self.network.layers)
@@ -256,6 +264,16 @@ class Training:
         _require(self.batch_size > 0, "The batch size must be positive.")
         _require(0 <= self.frozen < depth, "At least the last layer must learn.")
         _require(0 <= self.seed < 2**32, "The seed must fit in 32 bits.")
+        _require(0 <= self.first_step < 2**32, "The step must fit in 32 bits.")
+        _require(0 <= self.mixup <= 1, "A partner's share must be from 0 to 1.")
+        if self.jitter is not None:
+            _require_floats(self.jitter, "The jitter", 1)
+            _require(len(self.jitter) == self.network.bands, "The jitter needs a value a band.")
+        shapes = [layer.weights.shape for layer in self.network.layers[self.frozen :]]
+        _require(
+            not self.velocity or [layer.weights.shape for layer in self.velocity] == shapes,
+            "The velocity does not fit the layers that learn.",
+        )
 
     @property
     def steps_per_epoch(self) -> int:

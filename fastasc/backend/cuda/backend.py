@@ -10,6 +10,7 @@ from fastasc.backend.cuda.classifier import CudaClassifier
 from fastasc.backend.cuda.runtime import Runtime, on_device
 from fastasc.backend.cuda.tiles import TENSOR_CORE_CAPABILITY, Tiling
 from fastasc.backend.cuda.trainer import CudaTrainer
+from fastasc.backend.texture import TextureLayout
 from fastasc.backend.values import Array, Clips, Floats, MelBank, Network, Polyphase, Training
 
 _SHARE_OF_MEMORY_FOR_FRAMES = 0.75
@@ -59,6 +60,11 @@ class CudaBackend:
     def logmel(self, samples: Clips, bank: MelBank) -> Clips:
         with self.runtime.active():
             return front_end.logmel(self.runtime, samples, bank)
+
+    def texture(self, windows: Clips, layout: TextureLayout) -> Array:
+        layout.check(windows)
+        with self.runtime.active():
+            return front_end.texture(self.runtime, windows, layout)
 
     def trainer(self, training: Training) -> CudaTrainer:
         training = replace(training, frames=self.hold(training.frames))

@@ -1,4 +1,4 @@
-"""Resampling and log-mel on the GPU, one launch for all the clips of a call."""
+"""Resampling, log-mel and textures on the GPU, one launch for all the clips of a call."""
 
 from functools import lru_cache
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 from fastasc.backend.cuda.kernel import Kernel, blocks_for
 from fastasc.backend.cuda.runtime import Gpu, Runtime, on_device
+from fastasc.backend.texture import LONGEST_WINDOW, TextureLayout
 from fastasc.backend.values import LOG_FLOOR, Array, Clips, Indices, MelBank, Polyphase
 
 _THREADS = 256
@@ -52,6 +53,22 @@ def logmel(runtime: Runtime, samples: Clips, bank: MelBank) -> Clips:
         floor=LOG_FLOOR,
         scratch=runtime.empty(blocks * scratch_points, np.complex64),
         output=output.values,
+    )
+    runtime.launch(launch)
+    return output
+
+
+def texture(runtime: Runtime, windows: Clips, layout: TextureLayout) -> Array:
+    output = runtime.empty((len(windows), layout.width), np.float32)
+    starts, lengths = on_device(runtime, np.stack([windows.starts, windows.lengths]))
+    kernel = Kernel.of("describe", _THREADS, BANDS=layout.bands, LONGEST_WINDOW=LONGEST_WINDOW)
+    launch = kernel.bind(
+        len(windows),
+        frames=on_device(runtime, windows.values),
+        starts=starts,
+        lengths=lengths,
+        cosines=on_device(runtime, layout.cosines),
+        output=output,
     )
     runtime.launch(launch)
     return output

@@ -40,13 +40,22 @@ def narrow(tiling: Tiling, source: Array, target: Array) -> Launch:
     )
 
 
+def upload(runtime: Runtime, layer: Layer) -> Array:
+    """The weights padded, and the bias as a last row."""
+    values = np.zeros((padded(layer.inputs) + 1, padded(layer.outputs)), np.float32)
+    check_indexable(*values.shape)
+    values[: layer.inputs, : layer.outputs] = layer.weights
+    values[-1, : layer.outputs] = layer.bias
+    return on_device(runtime, values)
+
+
 @dataclass(frozen=True, eq=False)
 class DeviceLayer:
     index: int
     inputs: int
     units: int
     parameters: Array
-    """The float32 weights, and the bias as a last row."""
+    """In float32, as ``upload`` lays them out."""
     weights: Array
     """The weights as operands: in fp32, a view of ``parameters``."""
 
@@ -57,6 +66,10 @@ class DeviceLayer:
     @property
     def width(self) -> int:
         return padded(self.units)
+
+    def unpadded(self, values: Floats) -> Layer:
+        """The inverse of ``upload``, for this layer's parameters or velocity."""
+        return Layer(values[: self.inputs, : self.units].copy(), values[-1, : self.units].copy())
 
     def product(self, inputs: Array, rows: int) -> dict[str, Any]:
         """The arguments of ``affine.cuh``."""
@@ -76,31 +89,21 @@ class DeviceNetwork:
     def __init__(self, runtime: Runtime, tiling: Tiling, network: Network) -> None:
         self._runtime, self._tiling, self._network = runtime, tiling, network
         self.layers = [self._upload(index, layer) for index, layer in enumerate(network.layers)]
-        self.mean = self._over_window(network.mean)
-        self.scale = self._over_window(network.scale)
+        self.mean = self.over_window(network.mean)
+        self.scale = self.over_window(network.scale)
 
     @property
     def widest(self) -> int:
         return max(max(layer.depth, layer.width) for layer in self.layers)
 
-    def download(self, runtime: Runtime) -> tuple[Layer, ...]:
-        layers = []
-        for layer in self.layers:
-            values = runtime.read(layer.parameters)[:, : layer.units]
-            layers.append(Layer(values[: layer.inputs].copy(), values[-1].copy()))
-        return tuple(layers)
-
-    def _upload(self, index: int, layer: Layer) -> DeviceLayer:
-        values = np.zeros((padded(layer.inputs) + 1, padded(layer.outputs)), np.float32)
-        check_indexable(*values.shape)
-        values[: layer.inputs, : layer.outputs] = layer.weights
-        values[-1, : layer.outputs] = layer.bias
-        parameters = operands = on_device(self._runtime, values)
-        if self._tiling.bf16:
-            operands = self._runtime.empty(values.shape, self._tiling.dtype)
-            self._runtime.launch(narrow(self._tiling, parameters, operands))
-        return DeviceLayer(index, layer.inputs, layer.outputs, parameters, operands[:-1])
-
-    def _over_window(self, by_band: Floats) -> Array:
+    def over_window(self, by_band: Floats) -> Array:
+        """Values for each band, repeated for each frame of a window."""
         values = np.tile(by_band, self._network.context)
         return on_device(self._runtime, np.pad(values, (0, padded(len(values)) - len(values))))
+
+    def _upload(self, index: int, layer: Layer) -> DeviceLayer:
+        parameters = operands = upload(self._runtime, layer)
+        if self._tiling.bf16:
+            operands = self._runtime.empty(parameters.shape, self._tiling.dtype)
+            self._runtime.launch(narrow(self._tiling, parameters, operands))
+        return DeviceLayer(index, layer.inputs, layer.outputs, parameters, operands[:-1])

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastasc.backend.cuda import tiles
 from fastasc.backend.cuda.kernel import Launch, blocks_for
-from fastasc.backend.cuda.network import ALIGNMENT, DeviceLayer, DeviceNetwork
+from fastasc.backend.cuda.network import ALIGNMENT, DeviceLayer, DeviceNetwork, upload
 from fastasc.backend.cuda.runtime import Runtime, on_device, zeros
 from fastasc.backend.values import Array, Training
 
@@ -34,7 +34,7 @@ class Step:
         self._learning = network.layers[training.frozen :]
         *hidden, head = network.layers
 
-        self.first_step = zeros(runtime, 1, np.uint32)
+        self.first_step = on_device(runtime, np.array([training.first_step], np.uint32))
         self.rate = zeros(runtime, 1, np.float32)
         self.losses = zeros(runtime, rows, np.float64)
         self._outputs = [runtime.empty((rows, layer.width), tiling.dtype) for layer in hidden]
@@ -42,9 +42,10 @@ class Step:
         self._deltas = {
             layer: zeros(runtime, (rows, layer.width), tiling.dtype) for layer in self._learning
         }
-        self._velocity = {
-            layer: zeros(runtime, layer.parameters.shape, np.float32) for layer in self._learning
-        }
+        velocity = [upload(runtime, layer) for layer in training.velocity] or [
+            zeros(runtime, layer.parameters.shape, np.float32) for layer in self._learning
+        ]
+        self.velocity = dict(zip(self._learning, velocity, strict=True))
         self._targets = on_device(runtime, training.targets)
         self._head_weights = on_device(runtime, np.array(training.head_weights, np.float32))
         self._head_offsets = on_device(
@@ -93,6 +94,8 @@ class Step:
             steps_per_epoch=self._training.steps_per_epoch,
             first_step=self.first_step,
             slot=slot,
+            mixup=self._training.mixup,
+            seed=self._training.seed,
             deltas=self._deltas[head],
             losses=self.losses,
         )
@@ -128,7 +131,7 @@ class Step:
                 inputs[layer.index],
                 self._deltas[layer],
                 layer.parameters,
-                self._velocity[layer],
+                self.velocity[layer],
                 layer.weights,
             )
             addresses = map(self._runtime.address, arrays)

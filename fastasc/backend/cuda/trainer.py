@@ -8,11 +8,11 @@ import numpy as np
 
 from fastasc.backend.cpu.batches import gather_batches
 from fastasc.backend.cuda.kernel import Kernel, Launch, blocks_for
-from fastasc.backend.cuda.network import DeviceNetwork, check_indexable, narrow
+from fastasc.backend.cuda.network import DeviceLayer, DeviceNetwork, check_indexable, narrow
 from fastasc.backend.cuda.runtime import Runtime, on_device
 from fastasc.backend.cuda.step import Step
 from fastasc.backend.cuda.tiles import Tiling
-from fastasc.backend.values import Array, Network, Training
+from fastasc.backend.values import Array, Layer, Network, Training
 
 _ROWS_PER_BLOCK = 8
 _MOST_STEPS_PER_GRAPH = 32
@@ -30,7 +30,7 @@ class CudaTrainer:
         self._rows = rows = min(training.batch_size, training.frames.total)
         self._training = training = replace(training, batch_size=rows)
         self._tiling = tiling
-        self._steps_taken = 0
+        self._next_step = training.first_step
         self._rate = 0.0
 
         # Memory comes from the caller's stream, whose pool can hand it to the next trainer.
@@ -40,10 +40,14 @@ class CudaTrainer:
         first = self._network.layers[0]
         slots = min(max(_MOST_GATHERED_VALUES // (rows * first.depth), 1), _MOST_STEPS_PER_GRAPH)
         self._batches = runtime.empty((slots * rows, first.depth), tiling.dtype)
-        self._row_clips = runtime.empty(slots * rows, np.int32)
+        self._row_clips = runtime.empty((slots * rows, 2), np.int32)
         if runtime.owns(training.frames.values):
             self._starts = on_device(runtime, training.frames.starts)
             self._offsets = on_device(runtime, training.frames.offsets)
+            still = np.zeros_like(training.network.mean)
+            self._jitter = self._network.over_window(
+                still if training.jitter is None else training.jitter
+            )
             self._uploaded = None
         else:
             self._uploaded = runtime.empty((slots * rows, first.inputs), np.float32)
@@ -66,7 +70,7 @@ class CudaTrainer:
                     if self._uploaded is not None:
                         self._upload_batches(self._uploaded, count)
                     replay()
-                    self._steps_taken += count
+                    self._next_step += count
 
     def take_loss(self) -> float:
         with self._runtime.active():
@@ -75,8 +79,15 @@ class CudaTrainer:
         return float(losses.sum())
 
     def network(self) -> Network:
+        parameters = {layer: layer.parameters for layer in self._network.layers}
+        return replace(self._training.network, layers=self._download(parameters))
+
+    def velocity(self) -> tuple[Layer, ...]:
+        return self._download(self._step.velocity)
+
+    def _download(self, arrays: dict[DeviceLayer, Array]) -> tuple[Layer, ...]:
         with self._runtime.active():
-            return replace(self._training.network, layers=self._network.download(self._runtime))
+            return tuple(layer.unpadded(self._runtime.read(arrays[layer])) for layer in arrays)
 
     def _step_in(self, slot: int) -> list[Launch]:
         rows = slice(slot * self._rows, (slot + 1) * self._rows)
@@ -105,19 +116,21 @@ class CudaTrainer:
             context=training.network.context,
             mean=self._network.mean,
             scale=self._network.scale,
+            jitter=self._jitter,
             inputs=self._batches,
             rows=rows,
             width=self._batches.shape[1],
             batch_size=self._rows,
             steps_per_epoch=training.steps_per_epoch,
             first_step=self._step.first_step,
+            mixup=training.mixup,
             dropout=training.dropout[0],
             seed=training.seed,
             row_clips=self._row_clips,
         )
 
     def _upload_batches(self, target: Array, steps: int) -> None:
-        inputs, clips = gather_batches(self._training, self._steps_taken, steps)
+        inputs, clips = gather_batches(self._training, self._next_step, steps)
         self._runtime.write(target[: len(inputs)], inputs)
         self._runtime.write(self._row_clips[: len(clips)], clips)
 

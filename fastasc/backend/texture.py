@@ -1,0 +1,62 @@
+"""The layout of a texture: the statistics that sum up a window of log-mel frames.
+
+A row holds each band's mean, the cepstrum of those means, and then each of ``STATISTICS`` for each
+group of three bands. ``docs/recipes.md`` defines them, and ``texture.h`` has their formulas.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fastasc.backend.values import Clips, Floats
+from fastasc.errors import InputError
+
+MOST_BANDS = 512
+LONGEST_WINDOW = 2048
+"""In frames."""
+BANDS_PER_GROUP = 3
+STATISTICS = (
+    *("deviation", "peak", "trough"),
+    *(f"ripple {bands}" for bands in (1, 2, 4)),
+    *(f"change {frames}" for frames in (1, 2, 4, 8, 16, 32)),
+    *(f"asymmetry {frames}" for frames in (1, 4, 16)),
+    *(f"coherence {frames}" for frames in (1, 4, 16)),
+)
+
+
+@dataclass(frozen=True)
+class TextureLayout:
+    bands: int
+
+    def __post_init__(self) -> None:
+        if not 0 < self.bands <= MOST_BANDS:
+            raise InputError(f"A texture takes 1 to {MOST_BANDS} bands, not {self.bands}.")
+
+    @property
+    def groups(self) -> int:
+        return -(-self.bands // BANDS_PER_GROUP)
+
+    @property
+    def width(self) -> int:
+        return 2 * self.bands + len(STATISTICS) * self.groups
+
+    @cached_property
+    def cosines(self) -> Floats:
+        """The orthonormal DCT-II, as bands × coefficients."""
+        index = np.arange(self.bands)
+        cosines = np.cos(np.pi / self.bands * np.outer(index + 0.5, index))
+        return np.asarray(cosines / np.linalg.norm(cosines, axis=0), np.float32)
+
+    @property
+    def level_direction(self) -> Floats:
+        """How a row moves when 1 is added to every value of its window."""
+        direction = np.zeros(self.width, np.float32)
+        direction[: self.bands], direction[self.bands] = 1, np.sqrt(self.bands)
+        return direction
+
+    def check(self, windows: Clips) -> None:
+        if windows.values.shape[1:] != (self.bands,) or windows.lengths.max() > LONGEST_WINDOW:
+            raise InputError(
+                f"A texture's window is at most {LONGEST_WINDOW} frames of {self.bands} bands."
+            )

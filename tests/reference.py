@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.fft import dct
 
 from fastasc.backend.values import LOG_FLOOR, Layer
 
@@ -28,9 +29,19 @@ def dropout_factors(seed, step, layer, shape, rate):
     return (draws >= int(rate * 2**32)) / (1 - rate)
 
 
-def shuffled(position, count, seed, epoch):
-    """The frame that an epoch shows at `position`."""
+def augmentation(seed, step, rows):
+    """For each row of a batch, a uniform draw for mixup and a nearly normal one for jitter."""
+    key = derive_key(derive_key(scramble(seed), 2**31), step)
+    words = derive_key(key, np.arange(2 * rows, dtype=np.uint64))
+    byte_sums = np.uint32(words[1::2, None]).view(np.uint8).sum(axis=1, dtype=float)
+    return (words[::2] >> 8) / 2**24, (byte_sums - 510) / 147.8
+
+
+def shuffled(position, count, seed, epoch, *, partner=False):
+    """The frame that an epoch shows at `position`, or the one that it is mixed with."""
     key = derive_key(derive_key(scramble(seed), 0), epoch)
+    if partner:
+        key = derive_key(key, 4)
     side = 2
     while side * side < count:
         side *= 2
@@ -71,6 +82,46 @@ def logmel(samples, bank):
     return np.log(power @ bank.filters.T + LOG_FLOOR)
 
 
+def change(series, span):
+    """At each frame, the mean of the `span` frames from it on, less that of the `span` before."""
+    frames = np.arange(len(series))[:, None] + np.arange(span)
+    after, before = (series[(frames - lag).clip(0, len(series) - 1)] for lag in (0, span))
+    return after.mean(axis=1) - before.mean(axis=1)
+
+
+def texture(window):
+    """One window's row."""
+    x = unrounded(window)
+    bands, mean, level = np.arange(x.shape[1]), x.mean(axis=0), x.mean(axis=1, keepdims=True)
+
+    def log_size(values):
+        return np.log(np.abs(values).mean(axis=0) + 0.02)
+
+    def ripple(gap):
+        return x[:, (bands - gap).clip(min=0)] - 2 * x + x[:, (bands + gap).clip(max=bands[-1])]
+
+    def energy(values):
+        return (values**2).mean(axis=0) + 1e-3
+
+    def asymmetry(own):
+        return (own * np.abs(own)).mean(axis=0) / energy(own)
+
+    def coherence(own, common):
+        return (own * common).mean(axis=0) / np.sqrt(energy(own) * energy(common))
+
+    by_band = [
+        log_size(x.std(axis=0, keepdims=True)),
+        x.max(axis=0) - mean,
+        x.min(axis=0) - mean,
+        *(log_size(ripple(gap)) for gap in (1, 2, 4)),
+        *(log_size(change(x, span)) for span in (1, 2, 4, 8, 16, 32)),
+        *(asymmetry(change(x, span)) for span in (1, 4, 16)),
+        *(coherence(change(x, span), change(level, span)) for span in (1, 4, 16)),
+    ]
+    by_group = [values[first : first + 3].mean() for values in by_band for first in bands[::3]]
+    return np.concatenate([mean, dct(mean, norm="ortho"), by_group])
+
+
 def windows(network, frames):
     """The stacked matrix that the kernels never build: a normalised window for every frame."""
     around = np.arange(network.context) - network.context // 2
@@ -109,47 +160,65 @@ def scores(network, frames, *, bf16=False):
     )
 
 
+def to_pairs(layers):
+    return [(unrounded(layer.weights), unrounded(layer.bias)) for layer in layers]
+
+
+def to_layers(pairs):
+    return tuple(Layer(np.float32(weights), np.float32(bias)) for weights, bias in pairs)
+
+
 class Trainer:
     """The `Trainer` protocol. With `bf16`, each operand of a product is rounded to bfloat16."""
 
     def __init__(self, training, *, bf16=False):
         self.training = training
         self.operand = to_bf16 if bf16 else unrounded
-        self.parameters = [
-            (unrounded(layer.weights), unrounded(layer.bias)) for layer in training.network.layers
+        self.parameters = to_pairs(training.network.layers)
+        self.velocities = to_pairs(training.velocity) or [
+            tuple(map(np.zeros_like, pair)) for pair in self.parameters[training.frozen :]
         ]
-        self.velocities = [tuple(map(np.zeros_like, pair)) for pair in self.parameters]
         self.windows = windows(training.network, training.frames)
         self.clips = np.repeat(np.arange(len(training.frames)), training.frames.lengths)
-        self.step = 0
+        self.step = training.first_step
         self.loss = 0.0
 
     def batch(self, step):
-        """A step's inputs before dropout, each row's clip, and each layer's dropout factors."""
+        """A step's inputs before dropout, each row's two clips and their shares, and the masks."""
         training, total = self.training, len(self.windows)
         epoch, batch = divmod(step, training.steps_per_epoch)
         positions = range(total)[batch * training.batch_size :][: training.batch_size]
-        shown = [shuffled(position, total, training.seed, epoch) for position in positions]
+        shown = [
+            [shuffled(at, total, training.seed, epoch, partner=p) for p in (False, training.mixup)]
+            for at in positions
+        ]
+        uniform, normal = augmentation(training.seed, step, len(shown))
+        shares = np.stack([1 - training.mixup * uniform, training.mixup * uniform], axis=1)
+        inputs = (shares[..., None] * self.windows[shown]).sum(axis=1)
+        if training.jitter is not None:
+            normalised = unrounded(training.jitter) * training.network.scale
+            inputs += np.outer(normal, np.tile(normalised, training.network.context))
         masks = [
             dropout_factors(training.seed, step, index, (len(shown), layer.inputs), rate)
             for index, (layer, rate) in enumerate(
                 zip(training.network.layers, training.dropout, strict=True)
             )
         ]
-        return self.windows[shown], self.clips[shown], masks
+        return inputs, self.clips[shown], shares, masks
 
     def loss_and_gradients(self, step):
         """The loss summed over a step's batch, and the gradients of its mean."""
         training = self.training
-        inputs, clips, masks = self.batch(step)
+        inputs, clips, shares, masks = self.batch(step)
         seen, logits = forward(self.parameters, inputs, masks, self.operand)
 
         loss, errors = 0.0, []
         by_head = np.split(logits, np.cumsum(training.network.heads)[:-1], axis=1)
         for head, weight in enumerate(training.head_weights):
             log_p = log_softmax(by_head[head])
-            truth = np.arange(log_p.shape[1]) == training.targets[clips, head, None]
-            loss -= weight * log_p[truth].sum()
+            one_hot = np.eye(log_p.shape[1])[training.targets[clips, head]]
+            truth = (shares[..., None] * one_hot).sum(axis=1)
+            loss -= weight * (truth * log_p).sum()
             errors.append((np.exp(log_p) - truth) * weight / len(inputs))
 
         deltas, gradients = np.hstack(errors), []
@@ -165,9 +234,9 @@ class Trainer:
         training = self.training
         for _ in range(steps):
             loss, gradients = self.loss_and_gradients(self.step)
-            for layer in range(training.frozen, len(gradients)):
+            for layer, velocities in enumerate(self.velocities, start=training.frozen):
                 for values, velocity, gradient in zip(
-                    self.parameters[layer], self.velocities[layer], gradients[layer], strict=True
+                    self.parameters[layer], velocities, gradients[layer], strict=True
                 ):
                     velocity *= training.momentum
                     velocity -= rate * (gradient + training.weight_decay * values)
@@ -180,5 +249,7 @@ class Trainer:
         return loss
 
     def network(self):
-        layers = (Layer(np.float32(weights), np.float32(bias)) for weights, bias in self.parameters)
-        return replace(self.training.network, layers=tuple(layers))
+        return replace(self.training.network, layers=to_layers(self.parameters))
+
+    def velocity(self):
+        return to_layers(self.velocities)

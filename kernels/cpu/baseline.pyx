@@ -18,6 +18,7 @@ include "pool.pxi"
 include "fft.pxi"
 include "logmel.pxi"
 include "resample.pxi"
+include "describe.pxi"
 
 PANEL_WIDTH = PANEL
 

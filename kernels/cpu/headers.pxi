@@ -11,6 +11,9 @@ cdef extern from "vector.h" nogil:
     # Declared as a float so that Cython allows arithmetic, which C then does in every lane.
     ctypedef float vector
     vector splat(float x)
+    vector magnitude(vector x)
+    vector larger(vector a, vector b)
+    vector smaller(vector a, vector b)
     unsigned nonzero_lanes(vector x)
     void interleave(vector a, vector b, vector* out)
 
@@ -37,6 +40,11 @@ cdef extern from "random.h" nogil:
 cdef extern from "sampling.h" nogil:
     long long shuffled(long long position, long long count, unsigned key)
     int clip_at(const long long* offsets, int clips, long long position)
+
+cdef extern from "augment.h" nogil:
+    unsigned partner_key(unsigned seed, unsigned epoch)
+    float partner_share(unsigned seed, unsigned step, unsigned row, float mixup)
+    float jitter_draw(unsigned seed, unsigned step, unsigned row)
 
 cdef extern from "update.h" nogil:
     float next_velocity(

@@ -7,7 +7,8 @@ cdef class Pool(Pass):
     """Adds each row's probabilities to its clip's `confidence`, and its winner to its `votes`."""
 
     cdef const float[:, :, ::1] probabilities
-    cdef const int[::1] winners, clips
+    cdef const int[::1] winners
+    cdef const int[:, ::1] clips
     cdef double[:, ::1] confidence, votes
 
     def __init__(self, probabilities, winners, clips, confidence, votes):
@@ -20,7 +21,7 @@ cdef class Pool(Pass):
         cdef Py_ssize_t row, lane, clip, first = task * PANEL
         cdef Py_ssize_t classes = min(PANEL, self.confidence.shape[1] - first)
         for row in range(self.clips.shape[0]):
-            clip = self.clips[row]
+            clip = self.clips[row, 0]
             if clip < 0:
                 return
             for lane in range(classes):

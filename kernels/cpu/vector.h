@@ -22,6 +22,20 @@ typedef float vector __attribute__((vector_size(4 * LANES), aligned(4), may_alia
 
 FASTASC_INLINE vector splat(float x) { return x - (vector){0}; }
 
+typedef int lane_bits __attribute__((vector_size(4 * LANES)));
+
+FASTASC_INLINE vector magnitude(vector x) { return (vector)((lane_bits)x & 0x7fffffff); }
+
+FASTASC_INLINE vector larger(vector a, vector b) {
+    for (int i = 0; i < LANES; i++) a[i] = a[i] > b[i] ? a[i] : b[i];
+    return a;
+}
+
+FASTASC_INLINE vector smaller(vector a, vector b) {
+    for (int i = 0; i < LANES; i++) a[i] = a[i] < b[i] ? a[i] : b[i];
+    return a;
+}
+
 // Bit i says whether x[i] is anything but zero.
 FASTASC_INLINE unsigned nonzero_lanes(vector x) {
 #if defined(__AVX512F__)
@@ -31,7 +45,7 @@ FASTASC_INLINE unsigned nonzero_lanes(vector x) {
 #elif defined(__SSE__)
     return _mm_movemask_ps((__m128)(x != 0));
 #else
-    const __auto_type bits = (x != 0) & (__typeof__(x != 0)){1, 2, 4, 8};
+    const lane_bits bits = (x != 0) & (lane_bits){1, 2, 4, 8};
     return bits[0] | bits[1] | bits[2] | bits[3];
 #endif
 }

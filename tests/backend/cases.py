@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
+from fastasc.backend.texture import TextureLayout
 from fastasc.backend.values import Clips, Layer, Network, Training
 from tests import reference
 
@@ -31,7 +32,7 @@ def random_network(*, bands=5, context=3, hidden=(13,), heads=(4,)):
 def random_training(
     *, lengths=(20, 31, 9), bands=5, context=3, hidden=(13,), heads=(4,), **settings
 ):
-    """A small run with every feature switched on, but for what `settings` changes."""
+    """A small run with dropout, momentum and decay switched on, but for what `settings` changes."""
     training = Training(
         network=random_network(bands=bands, context=context, hidden=hidden, heads=heads),
         frames=random_clips(lengths, bands),
@@ -65,9 +66,11 @@ def assert_close(actual, expected, *, rtol=0.0, atol=0.0):
     assert_allclose(actual, expected, rtol=rtol, atol=atol, equal_nan=False)
 
 
-def assert_trains_like_reference(backend, training, *, steps=3, rate=0.05, bf16=False):
+def assert_trains_like_reference(backend, training, *, steps=3, rate=0.05, bf16=False, held=False):
     """Compare how far each parameter moved, so that its initial value cannot hide an error."""
-    trainer, expected = backend.trainer(training), reference.Trainer(training, bf16=bf16)
+    frames = backend.hold(training.frames) if held else training.frames
+    trainer = backend.trainer(replace(training, frames=frames))
+    expected = reference.Trainer(training, bf16=bf16)
     for each in (trainer, expected):
         each.run(steps, rate)
     # A sum in another order can round to the neighbouring bfloat16, 2^-8 away.
@@ -115,3 +118,21 @@ def assert_resamples_like_reference(backend, samples, polyphase):
     assert len(results) == len(samples)
     for clip, output in enumerate(results):
         assert_close(output, reference.resample(samples[clip], polyphase), atol=5e-6)
+
+
+def textures(backend, windows):
+    return backend.to_host(backend.texture(windows, TextureLayout(windows.values.shape[1])))
+
+
+def assert_textures_like_reference(backend, windows):
+    """A cepstrum's rounding error follows the length of the vector of means."""
+    rows, bands = textures(backend, windows), windows.values.shape[1]
+    assert rows.dtype == np.float32
+    assert len(rows) == len(windows)
+    for window, row in enumerate(rows):
+        expected = reference.texture(windows[window])
+        spectra = 2 * bands
+        assert_close(
+            row[:spectra], expected[:spectra], atol=1e-6 * np.linalg.norm(expected[:bands])
+        )
+        assert_close(row[spectra:], expected[spectra:], atol=5e-5)

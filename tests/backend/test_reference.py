@@ -7,8 +7,10 @@ from tests import reference
 from tests.backend.cases import assert_close, random_training
 
 
-def test_gradients_agree_with_finite_differences():
-    trainer = reference.Trainer(random_training(hidden=(6, 5), heads=(3, 2), batch_size=7))
+@pytest.mark.parametrize("mixup", [0.0, 0.8])
+def test_gradients_agree_with_finite_differences(mixup):
+    training = random_training(hidden=(6, 5), heads=(3, 2), batch_size=7, mixup=mixup)
+    trainer = reference.Trainer(training)
     _, gradients = trainer.loss_and_gradients(step=0)
     nudge = 1e-6
     for pair, pair_gradients in zip(trainer.parameters, gradients, strict=True):
@@ -30,12 +32,12 @@ def test_an_epoch_shows_each_frame_once(count):
     assert sorted(order) == list(range(count))
 
 
-def test_orders_of_other_epochs_and_seeds_are_unrelated():
+def test_orders_of_partners_and_of_other_epochs_and_seeds_are_unrelated():
     orders = [
-        [reference.shuffled(position, 2000, seed, epoch) for position in range(2000)]
-        for seed, epoch in [(0, 0), (0, 1), (1, 0)]
+        [reference.shuffled(at, 2000, seed, epoch, partner=partner) for at in range(2000)]
+        for seed, epoch, partner in [(0, 0, False), (0, 1, False), (1, 0, False), (0, 0, True)]
     ]
-    assert_close(np.corrcoef([range(2000), *orders]), np.eye(4), atol=4 / 2000**0.5)
+    assert_close(np.corrcoef([range(2000), *orders]), np.eye(5), atol=4 / 2000**0.5)
 
 
 def test_masks_drop_their_share_independently():
@@ -46,6 +48,20 @@ def test_masks_drop_their_share_independently():
     assert_close(np.mean(np.equal(masks, 0), axis=1), [0.3] * 4, atol=0.01)
     assert_close(np.mean(masks, axis=1), [1.0] * 4, atol=0.015)
     assert_close(np.corrcoef([*masks, np.roll(masks[0], 1)]), np.eye(5), atol=4 / 50_000**0.5)
+
+
+def test_mixup_and_jitter_draw_from_their_distributions_independently():
+    count = 50_000
+    draws = [reference.augmentation(seed, step, count) for seed, step in [(0, 0), (0, 1), (1, 0)]]
+    for uniform, normal in draws:
+        assert_close(np.sort(uniform), np.linspace(0, 1, count), atol=2 / count**0.5)
+        assert_close([normal.mean(), normal.std()], [0, 1], atol=4 / count**0.5)
+    assert_close(np.corrcoef(np.concatenate(draws)), np.eye(6), atol=4 / count**0.5)
+
+
+def test_the_change_across_a_step_is_a_triangle():
+    step = np.repeat([0.0, 4.0], 6)
+    assert reference.change(step, 4).tolist() == [0, 0, 0, 1, 2, 3, 4, 3, 2, 1, 0, 0]
 
 
 def test_bf16_rounds_ties_to_even():

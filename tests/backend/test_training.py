@@ -11,10 +11,13 @@ from tests.backend.cases import (
     assert_close,
     assert_identical,
     assert_trains_like_reference,
+    noise,
     parameters,
+    random_network,
     random_training,
 )
 
+AUGMENTED = {"mixup": 1.0, "jitter": noise(5, seed=50)}
 CASES = {
     "batch of 1": {"batch_size": 1},
     "batch of 37, then a short one": {"batch_size": 37},
@@ -32,6 +35,13 @@ CASES = {
     "one frozen layer": {"hidden": (13, 9), "frozen": 1},
     "only the heads learn": {"hidden": (13, 9), "frozen": 2},
     "largest seed": {"seed": 2**32 - 1},
+    "mixup": {"mixup": 0.4, "heads": (5, 1, 3)},
+    "jitter": {"jitter": noise(5, seed=50)},
+    "mixup and jitter in a short batch": {**AUGMENTED, "batch_size": 37},
+    "mixup of clips shorter than the context": {**AUGMENTED, "lengths": (1, 2, 9), "context": 7},
+    "mixup of one frame": {**AUGMENTED, "lengths": (1,)},
+    "a late first step": {**AUGMENTED, "first_step": 3_000_000_001},
+    "a velocity": {"velocity": random_network(hidden=(13,)).layers},
 }
 
 
@@ -88,6 +98,11 @@ def test_held_frames_train_like_frames_on_the_host(backend):
     assert_identical(*(trainer.network() for trainer in trainers))
 
 
+@pytest.mark.parametrize("case", [case for case in CASES if {"mixup", "jitter"} & {*CASES[case]}])
+def test_held_frames_are_augmented_like_the_reference(backend, case):
+    assert_trains_like_reference(backend, random_training(**CASES[case]), steps=5, held=True)
+
+
 def test_split_runs_equal_one_run(backend):
     training = random_training(batch_size=25)
     whole, split = backend.trainer(training), backend.trainer(training)
@@ -96,6 +111,40 @@ def test_split_runs_equal_one_run(backend):
         split.run(steps, 0.05)
     assert_identical(split.network(), whole.network())
     assert split.take_loss() == pytest.approx(whole.take_loss(), rel=1e-6)
+
+
+@pytest.mark.parametrize("frozen", [0, 1])
+def test_a_resumed_run_equals_an_unbroken_one(backend, frozen):
+    assert_resumes_exactly(backend, frozen)
+
+
+def test_a_resumed_bf16_run_equals_an_unbroken_one(bf16_backend):
+    assert_resumes_exactly(bf16_backend, frozen=1)
+
+
+def assert_resumes_exactly(backend, frozen):
+    training = random_training(hidden=(13, 9), batch_size=25, frozen=frozen, **AUGMENTED)
+    training = replace(training, frames=backend.hold(training.frames))
+    whole = backend.trainer(training)
+    whole.run(2, 0.05)
+    paused = replace(training, network=whole.network(), velocity=whole.velocity(), first_step=2)
+    whole.take_loss()
+    whole.run(3, 0.05)
+    resumed = backend.trainer(paused)
+    resumed.run(3, 0.05)
+    assert_identical(resumed.network(), whole.network())
+    assert resumed.take_loss() == whole.take_loss()
+
+
+def test_the_velocity_is_the_last_move_of_the_layers_that_learn(backend):
+    trainer = backend.trainer(random_training(hidden=(13, 9), frozen=1))
+    trainer.run(2, 0.05)
+    before = trainer.network().layers[1:]
+    trainer.run(1, 0.05)
+    after = trainer.network().layers[1:]
+    for velocity, old, new in zip(trainer.velocity(), before, after, strict=True):
+        assert_array_equal(old.weights + velocity.weights, new.weights)
+        assert_array_equal(old.bias + velocity.bias, new.bias)
 
 
 def test_each_run_has_its_own_rate_and_loss(backend):

@@ -9,6 +9,7 @@ from fastasc.backend.cpu.classifier import CpuClassifier
 from fastasc.backend.cpu.fft_plan import plan_real_fft
 from fastasc.backend.cpu.machine import Machine, instruction_sets
 from fastasc.backend.cpu.trainer import CpuTrainer
+from fastasc.backend.texture import TextureLayout
 from fastasc.backend.values import (
     LOG_FLOOR,
     Array,
@@ -70,6 +71,12 @@ class CpuBackend:
             samples, bank, plan_real_fft(bank.n_fft), out, support=support, floor=LOG_FLOOR
         )
         self._machine.team.complete(job)
+        return out
+
+    def texture(self, windows: Clips, layout: TextureLayout) -> Floats:
+        layout.check(windows)
+        out = np.empty((len(windows), layout.width), np.float32)
+        self._machine.team.complete(self._machine.kernels.Describe(windows, layout, out))
         return out
 
     def trainer(self, training: Training) -> CpuTrainer:

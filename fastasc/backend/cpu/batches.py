@@ -14,21 +14,20 @@ _shared_machine = cache(Machine)
 def gather_batches(
     training: Training, first_step: int, steps: int
 ) -> tuple[Floats, NDArray[np.int32]]:
-    """The inputs of some steps, stacked, normalised and after dropout, and each row's clip.
+    """The inputs of some steps, as the first layer sees them, and each row's clip and partner's.
 
     The rows that a short batch lacks are zeros, of clip -1.
     """
     machine, rows = _shared_machine(), steps * training.batch_size
     inputs = np.empty((rows, training.network.layers[0].inputs), np.float32)
-    clips = np.empty(rows, np.int32)
+    clips = np.empty((rows, 2), np.int32)
     gather = machine.kernels.Gather(
         training.frames,
         training.network,
         training.batch_size,
         inputs[None],  # a single panel, as wide as the matrix
         clips,
-        seed=training.seed,
-        dropout=training.dropout[0],
+        training,
     )
     machine.team.complete(gather, first_step)
     return inputs, clips

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from fastasc.backend.cpu.banded_filter import BandedFilter
 from fastasc.backend.cpu.fft_plan import FftPlan
 from fastasc.backend.cpu.panels import PanelLayer
-from fastasc.backend.values import Clips, Floats, MelBank, Network
+from fastasc.backend.texture import TextureLayout
+from fastasc.backend.values import Clips, Floats, MelBank, Network, Training
 
 _Ints = NDArray[np.int32]
 _Sums = NDArray[np.float64]
@@ -28,7 +29,7 @@ class Kernels:
     PANEL_WIDTH: int
     def instruction_sets(self) -> tuple[str, ...]: ...
     def Team(self, threads: int) -> Team: ...
-    def Program(self, passes: Iterable[Pass]) -> Program: ...
+    def Program(self, passes: Iterable[Pass], first_step: int = 0) -> Program: ...
     def Gather(
         self,
         frames: Clips,
@@ -36,9 +37,7 @@ class Kernels:
         batch_size: int,
         out: Floats,
         clips: _Ints,
-        *,
-        seed: int | None = None,
-        dropout: float = 0.0,
+        training: Training | None = None,
     ) -> Pass: ...
     def Forward(
         self,
@@ -56,11 +55,10 @@ class Kernels:
         logits: Floats,
         clips: _Ints,
         losses: _Sums,
+        training: Training,
         *,
-        targets: _Ints,
         heads: _Ints,
         head_weights: Floats,
-        total: int,
     ) -> Pass: ...
     def Backward(
         self,
@@ -99,3 +97,4 @@ class Kernels:
         floor: float,
     ) -> Pass: ...
     def Resample(self, samples: Clips, banded: BandedFilter, out: Clips) -> Pass: ...
+    def Describe(self, windows: Clips, layout: TextureLayout, out: Floats) -> Pass: ...

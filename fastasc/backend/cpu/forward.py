@@ -6,13 +6,13 @@ import numpy as np
 
 from fastasc.backend.cpu.machine import Machine
 from fastasc.backend.cpu.panels import PanelLayer, zero_panels
-from fastasc.backend.values import Clips, Network
+from fastasc.backend.values import Clips, Network, Training
 
 
 class ForwardPasses:
     """``values[i]`` holds the inputs of layer ``i`` for a batch, and ``values[-1]`` its logits.
 
-    Without a seed, step ``s`` shows the frames from ``s * rows`` on, in order.
+    Without ``training``, step ``s`` shows the frames from ``s * rows`` on, in order.
     """
 
     def __init__(
@@ -22,20 +22,14 @@ class ForwardPasses:
         layers: Sequence[PanelLayer],
         frames: Clips,
         rows: int,
-        *,
-        dropout: Sequence[float] | None = None,
-        seed: int | None = None,
+        training: Training | None = None,
     ) -> None:
         kernels = machine.kernels
         widths = [layers[0].inputs, *(layer.outputs for layer in layers)]
-        rates = [*(dropout or [0.0] * len(layers)), 0.0]
+        rates = [*(training.dropout if training else [0.0] * len(layers)), 0.0]
         self.values = values = [zero_panels(rows, width, kernels.PANEL_WIDTH) for width in widths]
-        self.clips = np.empty(rows, np.int32)
-        self.passes = [
-            kernels.Gather(
-                frames, network, rows, values[0], self.clips, seed=seed, dropout=rates[0]
-            )
-        ]
+        self.clips = np.empty((rows, 2), np.int32)
+        self.passes = [kernels.Gather(frames, network, rows, values[0], self.clips, training)]
         self.passes += [
             kernels.Forward(
                 layer,
@@ -44,7 +38,7 @@ class ForwardPasses:
                 index=index,
                 hidden=layer is not layers[-1],
                 dropout=rates[index + 1],
-                seed=seed or 0,
+                seed=training.seed if training else 0,
             )
             for index, layer in enumerate(layers)
         ]

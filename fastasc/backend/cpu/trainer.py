@@ -7,7 +7,7 @@ import numpy as np
 from fastasc.backend.cpu.forward import ForwardPasses
 from fastasc.backend.cpu.machine import Machine
 from fastasc.backend.cpu.panels import PanelLayer, zero_panels
-from fastasc.backend.values import Network, Training
+from fastasc.backend.values import Layer, Network, Training
 
 
 class CpuTrainer:
@@ -18,24 +18,15 @@ class CpuTrainer:
         self._layers = layers = [PanelLayer.pack(layer, width) for layer in network.layers]
         self._losses = np.zeros(rows)
 
-        forward = ForwardPasses(
-            machine,
-            network,
-            layers,
-            training.frames,
-            rows,
-            dropout=training.dropout,
-            seed=training.seed,
-        )
+        forward = ForwardPasses(machine, network, layers, training.frames, rows, training)
         *inputs, logits = forward.values
         loss = kernels.Loss(
             logits,
             forward.clips,
             self._losses,
-            targets=training.targets,
+            training,
             heads=np.array(network.heads, np.int32),
             head_weights=np.array(training.head_weights, np.float32),
-            total=training.frames.total,
         )
         # The gradient at each layer's outputs. The last takes the place of the logits.
         deltas = [*(zero_panels(rows, layer.outputs, width) for layer in layers[:-1]), logits]
@@ -51,10 +42,13 @@ class CpuTrainer:
             )
             for i in reversed(learning[1:])
         ]
+        self._velocity = [PanelLayer.pack(layer, width) for layer in training.velocity] or [
+            layers[i].zeros_like() for i in learning
+        ]
         self._updates = [
             kernels.Update(
                 layers[i],
-                layers[i].zeros_like(),
+                velocity,
                 inputs[i],
                 deltas[i],
                 hidden=deltas[i] is not logits,
@@ -62,9 +56,10 @@ class CpuTrainer:
                 weight_decay=training.weight_decay,
                 overlaps=i > training.frozen,
             )
-            for i in learning
+            for i, velocity in zip(learning, self._velocity, strict=True)
         ]
-        self._program = kernels.Program([*forward.passes, loss, *backward, *self._updates])
+        passes = [*forward.passes, loss, *backward, *self._updates]
+        self._program = kernels.Program(passes, training.first_step)
 
     def run(self, steps: int, rate: float) -> None:
         for update in self._updates:
@@ -78,3 +73,6 @@ class CpuTrainer:
 
     def network(self) -> Network:
         return replace(self._network, layers=tuple(layer.unpack() for layer in self._layers))
+
+    def velocity(self) -> tuple[Layer, ...]:
+        return tuple(layer.unpack() for layer in self._velocity)

@@ -7,12 +7,13 @@ from fastasc.backend.cpu.backend import CpuBackend, instruction_sets
 from fastasc.backend.values import Clips, MelBank, Polyphase
 from fastasc.errors import DeviceError
 from fastasc.features.filters import mel_bank, polyphase
-from tests.backend import test_logmel, test_scores, test_training
+from tests.backend import test_logmel, test_scores, test_texture, test_training
 from tests.backend.cases import (
     assert_close,
     assert_logmel_like_reference,
     assert_resamples_like_reference,
     assert_scores_like_reference,
+    assert_textures_like_reference,
     assert_trains_like_reference,
     noise,
     random_clips,
@@ -52,6 +53,16 @@ def test_conformance_scores(build, case):
 def test_conformance_frames(build, case):
     bank = mel_bank(test_logmel.RATE, **test_logmel.settings(case))
     assert_logmel_like_reference(build, random_clips((37 * bank.hop + 3, 1, bank.n_fft)), bank)
+
+
+@pytest.mark.parametrize("case", test_texture.CASES)
+def test_conformance_textures(build, case):
+    assert_textures_like_reference(build, test_texture.wandering(*test_texture.CASES[case]))
+
+
+def test_textures_of_every_width_up_to_two_panels(build):
+    for bands in range(1, 66):
+        assert_textures_like_reference(build, test_texture.wandering((9, 2), bands))
 
 
 def test_every_way_to_cut_rows_into_tiles(build):
@@ -95,6 +106,7 @@ def test_starts_and_lengths_may_be_strided(build):
 
     samples, frames = every_other(random_clips((90, 5, 70))), random_clips((9, 5, 7), 5)
     assert_scores_like_reference(build, random_network(), every_other(frames))
+    assert_textures_like_reference(build, every_other(frames))
     assert_resamples_like_reference(build, samples, polyphase(3, 2))
     bank = mel_bank(test_logmel.RATE, **test_logmel.settings("odd"))
     assert_logmel_like_reference(build, samples, bank)

@@ -16,16 +16,22 @@ from numpy.testing import assert_array_equal
 from fastasc.backend.cpu.backend import CpuBackend
 from fastasc.backend.values import Clips
 from fastasc.features.filters import mel_bank, polyphase
-from tests.backend.cases import assert_identical, parameters, random_clips, random_training
+from tests.backend.cases import (
+    assert_identical,
+    noise,
+    parameters,
+    random_clips,
+    random_training,
+    textures,
+)
 
 BANK = mel_bank(16_000, n_fft=1024, win_length=640, hop_length=320, n_mels=40)
 
 
 def large_training():
     """Enough work for every thread to be started."""
-    return random_training(
-        lengths=(700, 1, 950), bands=40, context=11, hidden=(200, 150), batch_size=100
-    )
+    shape = {"lengths": (700, 1, 950), "bands": 40, "context": 11, "hidden": (200, 150)}
+    return random_training(**shape, batch_size=100, mixup=0.3, jitter=noise(40))
 
 
 def everything(backend):
@@ -38,6 +44,7 @@ def everything(backend):
         trainer.take_loss(),
         scores.confidence,
         scores.votes,
+        textures(backend, training.frames.take([0, 1, 2] * 20)),
         backend.logmel(samples, BANK).values,
         backend.resample(samples, polyphase(44_100, 16_000)).values,
     ]
@@ -128,6 +135,7 @@ def test_frames_may_be_a_read_only_memory_map(tmp_path):
     for trainer in trainers:
         trainer.run(3, 0.05)
     assert_identical(*(trainer.network() for trainer in trainers))
+    assert_array_equal(textures(backend, mapped), textures(backend, training.frames))
 
 
 def test_opening_the_backend_does_not_import_scipy():

@@ -1,0 +1,234 @@
+# Windows of log-mel frames to their textures. A task is a window, and takes its bands a panel at a
+# time, a band in each lane, so that a panel's whole history stays in the L1 cache.
+#
+# The changes are an undecimated Haar transform: two neighbouring sums of s frames give the change
+# at that scale as their difference, and the sum of 2s frames as their sum.
+
+from libc.math cimport sqrtf
+
+cdef extern from "texture.h" nogil:
+    enum:
+        RIPPLES
+        SCALES
+        BANDS_PER_GROUP
+        DEVIATION
+        PEAK
+        TROUGH
+        FIRST_RIPPLE
+        FIRST_CHANGE
+        FIRST_ASYMMETRY
+        FIRST_COHERENCE
+        STATISTICS
+    float log_size(float size)
+    float asymmetry(float signed_squares, float squares, int frames)
+    float coherence(float products, float squares, float level_squares, int frames)
+
+cdef enum:
+    EVEN_SCALES = SCALES >> 1
+    BAND_MARGIN = 1 << (RIPPLES - 1)
+    FRAME_MARGIN = 1 << (SCALES - 1)
+
+
+cdef union PanelRow:
+    vector[2] halves
+    float[PANEL] lanes
+
+cdef struct Level:
+    # The change of the mean of all bands at one scale, frame by frame, and the sum of its squares.
+    float* changes
+    float squares
+
+cdef struct Description:
+    # Of one panel.
+    PanelRow mean
+    PanelRow[STATISTICS] statistics
+
+
+@cython.final
+cdef class Describe(Pass):
+    """Writes a row of `out` for each of the `windows`."""
+
+    cdef const float[:, ::1] frames, cosines
+    cdef const int64_t[:] starts, lengths
+    cdef float[:, ::1] out
+    cdef Py_ssize_t bands, groups, panels, pitch
+
+    def __init__(self, windows, layout, out):
+        self.frames, self.starts, self.lengths = windows.values, windows.starts, windows.lengths
+        self.bands, self.groups, self.cosines = layout.bands, layout.groups, layout.cosines
+        self.panels = ceil_div(self.bands, PANEL)
+        self.pitch = self.panels * PANEL + 2 * BAND_MARGIN
+        self.out, self.tasks = out, len(windows)
+        self.cost = 50.0 * (windows.total + 2 * FRAME_MARGIN * self.tasks) * self.pitch
+        self.scratch_floats = self.panels * sizeof(Description) // sizeof(float)
+        self.scratch_floats += (windows.lengths.max() + 2 * FRAME_MARGIN) * (
+            PANEL + self.pitch + EVEN_SCALES
+        )
+
+    cdef void run(self, Py_ssize_t task, int64_t step, float* scratch) noexcept nogil:
+        cdef const float* window = &self.frames[self.starts[task], 0]
+        cdef Py_ssize_t panel, i, length = self.lengths[task]
+        cdef Description* descriptions = <Description*>scratch
+        cdef float* series = <float*>(descriptions + self.panels) + FRAME_MARGIN * PANEL
+        cdef float* padded = series + (length + FRAME_MARGIN) * PANEL + BAND_MARGIN
+        cdef Level[EVEN_SCALES] levels
+        for i in range(EVEN_SCALES):
+            levels[i].changes = padded + length * (self.pitch + i)
+        for i in range(length):
+            series[i] = self.copy_frame(window + i * self.bands, padded + i * self.pitch)
+        follow_level(series, length, levels)
+        for panel in range(self.panels):
+            describe_bands(padded + panel * PANEL, self.pitch, length, series, &descriptions[panel])
+            describe_changes(series, length, levels, descriptions[panel].statistics)
+        self.write(descriptions, &self.out[task, 0])
+
+    cdef inline float copy_frame(self, const float* frame, float* padded) noexcept nogil:
+        """Copy a frame with its edge bands repeated on both sides, and return its level."""
+        cdef Py_ssize_t i, bands = self.bands, whole = bands // LANES
+        cdef vector sums = splat(0)
+        cdef float total = 0
+        for i in range(whole, 2 * self.panels):
+            (<vector*>padded)[i] = splat(frame[bands - 1])
+        for i in range(BAND_MARGIN):
+            padded[i - BAND_MARGIN], padded[self.panels * PANEL + i] = frame[0], frame[bands - 1]
+        for i in range(whole):
+            (<vector*>padded)[i] = (<const vector*>frame)[i]
+            sums += (<const vector*>frame)[i]
+        for i in range(whole * LANES, bands):
+            padded[i] = frame[i]
+            total += frame[i]
+        for i in range(LANES):
+            total += (<float*>&sums)[i]
+        return total / bands
+
+    cdef void write(self, const Description* descriptions, float* row) noexcept nogil:
+        cdef size_t band, column, group, stop, bands = self.bands
+        cdef int statistic
+        cdef const float* cosines
+        cdef float total
+        memset(row + bands, 0, bands * sizeof(float))
+        for band in range(bands):
+            row[band] = total = descriptions[band // PANEL].mean.lanes[band % PANEL]
+            cosines = &self.cosines[band, 0]
+            for column in range(bands):
+                row[bands + column] += total * cosines[column]
+        row += 2 * bands
+        for statistic in range(STATISTICS):
+            for group in range(<size_t>self.groups):
+                total, stop = 0, min((group + 1) * BANDS_PER_GROUP, bands)
+                for band in range(group * BANDS_PER_GROUP, stop):
+                    total += descriptions[band // PANEL].statistics[statistic].lanes[band % PANEL]
+                row[statistic * self.groups + group] = total / (stop - group * BANDS_PER_GROUP)
+
+
+cdef inline void repeat_edges(float* series, Py_ssize_t length, int width) noexcept nogil:
+    cdef float* last = series + (length - 1) * width
+    cdef Py_ssize_t i
+    for i in range(1, FRAME_MARGIN + 1):
+        memcpy(series - i * width, series, width * sizeof(float))
+        memcpy(last + i * width, last, width * sizeof(float))
+
+
+cdef inline void double_sums(float* sums, Py_ssize_t length, int width, int span) noexcept nogil:
+    """From sums of the `span` frames from each frame on, to sums of twice as many."""
+    cdef Py_ssize_t i
+    for i in range(-FRAME_MARGIN * width, (length + FRAME_MARGIN - 2 * span) * width):
+        sums[i] += sums[i + span * width]
+
+
+cdef void follow_level(float* sums, Py_ssize_t length, Level* levels) noexcept nogil:
+    cdef Py_ssize_t t
+    cdef int scale, span
+    cdef float change, squares
+    repeat_edges(sums, length, 1)
+    for scale in range(0, SCALES, 2):
+        span, squares = 1 << scale, 0
+        if scale:
+            double_sums(sums, length, 1, span // 4)
+            double_sums(sums, length, 1, span // 2)
+        for t in range(length):
+            levels[scale // 2].changes[t] = change = (sums[t] - sums[t - span]) / span
+            squares += change * change
+        levels[scale // 2].squares = squares
+
+
+cdef void describe_bands(
+    const float* panel, Py_ssize_t pitch, Py_ssize_t length, float* centred, Description* out
+) noexcept nogil:
+    """The statistics that ignore the order of frames. Leaves the frames, less their mean."""
+    cdef vector first, total, mean, x, squares, peak, trough, above, below
+    cdef vector[RIPPLES] sizes
+    cdef PanelRow* rows = out.statistics
+    cdef const float* at
+    cdef Py_ssize_t t
+    cdef int half, i, lane
+    for half in range(2):
+        first = (<const vector*>panel)[half]
+        total = squares = peak = trough = splat(0)
+        for i in range(RIPPLES):
+            sizes[i] = splat(0)
+        for t in range(length):
+            at = panel + t * pitch + half * LANES
+            (<vector*>centred)[2 * t + half] = x = (<const vector*>at)[0]
+            total += x - first
+            for i in range(RIPPLES):
+                above = (<const vector*>(at + (1 << i)))[0]
+                below = (<const vector*>(at - (1 << i)))[0]
+                sizes[i] += magnitude((above - x) - (x - below))
+        out.mean.halves[half] = mean = first + total / splat(length)
+        for t in range(length):
+            (<vector*>centred)[2 * t + half] = x = (<vector*>centred)[2 * t + half] - mean
+            squares += x * x
+            peak, trough = larger(peak, x), smaller(trough, x)
+        rows[DEVIATION].halves[half] = squares
+        rows[PEAK].halves[half], rows[TROUGH].halves[half] = peak, trough
+        for i in range(RIPPLES):
+            rows[FIRST_RIPPLE + i].halves[half] = sizes[i]
+    for lane in range(PANEL):
+        rows[DEVIATION].lanes[lane] = log_size(sqrtf(rows[DEVIATION].lanes[lane] / length))
+        for i in range(FIRST_RIPPLE, FIRST_RIPPLE + RIPPLES):
+            rows[i].lanes[lane] = log_size(rows[i].lanes[lane] / length)
+
+
+cdef void describe_changes(
+    float* sums, Py_ssize_t length, const Level* levels, PanelRow* rows
+) noexcept nogil:
+    cdef int scale
+    repeat_edges(sums, length, PANEL)
+    for scale in range(0, SCALES, 2):
+        describe_change(sums, length, scale, &levels[scale // 2], rows, True)
+        describe_change(sums, length, scale + 1, NULL, rows, False)
+
+
+cdef inline void describe_change(
+    float* sums, Py_ssize_t length, int scale, const Level* level, PanelRow* rows, bint in_full
+) noexcept nogil:
+    """Takes `sums` at the scale before. Its own sums are of `span` × the change."""
+    cdef PanelRow sizes, squares, signed_squares, products
+    cdef vector change
+    cdef Py_ssize_t t
+    cdef int half, lane, span = 1 << scale
+    cdef float energy
+    if scale:
+        double_sums(sums, length, PANEL, span // 2)
+    for half in range(2):
+        sizes.halves[half] = squares.halves[half] = splat(0)
+        signed_squares.halves[half] = products.halves[half] = splat(0)
+    for t in range(length):
+        for half in range(2):
+            change = (<vector*>sums)[2 * t + half] - (<vector*>sums)[2 * (t - span) + half]
+            sizes.halves[half] += magnitude(change)
+            if in_full:
+                squares.halves[half] += change * change
+                signed_squares.halves[half] += change * magnitude(change)
+                products.halves[half] += change * level.changes[t]
+    for lane in range(PANEL):
+        rows[FIRST_CHANGE + scale].lanes[lane] = log_size(sizes.lanes[lane] / (span * length))
+        if in_full:
+            energy = squares.lanes[lane] / (span * span)
+            rows[FIRST_ASYMMETRY + scale // 2].lanes[lane] = asymmetry(
+                signed_squares.lanes[lane] / (span * span), energy, length
+            )
+            rows[FIRST_COHERENCE + scale // 2].lanes[lane] = coherence(
+                products.lanes[lane] / span, energy, level.squares, length
+            )

@@ -203,7 +203,7 @@ cdef void describe_changes(
 cdef inline void describe_change(
     float* sums, Py_ssize_t length, int scale, const Level* level, PanelRow* rows, bint in_full
 ) noexcept nogil:
-    """Takes `sums` at the scale before. Its own sums are of `span` × the change."""
+    """Brings `sums` from the scale before to this one. Their differences are `span` × a change."""
     cdef PanelRow sizes, squares, signed_squares, products
     cdef vector change
     cdef Py_ssize_t t

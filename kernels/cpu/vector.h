@@ -1,4 +1,4 @@
-// All that differs by instruction set: the width of a vector, the height of a tile, two operations.
+// All that depends on the instruction set: a vector's width and operations, and a tile's height.
 #pragma once
 #include "inline.h"
 

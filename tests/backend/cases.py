@@ -66,11 +66,9 @@ def assert_close(actual, expected, *, rtol=0.0, atol=0.0):
     assert_allclose(actual, expected, rtol=rtol, atol=atol, equal_nan=False)
 
 
-def assert_trains_like_reference(backend, training, *, steps=3, rate=0.05, bf16=False, held=False):
+def assert_trains_like_reference(backend, training, *, steps=3, rate=0.05, bf16=False):
     """Compare how far each parameter moved, so that its initial value cannot hide an error."""
-    frames = backend.hold(training.frames) if held else training.frames
-    trainer = backend.trainer(replace(training, frames=frames))
-    expected = reference.Trainer(training, bf16=bf16)
+    trainer, expected = backend.trainer(training), reference.Trainer(training, bf16=bf16)
     for each in (trainer, expected):
         each.run(steps, rate)
     # A sum in another order can round to the neighbouring bfloat16, 2^-8 away.

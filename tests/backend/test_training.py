@@ -98,9 +98,12 @@ def test_held_frames_train_like_frames_on_the_host(backend):
     assert_identical(*(trainer.network() for trainer in trainers))
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if {"mixup", "jitter"} & {*CASES[case]}])
-def test_held_frames_are_augmented_like_the_reference(backend, case):
-    assert_trains_like_reference(backend, random_training(**CASES[case]), steps=5, held=True)
+@pytest.mark.parametrize("held", [True, False])
+def test_augmentation_goes_on_across_epochs_wherever_the_frames_lie(backend, held, monkeypatch):
+    if not held:
+        monkeypatch.setattr(type(backend), "hold", lambda _, frames: frames)
+    training = random_training(batch_size=25, first_step=2, **AUGMENTED)
+    assert_trains_like_reference(backend, training, steps=5)
 
 
 def test_split_runs_equal_one_run(backend):
@@ -124,7 +127,6 @@ def test_a_resumed_bf16_run_equals_an_unbroken_one(bf16_backend):
 
 def assert_resumes_exactly(backend, frozen):
     training = random_training(hidden=(13, 9), batch_size=25, frozen=frozen, **AUGMENTED)
-    training = replace(training, frames=backend.hold(training.frames))
     whole = backend.trainer(training)
     whole.run(2, 0.05)
     paused = replace(training, network=whole.network(), velocity=whole.velocity(), first_step=2)

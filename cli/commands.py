@@ -95,6 +95,13 @@ def crossval(as_json: bool, **chosen: Any) -> None:
 @click.command()
 @click.argument("model", type=PATH)
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
+@click.option(
+    "--unknown-below",
+    type=click.FloatRange(0, 1, max_open=True),
+    default=0.0,
+    metavar="P",
+    help='Answer "unknown" if no label has this probability.',
+)
 @options.decision_option
 @options.json_option
 @options.channel_option

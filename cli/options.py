@@ -10,7 +10,7 @@ import click
 from fastasc.backend import Device, Precision
 from fastasc.data import taxonomy
 from fastasc.data.layouts import open_dataset
-from fastasc.learning import recipe
+from fastasc.learning import built_in
 from fastasc.learning.scoring import Decision
 
 Command: TypeAlias = Callable[..., Any]
@@ -57,7 +57,7 @@ settings_option = click.option(
     multiple=True,
     metavar="KEY=VALUE",
     callback=_as_settings,
-    help="Change a setting, such as bands=60. Repeatable.",
+    help="Change a setting, such as bands=40. Repeatable.",
 )
 
 recipe_options = _together(
@@ -65,8 +65,7 @@ recipe_options = _together(
         "--recipe",
         default="default",
         metavar="NAME",
-        help=f"{', '.join(recipe.BUILT_IN)}. The default is hierarchical if there is a taxonomy, "
-        "and else dnn.",
+        help=f"{', '.join(built_in.NAMES)}.",
         show_default=False,
     ),
     click.option(
@@ -80,7 +79,7 @@ recipe_options = _together(
         metavar="N",
         help="Passes over the frames in each stage.  [default: suits the data]",
     ),
-    click.option("--batch-size", type=_COUNT, metavar="N", help="Frames a step.  [default: 256]"),
+    click.option("--batch-size", type=_COUNT, metavar="N", help="Rows a step.  [default: by recipe]"),
     click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Random seed."),
     settings_option,
 )

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from fastasc.cli.console import printable, table
 
 from fastasc.data.dataset import labels_of
+from fastasc.data.folds import groups_by_label
 from fastasc.data.wording import counted
 from fastasc.learning.metrics import Report
 from fastasc.learning.model import Model
@@ -60,7 +61,8 @@ def cross_validation(result: CrossValidation) -> list[str]:
 def _verdict(report: Report, accuracy: float, basis: str) -> str:
     return (
         f"Accuracy {percent(accuracy)} on {basis}; macro {percent(report.macro_accuracy)}, "
-        f"log-loss {report.log_loss:.3f}"
+        f"log-loss {report.log_loss:.3f}\n"
+        f"Confidence differs from accuracy by {100 * report.calibration_error:.1f} points"
     )
 
 
@@ -83,7 +85,7 @@ def _classes(report: Report) -> list[str]:
 def prediction(result: Prediction) -> str:
     if result.label is None:
         return f"{printable(result.path)}\t(silent)"
-    confidence = result.probabilities[result.label]
+    confidence = max(result.probabilities.values())
     return f"{printable(result.path)}\t{printable(result.label)}\t{confidence:.3f}"
 
 
@@ -100,7 +102,7 @@ def model_summary(model: Model) -> list[str]:
     layers = model.network.layers
     settings = {key: value for key, value in asdict(model.front_end).items() if value is not None}
     if not model.reads_audio:
-        settings = {key: settings[key] for key in ("bands", "context")}
+        settings = {key: settings[key] for key in ("bands", "context", "texture")}
     rows = [
         ("Reads", "audio or .npy frames" if model.reads_audio else ".npy frames"),
         *settings.items(),
@@ -118,7 +120,7 @@ def data_summary(summary: DataSummary) -> list[str]:
     clips = summary.dataset.clips
     rows: list[tuple[object, ...]] = [("Class", "Clips", "Groups", "Seconds")]
     counts = Counter(clip.label for clip in clips)
-    groups = Counter(label for label, _ in {(clip.label, clip.group or clip) for clip in clips})
+    groups = groups_by_label(clips)
     seconds = dict.fromkeys(counts, 0.0)
     for clip, duration in summary.seconds.items():
         seconds[clip.label] += duration

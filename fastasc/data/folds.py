@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -14,7 +15,14 @@ MOST_FOLDS = 5
 
 def folds_of(dataset: Dataset) -> tuple[Fold, ...]:
     """The folds that came with the data, or else stratified ones that keep groups together."""
-    return dataset.given_folds or _stratified_folds(dataset.clips)
+    if dataset.given_folds:
+        return dataset.given_folds
+    if lonely := sorted(label for label, n in groups_by_label(dataset.clips).items() if n < 2):
+        raise InputError(
+            f"Cannot make folds: there is only one clip or group of {some_of(map(repr, lonely))}. "
+            "Each class needs two, one to train on and one to test."
+        )
+    return stratified_folds(dataset.clips)
 
 
 def fold_of(dataset: Dataset, number: int) -> Fold:
@@ -44,7 +52,12 @@ def check_fold(fold: Fold) -> None:
         )
 
 
-def _stratified_folds(clips: tuple[Clip, ...]) -> tuple[Fold, ...]:
+def groups_by_label(clips: Iterable[Clip]) -> Counter[str]:
+    """A clip with no group is one of its own."""
+    return Counter(label for label, _ in {(clip.label, clip.group or clip) for clip in clips})
+
+
+def stratified_folds(clips: tuple[Clip, ...]) -> tuple[Fold, ...]:
     """Each group, largest first, joins the fold that has least of its classes.
 
     Nothing is random, so fold K is the same for ``train``, ``eval`` and ``crossval``.
@@ -53,14 +66,7 @@ def _stratified_folds(clips: tuple[Clip, ...]) -> tuple[Fold, ...]:
     for clip in sorted(clips, key=lambda clip: clip.path):
         by_group[clip.group or clip].append(clip)
     groups = sorted(by_group.values(), key=len, reverse=True)
-    recordings = Counter(label for group in groups for label in labels_of(group))
-    if lonely := sorted(label for label, count in recordings.items() if count < 2):
-        raise InputError(
-            f"Cannot make folds: there is only one clip or group of {some_of(map(repr, lonely))}. "
-            "Each class needs two, one to train on and one to test."
-        )
-
-    count = min(MOST_FOLDS, max(recordings.values()))
+    count = min(MOST_FOLDS, max(groups_by_label(clips).values()))
     sizes = Counter(clip.label for clip in clips)
     shares = {label: np.zeros(count) for label in sizes}
     totals = np.zeros(count)

@@ -14,6 +14,7 @@ from fastasc.errors import InputError
 
 NPY_ERRORS = (ValueError, EOFError, OverflowError, TypeError, SyntaxError, TokenError)
 """What NumPy raises on a damaged header."""
+MOST_DIMS = 8192
 _LARGEST_VALUE = 1e15
 
 
@@ -23,6 +24,8 @@ def open_frames(path: Path) -> NDArray[Any]:
         frames: NDArray[Any] = np.lib.format.open_memmap(path, mode="r")
     except NPY_ERRORS as error:
         raise InputError("It is not a whole .npy file of numbers.") from error
+    if frames.ndim == 1 and len(frames) <= MOST_DIMS:  # one vector; a longer one is a waveform
+        frames = frames[None]
     if frames.ndim != 2 or not frames.size or frames.dtype.kind not in "fiu":
         raise InputError(
             f"It holds {frames.dtype} of shape {frames.shape}, not real numbers as frames × dims."

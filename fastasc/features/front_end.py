@@ -1,12 +1,19 @@
 """The front end's settings, and what it does to a batch of signals."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import LOG_FLOOR, Array, Clips, MelBank
+from fastasc.backend.texture import LONGEST_WINDOW, MOST_BANDS, TextureLayout
+from fastasc.backend.values import LOG_FLOOR, Array, Clips, Floats, MelBank
+from fastasc.data.frame_files import MOST_DIMS
 from fastasc.data.limits import require_count, require_number
 from fastasc.features.filters import mel_bank, polyphase
+from fastasc.features.textures import textures
 
 _SILENCE = math.log(LOG_FLOOR)
 _SILENCE_MARGIN = math.log(2)
@@ -28,18 +35,38 @@ class LogMel:
     fmin: float = 0.0
     fmax: float | None = None
     context: int = 11
+    texture: int = 0
+    """If not 0, the network reads the statistics of windows of so many frames, half overlapping."""
 
     def __post_init__(self) -> None:
         require_count("sample_rate", self.sample_rate, 1000, 768_000)
         require_count("n_fft", self.n_fft, 2, 16384)
         require_count("win_length", self.win_length, 2, self.n_fft)
         require_count("hop_length", self.hop_length, 1, 65536)
-        require_count("bands", self.bands, 1, 8192)
+        require_count("bands", self.bands, 1, MOST_DIMS)
         require_count("context", self.context, 1, 255)
+        require_count("texture", self.texture, 0, LONGEST_WINDOW)
+        if self.texture:
+            require_count("With a texture, bands", self.bands, 1, MOST_BANDS)
         nyquist = self.sample_rate / 2
         if self.fmax is not None:
             require_number("fmax", self.fmax, 0, math.nextafter(nyquist, math.inf))
         require_number("fmin", self.fmin, 0, nyquist if self.fmax is None else self.fmax)
+
+    @property
+    def width(self) -> int:
+        """Of a row that the network reads: a frame, or a texture."""
+        return self._layout.width if self.texture else self.bands
+
+    @property
+    def decibel(self) -> Floats:
+        """How a row moves when the sound is 1 dB louder."""
+        level = self._layout.level_direction if self.texture else np.ones(self.bands, np.float32)
+        return level * np.float32(math.log(10) / 10)
+
+    @cached_property
+    def _layout(self) -> TextureLayout:
+        return TextureLayout(self.bands)
 
     @property
     def bank(self) -> MelBank:
@@ -57,6 +84,13 @@ class LogMel:
         if sample_rate != self.sample_rate:
             samples = backend.resample(samples, polyphase(sample_rate, self.sample_rate))
         return backend.logmel(samples, self.bank)
+
+    def rows(self, backend: Backend, frames: Iterable[Array]) -> Iterator[Array]:
+        """What the network reads of one clip, block by block. Silence gives nothing."""
+        sounding: Iterator[Array] = filter(len, map(without_silence, frames))
+        if not self.texture:
+            return sounding
+        return textures(backend, sounding, self._layout, self.texture, -(-self.texture // 2))
 
 
 def without_silence(frames: Array) -> Array:

@@ -48,10 +48,13 @@ class Examples:
     def held_by(self, backend: Backend) -> Self:
         return replace(self, frames=backend.hold(self.frames))
 
-    def normaliser(self) -> tuple[Floats, Floats]:
-        """The mean and the inverse deviation of each band, over these clips alone."""
+    def normaliser(self, jitter: Floats | float = 0.0) -> tuple[Floats, Floats]:
+        """The mean and the inverse deviation of each band, over these clips alone.
+
+        ``jitter`` is the deviation of what training will add, which may dwarf their own.
+        """
         mean, square = self.moments.sum(axis=0) / self.frames.total
-        deviation = np.sqrt((square - mean**2).clip(0))
+        deviation = np.sqrt((square - mean**2).clip(0) + jitter**2)
         deviation = deviation.clip(_LEAST_DEVIATION * deviation.mean() or 1)
         return mean.astype(np.float32), (1 / deviation).astype(np.float32)
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fastasc.backend.values import Indices
 
 _LEAST_PROBABILITY = 1e-15
+_CONFIDENCE_BINS = 10
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Report:
     confusion: Indices
     """Counts of clips, by true label × predicted label."""
     log_loss: float
+    overconfidence: NDArray[np.float64]
+    """For each tenth of the best probability: its sum, less the number of those clips that it got."""
 
     @classmethod
     def of(
@@ -38,7 +41,12 @@ class Report:
         confusion = np.zeros((len(labels), len(labels)), np.int64)
         np.add.at(confusion, (truth, predicted), 1)
         likelihood = confidence[np.arange(len(truth)), truth].astype(np.float64)
-        return cls(labels, confusion, float(-np.log(likelihood.clip(_LEAST_PROBABILITY)).mean()))
+        log_loss = -np.log(likelihood.clip(_LEAST_PROBABILITY)).mean()
+        best = confidence.max(axis=1).astype(np.float64)
+        bins = np.minimum(best * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(np.int64)
+        gaps = np.zeros(_CONFIDENCE_BINS)
+        np.add.at(gaps, bins, best - (confidence.argmax(axis=1) == truth))
+        return cls(labels, confusion, float(log_loss), gaps)
 
     @classmethod
     def pooled(cls, reports: Sequence["Report"]) -> Self:
@@ -49,7 +57,7 @@ class Report:
             places = [labels.index(label) for label in report.labels]
             confusion[np.ix_(places, places)] += report.confusion
         loss = sum(report.log_loss * report.clips for report in reports) / confusion.sum()
-        return cls(labels, confusion, float(loss))
+        return cls(labels, confusion, float(loss), np.sum([r.overconfidence for r in reports], 0))
 
     @property
     def clips(self) -> int:
@@ -63,6 +71,11 @@ class Report:
     def macro_accuracy(self) -> float:
         """The mean recall of the classes that have clips."""
         return float(np.mean([score.recall for score in self.per_class.values() if score.clips]))
+
+    @property
+    def calibration_error(self) -> float:
+        """The expected calibration error: how far confidence is from accuracy, over ten bins."""
+        return float(np.abs(self.overconfidence).sum()) / self.clips
 
     @property
     def per_class(self) -> dict[str, ClassScore]:
@@ -84,6 +97,7 @@ class Report:
             "accuracy": self.accuracy,
             "macro_accuracy": self.macro_accuracy,
             "log_loss": self.log_loss,
+            "calibration_error": self.calibration_error,
             "clips": self.clips,
             "labels": self.labels,
             "per_class": {label: asdict(score) for label, score in self.per_class.items()},

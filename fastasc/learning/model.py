@@ -7,12 +7,14 @@ from functools import lru_cache
 from fastasc.backend import Device, Precision, device_of, select_backend
 from fastasc.backend.protocol import Backend, Classifier
 from fastasc.backend.values import Array, Clips, Network
+from fastasc.data.limits import require_number
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.errors import InputError
-from fastasc.features.front_end import LogMel, without_silence
+from fastasc.features.front_end import LogMel
 from fastasc.features.waveforms import as_clip
+from fastasc.learning.calibration import LEAST_SHARPNESS, MOST_SHARPNESS
 from fastasc.learning.recipe import Recipe
-from fastasc.learning.scoring import Decision, require_decision
+from fastasc.learning.scoring import Decision, decide, require_decision
 from fastasc.learning.stages import StageRecord
 
 READS_NO_AUDIO = (
@@ -34,12 +36,15 @@ class Model:
     """False if it was trained on ``.npy`` frames alone."""
     trained_on: frozenset[int] = field(repr=False)
     """The fingerprints of its training clips."""
+    sharpness: float
+    """The power that calibrates a clip's confidence."""
 
     def __post_init__(self) -> None:
+        require_number("The sharpness", self.sharpness, LEAST_SHARPNESS / 2, 2 * MOST_SHARPNESS)
         network, front_end = self.network, self.front_end
         if (network.heads, network.bands, network.context) != (
             (len(self.labels),),
-            front_end.bands,
+            front_end.width,
             front_end.context,
         ):
             raise InputError("The network does not fit the labels and the front end.")
@@ -79,10 +84,11 @@ class Model:
         frames = self.front_end.frames(backend, clip, sample_rate).values
         if not math.isfinite(float(frames.max())):
             raise InputError("A sample is NaN, infinite or far too large.")
-        frames = without_silence(frames)
-        if not len(frames):
+        rows = next(self.front_end.rows(backend, [frames]), None)
+        if rows is None:
             raise InputError("The waveform is silent, so it has no label.")
-        return getattr(classifier.score(Clips.packed(frames, [len(frames)])), decision)[0]
+        scores = classifier.score(Clips.packed(rows, [len(rows)]))
+        return decide(getattr(scores, decision)[0], decision, self.sharpness)
 
 
 @lru_cache(maxsize=8)

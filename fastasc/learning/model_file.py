@@ -45,6 +45,7 @@ def save(model: Model, path: PathLike) -> None:
         "seed": model.seed,
         "history": [asdict(record) for record in model.history],
         "reads_audio": model.reads_audio,
+        "sharpness": model.sharpness,
     }
     text = json.dumps(header, default=np.generic.item)
     arrays: dict[str, Any] = {
@@ -115,7 +116,7 @@ def _read(archive: zipfile.ZipFile) -> Model:
         Stage(**stage | {"heads": {int(level): share for level, share in stage["heads"].items()}})
         for stage in header["recipe"]["stages"]
     ]
-    recipe = Recipe(LogMel(**header["recipe"]["front_end"]), stages)
+    recipe = Recipe(LogMel(**header["recipe"]["front_end"]), stages, header["recipe"]["calibrate"])
     layers = tuple(
         Layer(array(f"weights{index}"), array(f"bias{index}"))
         for index in range(len(stages[-1].hidden) + 1)
@@ -132,5 +133,6 @@ def _read(archive: zipfile.ZipFile) -> Model:
             for r in header["history"]
         ),
         reads_audio=bool(header["reads_audio"]),
+        sharpness=header["sharpness"],
         trained_on=frozenset(array("trained_on").tolist()),
     )

@@ -1,4 +1,4 @@
-"""A recipe is a front end and a list of stages. The papers' systems are recipes."""
+"""A recipe is a front end and a list of stages."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -7,13 +7,9 @@ from typing import Literal
 
 from fastasc.data.limits import require_count, require_number
 from fastasc.data.taxonomy import LEAF
-from fastasc.data.wording import some_of, suggestion
 from fastasc.errors import InputError
 from fastasc.features.front_end import LogMel
 
-BUILT_IN = ("default", "dnn", "hierarchical")
-ALPHA = 0.6
-"""The labels' share of the multi-level loss: Xu's Eq. 4."""
 MOST_PARAMETERS = 2**27
 
 
@@ -38,6 +34,10 @@ class Stage:
     decay: Literal["cosine", "constant"] = "cosine"
     momentum: float = 0.9
     weight_decay: float = 0.0
+    mixup: float = 0.0
+    """The largest share of another row that is blended into each row and its targets."""
+    gain: float = 0.0
+    """The deviation, in decibels, of a random gain on each row."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "hidden", tuple(self.hidden))
@@ -54,8 +54,9 @@ class Stage:
             require_count("epochs", self.epochs, 1, 1_000_000)
         require_count("batch_size", self.batch_size, 1, 65536)
         require_number("learning_rate", self.learning_rate, 1e-12, 1e12)
-        for name in ("input_dropout", "hidden_dropout", "momentum", "weight_decay"):
+        for name in ("input_dropout", "hidden_dropout", "momentum", "weight_decay", "mixup"):
             require_number(name, getattr(self, name), 0, 1)
+        require_number("gain", self.gain, 0, 100)
         if self.decay not in ("cosine", "constant"):
             raise InputError(f"decay must be cosine or constant, not {self.decay!r}.")
 
@@ -69,9 +70,13 @@ class Stage:
 class Recipe:
     front_end: LogMel
     stages: Sequence[Stage]
+    calibrate: bool = False
+    """Whether to calibrate confidence, which trains up to three more times on parts of the data."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "stages", tuple(self.stages))
+        if not isinstance(self.calibrate, bool):
+            raise InputError(f"calibrate must be true or false, not {self.calibrate!r}.")
         if not self.stages or not self.stages[-1].heads.get(LEAF):
             raise InputError("A recipe's last stage must have a head on the labels, level 0.")
         if len({stage.name for stage in self.stages}) < len(self.stages):
@@ -86,7 +91,7 @@ class Recipe:
             if stage.frozen > len(kept):
                 raise InputError(f"Stage {stage.name} freezes a layer that no stage has trained.")
             kept = stage.hidden
-        widths = (self.front_end.context * self.front_end.bands, *kept)
+        widths = (self.front_end.context * self.front_end.width, *kept)
         require_count(
             "The number of weights", sum(a * b for a, b in pairwise(widths)), 0, MOST_PARAMETERS
         )
@@ -95,27 +100,3 @@ class Recipe:
     def levels(self) -> int:
         """How many levels its taxonomy must have."""
         return 1 + max(max(stage.heads) for stage in self.stages)
-
-
-def dnn() -> Recipe:
-    """Xu's baseline (Sec. 2): two hidden layers of 500, with dropout."""
-    return Recipe(LogMel(), [Stage("dnn", heads={LEAF: 1.0})])
-
-
-def hierarchical(levels: int = 2) -> Recipe:
-    """Xu's system: pre-training from coarse to fine (Sec. 3.1), then all levels at once (3.2)."""
-    coarse_to_fine = [{level: 1.0} for level in reversed(range(levels))]
-    multi_level = {LEAF: ALPHA} | dict.fromkeys(range(1, levels), (1 - ALPHA) / (levels - 1))
-    objectives = enumerate([*coarse_to_fine, multi_level], start=1)
-    return Recipe(LogMel(), [Stage(f"dnn{number}", heads) for number, heads in objectives])
-
-
-def built_in(name: str, levels: int) -> Recipe:
-    """The recipe of that name, for a taxonomy of so many levels."""
-    if name not in BUILT_IN:
-        raise InputError(
-            f"There is no recipe {name!r}, only {some_of(BUILT_IN)}.{suggestion(name, BUILT_IN)}"
-        )
-    if name == "dnn" or (name == "default" and levels == 1):
-        return dnn()
-    return hierarchical(max(levels, 2))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Array, Clips, Network
 from fastasc.errors import InputError
-from fastasc.features.front_end import without_silence
+from fastasc.learning.calibration import sharpened
 
 Decision: TypeAlias = Literal["confidence", "votes"]
 """How frames decide a clip's label: by average confidence (Xu's Eq. 3) or by majority vote."""
@@ -24,6 +24,11 @@ def require_decision(decision: str) -> None:
         raise InputError(f"There is no decision {decision!r}: use confidence or votes.")
 
 
+def decide(shares: Array, decision: Decision, sharpness: float) -> Array:
+    """Confidence is calibrated. Votes stay shares of the votes."""
+    return sharpened(shares, sharpness) if decision == "confidence" else shares
+
+
 @dataclass
 class Tally:
     """A file's scores, summed over its frames. A silent file has no frames."""
@@ -33,9 +38,9 @@ class Tally:
     frames: int = 0
     problem: str | None = None
 
-    def scores(self, decision: Decision) -> NDArray[np.float64]:
+    def scores(self, decision: Decision, sharpness: float) -> NDArray[np.float64]:
         sums: NDArray[np.float64] = self.sums[get_args(Decision).index(decision)].clip(0)
-        return sums / float(sums.sum())
+        return np.asarray(decide(sums / sums.sum(), decision, sharpness))
 
 
 class Scorer:
@@ -69,7 +74,7 @@ class Scorer:
 
     def _add(self, tally: Tally, blocks: Iterable[Array]) -> None:
         overlap: Array = ()
-        for block in filter(len, map(without_silence, blocks)):
+        for block in blocks:
             tally.frames += len(block)
             if len(overlap):
                 self._terms.append((tally, self._rows, -len(overlap)))

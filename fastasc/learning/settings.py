@@ -8,10 +8,13 @@ from typing import Any
 from fastasc.data.wording import suggestion
 from fastasc.errors import InputError
 from fastasc.features.front_end import LogMel
+from fastasc.learning.built_in import DEFAULT_FRONT_END
 from fastasc.learning.recipe import Recipe, Stage
 
 FRONT_END_KEYS = tuple(field.name for field in fields(LogMel))
 STAGE_KEYS = tuple(field.name for field in fields(Stage) if field.name != "name")
+RECIPE_KEYS = ("calibrate",)
+_WORDS = {"none": None, "true": True, "false": False}
 
 
 def with_settings(recipe: Recipe, settings: Mapping[str, object]) -> Recipe:
@@ -21,20 +24,23 @@ def with_settings(recipe: Recipe, settings: Mapping[str, object]) -> Recipe:
     """
     scopes = [f"{stage.name}." for stage in recipe.stages]
     scoped = [scope + key for scope in scopes for key in STAGE_KEYS]
-    _require_known(settings, (*FRONT_END_KEYS, *STAGE_KEYS), scoped)
+    _require_known(settings, (*FRONT_END_KEYS, *STAGE_KEYS, *RECIPE_KEYS), scoped)
     shared = _chosen(settings, STAGE_KEYS)
-    return Recipe(
-        replace(recipe.front_end, **_chosen(settings, FRONT_END_KEYS)),
-        [
+    return replace(
+        recipe,
+        front_end=replace(recipe.front_end, **_chosen(settings, FRONT_END_KEYS)),
+        stages=[
             replace(stage, **shared | _chosen(settings, STAGE_KEYS, scope))
             for stage, scope in zip(recipe.stages, scopes, strict=True)
         ],
+        **_chosen(settings, RECIPE_KEYS),
     )
 
 
 def front_end_of(settings: Mapping[str, object]) -> LogMel:
-    _require_known(settings, FRONT_END_KEYS)
-    return LogMel(**_chosen(settings, FRONT_END_KEYS))
+    """For writing log-mel frames, on which a context and a texture have no effect."""
+    _require_known(settings, [key for key in FRONT_END_KEYS if key not in ("context", "texture")])
+    return replace(DEFAULT_FRONT_END, texture=0, **_chosen(settings, FRONT_END_KEYS))
 
 
 def _require_known(given: Iterable[str], keys: Sequence[str], scoped: Sequence[str] = ()) -> None:
@@ -58,7 +64,7 @@ def _parse(key: str, text: str) -> object:
     if key == "heads":
         pairs = (item.partition(":") for item in items)
         return {_scalar(level): _scalar(weight) for level, _, weight in pairs}
-    return None if text == "None" else _scalar(text)
+    return _WORDS.get(text.lower(), _scalar(text))
 
 
 def _scalar(text: str) -> object:

@@ -44,7 +44,10 @@ def run_stages(
 
     ``advance`` is told of steps as they are taken, and may raise to stop the run.
     """
-    weights = Weights(*examples.normaliser(), recipe.front_end.context, hidden=(), heads={})
+    front_end = recipe.front_end
+    jitters = [np.float32(stage.gain) * front_end.decibel for stage in recipe.stages]
+    normaliser = examples.normaliser(np.max(jitters, axis=0))
+    weights = Weights(*normaliser, front_end.context, hidden=(), heads={})
     for index, stage in enumerate(recipe.stages):
         rng = np.random.default_rng([seed, index])
         targets = np.stack([taxonomy.targets(examples.labels, lvl) for lvl in stage.levels], axis=1)
@@ -59,6 +62,8 @@ def run_stages(
             weight_decay=stage.weight_decay,
             frozen=stage.frozen,
             seed=int(rng.integers(2**32)),
+            mixup=stage.mixup,
+            jitter=jitters[index] if stage.gain else None,
         )
         record, network = _descend(
             backend, training, Schedule(stage, examples.frames.total), advance

@@ -17,17 +17,15 @@ from fastasc.data.layouts import open_dataset
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.data.wording import some_of
 from fastasc.errors import InputError
+from fastasc.learning.calibration import sharpened
 from fastasc.learning.examples import Examples
 from fastasc.learning.metrics import Report
 from fastasc.learning.recipe import Recipe
 from fastasc.learning.scoring import Decision, require_decision
-from fastasc.learning.stages import StageRecord, count_steps
+from fastasc.learning.stages import StageRecord
 from fastasc.workflows.job import Job
-from fastasc.workflows.plan import Plan, require_every_class
+from fastasc.workflows.plan import Plan, require_every_class, score
 from fastasc.workflows.progress import Meter, Progress
-
-_FRAMES_PER_PASS = 2**16
-"""Few enough that Ctrl-C is prompt while a fold is scored."""
 
 
 @dataclass(frozen=True)
@@ -138,7 +136,7 @@ def crossval(
         splits[fold.number] = examples.take(train), examples.take(test)
     _warn_of_copies(splits.values())
 
-    steps = sum(count_steps(plan.recipe, train) for train, _ in splits.values())
+    steps = sum(plan.steps(train) for train, _ in splits.values())
     meter = Meter(progress, "Training", steps)
     with ThreadPoolExecutor(job.backend.jobs, "fastasc-fold") as pool:
         try:
@@ -181,16 +179,15 @@ def _run_fold(
     backend: Backend, plan: Plan, train: Examples, test: Examples, decision: Decision, meter: Meter
 ) -> list[FoldScore]:
     taxonomy, results = plan.taxonomy_of(train), []
+    sharpness = plan.sharpness(backend, train, meter.advance)
     trained = plan.run(backend, train, meter.advance)
     for stage, (record, network) in zip(plan.recipe.stages, trained, strict=True):
         level = stage.levels[0]
         truth = taxonomy.targets(test.labels, level)
-        classifier, parts = backend.classifier(network), []
-        for frames in test.in_parts(_FRAMES_PER_PASS):
-            scores = classifier.score(frames)
-            parts.append((backend.to_host(scores.confidence), backend.to_host(scores.votes)))
-            meter.advance(0)
-        confidence, votes = map(np.concatenate, zip(*parts, strict=True))
+        scores = score(backend, network, test, meter.advance)
+        confidence, votes = scores.confidence, scores.votes
+        if stage is plan.recipe.stages[-1]:
+            confidence = sharpened(confidence.astype(np.float64), sharpness)
         predicted = (votes if decision == "votes" else confidence).argmax(axis=1)
         report = Report.of(taxonomy.classes(level), truth, predicted, confidence)
         by_frame = np.average(votes[np.arange(len(truth)), truth], weights=test.frames.lengths)

@@ -13,7 +13,7 @@ from fastasc.data.files import holds_frames
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
 from fastasc.features.extractor import Extractor
-from fastasc.features.front_end import LogMel, without_silence
+from fastasc.features.front_end import LogMel
 from fastasc.learning.examples import Examples, example_writer
 from fastasc.learning.model import READS_NO_AUDIO, Model
 from fastasc.learning.scoring import Scorer, Tally
@@ -44,20 +44,22 @@ class Job:
         extractor = Extractor(self.backend, front_end, self.channel, self.threads)
         return Meter(self.progress, "Reading", len(paths)).over(extractor.frames_of(paths))
 
+    def rows(self, front_end: LogMel, paths: Sequence[Path]) -> Iterator[Iterator[Array]]:
+        return (front_end.rows(self.backend, frames) for frames in self.frames(front_end, paths))
+
     def tallies(self, model: Model, paths: Sequence[Path]) -> Iterator[Tally]:
         if not model.reads_audio and (audio := [p for p in paths if not holds_frames(p)]):
             raise InputError(f"{audio[0]} is audio. {READS_NO_AUDIO}")
-        return Scorer(self.backend, model.network).tallies(self.frames(model.front_end, paths))
+        return Scorer(self.backend, model.network).tallies(self.rows(model.front_end, paths))
 
     def examples(self, front_end: LogMel, clips: Sequence[Clip], *, skip_bad: bool) -> Examples:
         """The clips that can be read and are not silent."""
         bad, silent = {}, []
-        files = self.frames(front_end, [clip.path for clip in clips])
-        with example_writer(front_end.bands) as writer:
+        files = self.rows(front_end, [clip.path for clip in clips])
+        with example_writer(front_end.width) as writer:
             for clip, blocks in zip(clips, files, strict=True):
-                sounding = (without_silence(self.backend.to_host(block)) for block in blocks)
                 try:
-                    if not writer.add(clip, sounding):
+                    if not writer.add(clip, map(self.backend.to_host, blocks)):
                         silent.append(clip)
                 except InputError as error:
                     bad[clip] = str(error)

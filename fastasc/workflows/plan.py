@@ -7,8 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Network
+from fastasc.backend.values import Network, Scores
 from fastasc.data.dataset import Clip, labels_of
 from fastasc.data.files import PathLike, holds_frames
 from fastasc.data.frame_files import open_frames
@@ -16,12 +18,16 @@ from fastasc.data.limits import require_count
 from fastasc.data.taxonomy import Taxonomy, open_taxonomy
 from fastasc.data.wording import some_of
 from fastasc.errors import InputError
+from fastasc.learning.built_in import FrameShape, built_in
+from fastasc.learning.calibration import fit_sharpness, held_out_splits
 from fastasc.learning.examples import Examples
-from fastasc.learning.recipe import Recipe, built_in
+from fastasc.learning.recipe import Recipe
 from fastasc.learning.settings import with_settings
-from fastasc.learning.stages import StageRecord, run_stages
+from fastasc.learning.stages import StageRecord, count_steps, run_stages
 
-_FILES_TO_PEEK_AT = 9
+_FILES_TO_PEEK_AT = 99
+_FRAMES_PER_PASS = 2**16
+"""Few enough that Ctrl-C is prompt while clips are scored."""
 
 
 @dataclass(frozen=True)
@@ -53,12 +59,11 @@ class Plan:
             taxonomy = open_taxonomy(taxonomy)
         taxonomy = taxonomy.restricted_to(labels)
 
-        if not isinstance(recipe, Recipe):
-            recipe = built_in(recipe, taxonomy.levels)
         reads_audio = not all(holds_frames(clip.path) for clip in clips)
-        options = {"epochs": epochs, "batch_size": batch_size}
-        if not reads_audio:
-            options["bands"] = _usual_width(clips)
+        shape = None if reads_audio else _usual_shape(clips)
+        if not isinstance(recipe, Recipe):
+            recipe = built_in(recipe, taxonomy.levels, shape)
+        options = {"epochs": epochs, "batch_size": batch_size, "bands": shape and shape.bands}
         given = {key: value for key, value in options.items() if value is not None}
         recipe = with_settings(recipe, {**given, **(settings or {})})
         if recipe.levels > taxonomy.levels:
@@ -79,6 +84,37 @@ class Plan:
         taxonomy = self.taxonomy_of(examples)
         return run_stages(backend, self.recipe, taxonomy, examples, self.seed, advance)
 
+    def sharpness(
+        self, backend: Backend, examples: Examples, advance: Callable[[int], None]
+    ) -> float:
+        """What calibrates a network that is trained on these examples, found from them alone."""
+        taxonomy, confidence, truth = self.taxonomy_of(examples), [], []
+        for train, held_out in self._calibration_splits(examples):
+            *_, (_, network) = self.run(backend, train, advance)
+            confidence.append(score(backend, network, held_out, advance).confidence)
+            truth.append(taxonomy.targets(held_out.labels))
+        return fit_sharpness(np.concatenate(confidence), np.concatenate(truth)) if truth else 1.0
+
+    def steps(self, examples: Examples) -> int:
+        """Of ``run`` and ``sharpness`` together."""
+        parts = [examples, *(train for train, _ in self._calibration_splits(examples))]
+        return sum(count_steps(self.recipe, part) for part in parts)
+
+    def _calibration_splits(self, examples: Examples) -> list[tuple[Examples, Examples]]:
+        return held_out_splits(examples) if self.recipe.calibrate else []
+
+
+def score(
+    backend: Backend, network: Network, examples: Examples, advance: Callable[[int], None]
+) -> Scores:
+    """On the host. ``advance`` is told of no steps, but may raise to stop the work."""
+    classifier, parts = backend.classifier(network), []
+    for frames in examples.in_parts(_FRAMES_PER_PASS):
+        scores = classifier.score(frames)
+        parts.append((backend.to_host(scores.confidence), backend.to_host(scores.votes)))
+        advance(0)
+    return Scores(*map(np.concatenate, zip(*parts, strict=True)))
+
 
 def require_every_class(wanted: Sequence[Clip], left: Sequence[Clip]) -> None:
     if lost := sorted({*labels_of(wanted)} - {*labels_of(left)}):
@@ -98,12 +134,13 @@ def warn_of_single_clips(clips: Sequence[Clip]) -> None:
         )
 
 
-def _usual_width(clips: Sequence[Clip]) -> int | None:
-    """Of the first few ``.npy`` files. Bad ones are reported later, with all the others."""
-    widths: Counter[int] = Counter()
-    for clip in clips:
+def _usual_shape(clips: Sequence[Clip]) -> FrameShape | None:
+    """From an even sample of the files. Bad ones are reported later, with all the others."""
+    shapes = []
+    for clip in clips[:: -(-len(clips) // _FILES_TO_PEEK_AT)]:
         with suppress(InputError, OSError):
-            widths[open_frames(clip.path).shape[1]] += 1
-        if widths.total() == _FILES_TO_PEEK_AT:
-            break
-    return max(widths, key=widths.__getitem__, default=None)
+            shapes.append(open_frames(clip.path).shape)
+    if not shapes:
+        return None
+    frames, bands = zip(*shapes, strict=True)
+    return FrameShape(int(np.median(frames)), max(bands, key=bands.count))

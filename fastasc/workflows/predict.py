@@ -8,12 +8,14 @@ from typing import Any
 
 from fastasc.backend import Device, Precision
 from fastasc.data.files import PathLike, as_paths, find_clips
+from fastasc.data.limits import require_number
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import load
 from fastasc.learning.scoring import Decision, require_decision
 from fastasc.workflows.job import Job
 from fastasc.workflows.progress import Progress
 
+UNKNOWN = "unknown"
 _BYTES_WORTH_A_GPU = 2**24
 """The CPU is done with fewer before CuPy has been imported and the GPU checked."""
 
@@ -46,6 +48,7 @@ def predict(
     paths: PathLike | Iterable[PathLike],
     *,
     decision: Decision = "confidence",
+    unknown_below: float = 0.0,
     channel: int | None = None,
     device: Device = "auto",
     threads: int | None = None,
@@ -55,9 +58,11 @@ def predict(
 ) -> list[Prediction]:
     """Label each file, and each one under a folder. A bad file does not stop the others.
 
+    A file whose best probability is under ``unknown_below`` is labelled ``"unknown"``.
     ``on_result`` is given each prediction as soon as it is known.
     """
     require_decision(decision)
+    require_number("unknown_below", unknown_below, 0, 1)
     model = model if isinstance(model, Model) else load(model)
     files = find_clips(as_paths(paths))
     if device == "auto" and _is_small(files):
@@ -68,9 +73,10 @@ def predict(
         if tally.problem or not tally.frames:
             prediction = Prediction(path, problem=tally.problem)
         else:
-            scores = tally.scores(decision)
+            scores = tally.scores(decision, model.sharpness)
             probabilities = dict(zip(model.labels, scores.tolist(), strict=True))
-            prediction = Prediction(path, model.labels[scores.argmax()], probabilities)
+            label = model.labels[scores.argmax()] if scores.max() >= unknown_below else UNKNOWN
+            prediction = Prediction(path, label, probabilities)
         predictions.append(prediction)
         if on_result:
             on_result(prediction)

@@ -12,7 +12,6 @@ from fastasc.data.taxonomy import Taxonomy
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import require_destination, save
 from fastasc.learning.recipe import Recipe
-from fastasc.learning.stages import count_steps
 from fastasc.workflows.job import Job
 from fastasc.workflows.plan import Plan, require_every_class, warn_of_single_clips
 from fastasc.workflows.progress import Meter, Progress
@@ -50,11 +49,18 @@ def train(
     examples = job.examples(plan.recipe.front_end, clips, skip_bad=skip_bad)
     require_every_class(clips, examples.clips)
     fingerprints = frozenset(clip.fingerprint for clip in examples.clips)
-    meter = Meter(progress, "Training", count_steps(plan.recipe, examples))
+    meter = Meter(progress, "Training", plan.steps(examples))
     history, networks = zip(*plan.run(job.backend, examples, meter.advance), strict=True)
 
     model = Model(
-        plan.recipe, plan.taxonomy, networks[-1], seed, history, plan.reads_audio, fingerprints
+        plan.recipe,
+        plan.taxonomy,
+        networks[-1],
+        seed,
+        history,
+        plan.reads_audio,
+        fingerprints,
+        plan.sharpness(job.backend, examples, meter.advance),
     )
     if output is not None:
         save(model, output)

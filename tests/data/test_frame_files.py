@@ -18,11 +18,16 @@ def test_any_real_matrix_is_read_as_float32(tmp_path, dtype, order):
     np.testing.assert_array_equal(read(tmp_path / "a.npy"), FRAMES, strict=True)
 
 
+def test_a_vector_is_one_frame(tmp_path):
+    np.save(tmp_path / "a.npy", FRAMES[1])
+    np.testing.assert_array_equal(read(tmp_path / "a.npy"), FRAMES[1:2], strict=True)
+
+
 @pytest.mark.parametrize(
     ("array", "cause"),
     [
         (FRAMES.T, "transposed"),
-        (FRAMES[0], r"shape \(3,\)"),
+        (np.zeros(16000), r"shape \(16000,\)"),
         (FRAMES[:0], r"shape \(0, 3\)"),
         (FRAMES.astype(complex), "complex"),
         (FRAMES.astype(object), "not a whole .npy file of numbers"),

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastasc import LEAF, PARENT, InputError, LogMel, Recipe, Stage
-from fastasc.learning.recipe import built_in, hierarchical
+from fastasc.learning.built_in import hierarchical
 from fastasc.learning.schedule import Schedule
 from fastasc.learning.settings import with_settings
 
@@ -23,11 +23,6 @@ def test_hierarchical_is_xus_three_networks():
 def test_a_deeper_taxonomy_goes_from_coarse_to_fine():
     heads = [stage.heads for stage in hierarchical(3).stages]
     assert heads == [{2: 1}, {1: 1}, {0: 1}, {0: 0.6, 1: 0.2, 2: 0.2}]
-
-
-def test_the_default_uses_a_taxonomy_if_there_is_one():
-    assert built_in("default", 1) == built_in("dnn", 2)
-    assert built_in("default", 2) == hierarchical()
 
 
 def test_settings_reach_the_front_end_every_stage_or_one():
@@ -52,6 +47,9 @@ def test_settings_reach_the_front_end_every_stage_or_one():
         ("dnn1.frozen", "1", "no stage has trained"),
         ("heads", "1:1", "head on the labels"),
         ("fmax", "9000", "fmax must be"),
+        ("calibrate", "perhaps", "true or false"),
+        ("texture", "5000", "texture must be"),
+        ("mixup", "2", "mixup must be"),
         ("decay", "linear", "cosine or constant"),
     ],
 )

@@ -26,7 +26,7 @@ def test_blocks_score_as_the_whole_file(files, context, batch):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(scoring, "_BATCH_VALUES", batch)
         tallies = [
-            (tally.scores("confidence"), tally.scores("votes"))
+            (tally.scores("confidence", 1), tally.scores("votes", 1))
             for tally in scoring.Scorer(CPU, network).tallies(blocks)
         ]
 

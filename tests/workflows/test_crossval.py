@@ -16,8 +16,9 @@ def side_by_side(monkeypatch):
     monkeypatch.setattr(CpuBackend, "jobs", 4)
 
 
-def assert_folds_are_as_if_alone(classes, device):
+def assert_folds_are_as_if_alone(classes, device, recipe):
     options = {"taxonomy": classes / "taxonomy.csv", "settings": SMALL, "epochs": 2, "seed": 3}
+    options["recipe"] = recipe
     result = fastasc.crossval(classes, device=device, **options)
     assert result.fold_numbers == (1, 2, 3, 4)
     for fold, report in result.folds.items():
@@ -28,12 +29,13 @@ def assert_folds_are_as_if_alone(classes, device):
         assert report.log_loss == pytest.approx(alone.log_loss, rel=1e-5)
 
 
-def test_folds_side_by_side_equal_folds_alone(classes, side_by_side):
-    assert_folds_are_as_if_alone(classes, "cpu")
+@pytest.mark.parametrize("recipe", ["default", "hierarchical"])
+def test_folds_side_by_side_equal_folds_alone(classes, side_by_side, recipe):
+    assert_folds_are_as_if_alone(classes, "cpu", recipe)
 
 
 def test_each_stage_is_scored_on_its_own_level(classes):
-    result = fastasc.crossval(classes, taxonomy=classes / "taxonomy.csv", settings=SMALL)
+    result = fastasc.crossval(classes, recipe="hierarchical", taxonomy=classes / "taxonomy.csv", settings=SMALL)
     assert [(s.name, len(s.folds[0].report.labels)) for s in result.stages] == [
         ("dnn1", 2),
         ("dnn2", 4),

@@ -27,8 +27,9 @@ def test_the_whole_job_on_an_emulated_gpu_matches_the_cpu(tmp_path, monkeypatch)
 @pytest.mark.gpu
 @pytest.mark.usefixtures("gpu_backend")
 class TestOnAGpu:
-    def test_folds_side_by_side_equal_folds_alone(self, classes):
-        assert_folds_are_as_if_alone(classes, "cuda")
+    @pytest.mark.parametrize("recipe", ["default", "hierarchical"])
+    def test_folds_side_by_side_equal_folds_alone(self, classes, recipe):
+        assert_folds_are_as_if_alone(classes, "cuda", recipe)
 
     @pytest.mark.parametrize("trained_on", ["cpu", "cuda"])
     def test_a_model_from_either_device_runs_on_the_other(self, classes, tmp_path, trained_on):

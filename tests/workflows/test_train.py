@@ -21,7 +21,7 @@ def test_weights_depend_on_the_seed_and_not_on_the_threads(classes):
 def test_epochs_are_passes_over_all_frames_in_every_stage(classes):
     reports = []
     model = train(
-        classes, taxonomy=classes / "taxonomy.csv", epochs=3, progress=lambda *r: reports.append(r)
+        classes, recipe="hierarchical", taxonomy=classes / "taxonomy.csv", epochs=3, progress=lambda *r: reports.append(r)
     )
     steps = 3 * 16 * 26 // 32
     assert [(r.name, r.steps) for r in model.history] == [(f"dnn{n}", steps) for n in (1, 2, 3)]
@@ -51,7 +51,8 @@ def test_padding_with_zeros_does_not_train(tmp_path):
     np.testing.assert_array_equal(*(weights_of(train(tmp_path / n)) for n in ("short", "long")))
 
 
-def test_rare_and_short_classes_are_still_learnt(tmp_path):
+@pytest.mark.parametrize("recipe", ["default", "dnn"])
+def test_rare_and_short_classes_are_still_learnt(tmp_path, recipe):
     """The classes overlap frame by frame, so the common one would win every frame."""
     rng = np.random.default_rng(0)
     means = {"common": (0, 0), "rare": (1, 0), "scarce": (0, 1)}
@@ -61,7 +62,7 @@ def test_rare_and_short_classes_are_still_learnt(tmp_path):
             for clip in range(count):
                 frames = 30000 if (part, label, clip) == ("learn", "common", 0) else 50
                 np.save(tmp_path / part / label / f"{clip}.npy", rng.normal(mean, 1, (frames, 2)))
-    model = train(tmp_path / "learn", settings={"hidden": (16,), "context": 3})
+    model = train(tmp_path / "learn", recipe=recipe, settings={"hidden": (16,)})
     assert fastasc.eval(model, tmp_path / "check").macro_accuracy == 1
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastasc.backend.cpu.backend import CpuBackend
 from fastasc.backend.protocol import Backend
+from fastasc.backend.texture import TextureLayout
 from fastasc.backend.values import Clips, Floats, Layer, MelBank, Network, Polyphase, Training
 from fastasc.errors import DeviceError
 
@@ -78,6 +79,8 @@ def _small_job(backend: Backend) -> dict[str, Floats]:
             weight_decay=0.01,
             frozen=0,
             seed=0,
+            mixup=0.5,
+            jitter=noise(4),
         )
     )
     trainer.run(2, rate=0.01)
@@ -86,6 +89,7 @@ def _small_job(backend: Backend) -> dict[str, Floats]:
     return {
         "resampled audio": backend.to_host(resampled.values),
         "log-mel frames": backend.to_host(frames.values),
+        "textures": backend.to_host(backend.texture(frames, TextureLayout(4))),
         "gradients": trained[0].weights - layers[0].weights,
         "probabilities": backend.to_host(scores.confidence),
     }

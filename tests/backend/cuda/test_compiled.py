@@ -13,6 +13,7 @@ from fastasc.backend.cuda import tiles
 from fastasc.backend.cuda.backend import CudaBackend
 from fastasc.backend.cuda.kernel import COMPILER_OPTIONS
 from fastasc.backend.cuda.runtime import Gpu
+from fastasc.backend.texture import TextureLayout
 from fastasc.benchmark.workloads import xu_bank
 from fastasc.features.filters import mel_bank, polyphase
 from tests.backend.cases import random_clips, random_network, random_training
@@ -44,6 +45,7 @@ def kernels_for(gpu, fp32, monkeypatch):
         force_tiles(size, monkeypatch)
         backend.trainer(random_training())
     backend.classifier(random_network()).score(random_clips((3,), 5))
+    backend.texture(random_clips((9,), 60), TextureLayout(60))
     backend.resample(random_clips((9,)), polyphase(3, 2))
     backend.logmel(random_clips((9,)), xu_bank())
     odd = mel_bank(16_000, n_fft=315, win_length=315, hop_length=99, n_mels=4)

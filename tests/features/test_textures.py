@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import fastasc
+from fastasc import LogMel
+from fastasc.backend import select_backend
+from fastasc.backend.texture import TextureLayout
+from fastasc.features.textures import textures
+from tests.sounds import tone
+
+CPU = select_backend("cpu", threads=1)
+
+
+def rows_of(blocks, window, hop):
+    return np.concatenate([*textures(CPU, blocks, TextureLayout(2), window, hop)])
+
+
+@pytest.mark.parametrize(
+    ("frames", "middles"),
+    [(1, [0]), (3, [1]), (4, [1.5]), (5, [1.5, 2.5]), (8, [1.5, 3.5, 5.5]), (9, [1.5, 3.5, 5.5, 6.5])],
+)
+def test_windows_cover_every_frame_and_none_repeats(frames, middles):
+    ramp = np.repeat(np.arange(frames, dtype=np.float32)[:, None], 2, axis=1)
+    assert rows_of([ramp], window=4, hop=2)[:, 0].tolist() == middles
+
+
+@settings(max_examples=80, derandomize=True, deadline=None)
+@given(lengths=st.lists(st.integers(1, 25), min_size=1, max_size=6), window=st.integers(1, 12))
+def test_blocks_give_the_rows_of_the_whole(lengths, window):
+    frames = np.random.default_rng(0).standard_normal((sum(lengths), 2), np.float32)
+    blocks, hop = np.split(frames, np.cumsum(lengths)[:-1]), -(-window // 2)
+    np.testing.assert_array_equal(rows_of(blocks, window, hop), rows_of([frames], window, hop))
+
+
+@pytest.mark.parametrize("texture", [0, 10])
+def test_a_louder_sound_moves_each_row_by_so_many_decibels(texture):
+    front_end = LogMel(texture=texture)
+    quiet, loud = (
+        next(front_end.rows(CPU, [fastasc.logmel(gain * tone(450), 16000)])) for gain in (1, 10)
+    )
+    np.testing.assert_allclose(loud, quiet + 20 * front_end.decibel, atol=2e-3)

@@ -1,0 +1,55 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fastasc.data.dataset import Clip
+from fastasc.learning.calibration import fit_sharpness, held_out_splits, sharpened
+from fastasc.learning.examples import example_writer
+from fastasc.learning.metrics import Report
+
+
+def examples_of(labels_and_groups):
+    with example_writer(1) as writer:
+        for index, (label, group) in enumerate(labels_and_groups):
+            writer.add(Clip(Path(str(index)), label, group), [np.ones((1, 1), np.float32)])
+        return writer.examples()
+
+
+@pytest.mark.parametrize("power", [0.5, 1, 3])
+def test_the_power_that_distorted_true_probabilities_is_undone(power):
+    rng = np.random.default_rng(0)
+    chances = rng.dirichlet(np.ones(4), 5000)
+    truth = rng.multinomial(1, chances).argmax(axis=1)
+    assert fit_sharpness(sharpened(chances, 1 / power), truth) == pytest.approx(power, rel=0.06)
+
+
+def test_eight_right_answers_give_nine_chances_in_ten():
+    probabilities = np.tile([0.6, 0.2, 0.2], (8, 1))
+    sharpness = fit_sharpness(probabilities, np.zeros(8, int))
+    assert sharpened(probabilities, sharpness)[0, 0] == pytest.approx(0.9, abs=0.005)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from([None, *"pqrs"])), min_size=1))
+def test_held_out_clips_share_no_group_with_training_and_take_no_class_from_it(clips):
+    examples = examples_of(clips)
+    for train, held_out in held_out_splits(examples):
+        assert not {c.group or c for c in train.clips} & {c.group or c for c in held_out.clips}
+        assert {*train.labels} == {*examples.labels}
+
+
+def test_a_class_of_one_clip_does_not_stop_the_others_being_held_out():
+    splits = held_out_splits(examples_of([("a", None), ("b", None), ("b", None)]))
+    assert [held_out.labels for _, held_out in splits] == [["b"], ["b"]]
+
+
+def test_calibration_error_is_the_gap_within_each_tenth():
+    confidence = np.array([[0.95, 0.05]] * 4 + [[0.45, 0.55]] * 2)
+    truth = np.array([0, 0, 0, 1, 1, 1])
+    report = Report.of(("a", "b"), truth, confidence.argmax(axis=1), confidence)
+    expected = (4 * (0.95 - 0.75) + 2 * (1 - 0.55)) / 6
+    assert report.calibration_error == pytest.approx(expected)
+    assert Report.pooled([report, report]).calibration_error == pytest.approx(expected)

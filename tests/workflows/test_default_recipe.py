@@ -1,0 +1,67 @@
+"""With no setting chosen, on the kinds of data that people have."""
+
+import numpy as np
+import pytest
+
+import fastasc
+from tests.sounds import PITCHES, tone, write, write_classes
+
+
+@pytest.fixture(scope="module")
+def default(classes):
+    return fastasc.train(classes, device="cpu")
+
+
+def label_of(model, samples):
+    return model.labels[model.probabilities(samples, 16000).argmax()]
+
+
+@pytest.mark.parametrize("decibels", [0, -20, 6])
+def test_a_clip_keeps_its_label_at_another_level(default, decibels):
+    for label, hertz in PITCHES.items():
+        assert label_of(default, tone(hertz, seed=1) * 10 ** (decibels / 20)) == label
+
+
+def test_sound_of_an_easy_class_is_confident_but_not_certain(default):
+    assert 0.8 < default.probabilities(tone(450, seed=1), 16000).max() < 0.995
+
+
+def test_a_long_file_scores_as_the_same_sound_in_memory(default, tmp_path):
+    samples = np.concatenate([tone(450, 70), tone(1500, 75.3)])
+    (prediction,) = fastasc.predict(default, write(tmp_path / "a.wav", samples, subtype="FLOAT"))
+    expected = default.probabilities(samples, 16000)
+    np.testing.assert_allclose([*prediction.probabilities.values()], expected, atol=1e-4)
+
+
+def test_an_unsure_answer_is_unknown(default, tmp_path):
+    path = write(tmp_path / "a.wav", tone(450, seed=1))
+    best = max(fastasc.predict(default, path)[0].probabilities.values())
+    assert fastasc.predict(default, path, unknown_below=best - 1e-4)[0].label == "drone"
+    assert fastasc.predict(default, path, unknown_below=best + 1e-4)[0].label == "unknown"
+
+
+def test_written_features_train_the_model_that_their_audio_does(default, classes, tmp_path):
+    fastasc.features(classes, tmp_path, device="cpu")
+    model = fastasc.train(tmp_path, device="cpu")
+    np.testing.assert_array_equal(model.network.layers[0].bias, default.network.layers[0].bias)
+
+
+def test_rare_classes_are_learnt_beside_a_common_and_a_long_one(tmp_path):
+    write_classes(tmp_path, clips=3, seconds=0.2)
+    for clip in range(100):
+        write(tmp_path / "hum" / f"more{clip}.wav", tone(200 + clip / 10, 0.2, seed=clip))
+    write(tmp_path / "beep" / "long.wav", tone(1500, 120))
+    model = fastasc.train(tmp_path, device="cpu")
+    assert [label_of(model, tone(hertz, 0.2, seed=1)) for hertz in PITCHES.values()] == [*PITCHES]
+
+
+@pytest.mark.parametrize("shape", [(128,), (1, 2048), (3, 768)])
+def test_embeddings_are_read_as_they_are(tmp_path, shape):
+    rng = np.random.default_rng(0)
+    for label in "abc":
+        (tmp_path / label).mkdir()
+        centre = rng.normal(5, 1, shape[-1])
+        for clip in range(2):
+            np.save(tmp_path / label / f"{clip}.npy", rng.normal(centre, 1, shape))
+    assert fastasc.crossval(tmp_path, device="cpu").accuracy == 1
+    assert fastasc.train(tmp_path, epochs=1, device="cpu").network.layers[0].inputs == shape[-1]

@@ -207,8 +207,9 @@ class Trainer:
         return inputs, self.clips[shown], shares, masks
 
     def loss_and_gradients(self, step):
-        """The loss summed over a step's batch, and the gradients of its mean."""
+        """The loss summed over a step's batch, and the gradients of that over a full batch's rows."""
         training = self.training
+        full_batch = min(training.batch_size, len(self.windows))
         inputs, clips, shares, masks = self.batch(step)
         seen, logits = forward(self.parameters, inputs, masks, self.operand)
 
@@ -219,7 +220,7 @@ class Trainer:
             one_hot = np.eye(log_p.shape[1])[training.targets[clips, head]]
             truth = (shares[..., None] * one_hot).sum(axis=1)
             loss -= weight * (truth * log_p).sum()
-            errors.append((np.exp(log_p) - truth) * weight / len(inputs))
+            errors.append((np.exp(log_p) - truth) * weight / full_batch)
 
         deltas, gradients = np.hstack(errors), []
         for (weights, _), below, mask in zip(

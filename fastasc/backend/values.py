@@ -220,11 +220,11 @@ class Network:
 class Training:
     """Everything that decides a run of SGD but its length and learning rate.
 
-    An epoch shows each frame of each clip once, in an order drawn from ``seed``; its last batch
-    may be short. The loss is Xu's Eq. 4 as a mean over the batch: each head's cross-entropy
-    against ``targets`` (clips × heads), times its entry in ``head_weights``. ``dropout`` is the
-    rate on the inputs of each layer. The first ``frozen`` layers do not learn. Weight decay
-    reaches biases too.
+    An epoch shows each frame of each clip once, in an order drawn from ``seed``. The loss is Xu's
+    Eq. 4 as a mean over the batch: each head's cross-entropy against ``targets`` (clips × heads),
+    times its entry in ``head_weights``. A short last batch is divided as a full one, or a few
+    frames would jolt the weights. ``dropout`` is the rate on the inputs of each layer. The first
+    ``frozen`` layers do not learn. Weight decay reaches biases too.
 
     With ``mixup``, each window and its targets are blended with a partner's, whose share is uniform
     up to that much. ``jitter`` (a value a band) is then added, times one normal draw a window.

@@ -14,7 +14,10 @@ from fastasc.backend.values import Clips, Floats
 from fastasc.data.dataset import Clip
 
 _LEAST_DEVIATION = 0.01
-"""As a share of the bands' mean, so that a band that hardly varies is not blown up."""
+"""As a share of the bands' mean, so that a band that hardly varies is not blown up.
+
+The share is larger for a few clips, among which some bands agree by chance.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +58,8 @@ class Examples:
         """
         mean, square = self.moments.sum(axis=0) / self.frames.total
         deviation = np.sqrt((square - mean**2).clip(0) + jitter**2)
-        deviation = deviation.clip(_LEAST_DEVIATION * deviation.mean() or 1)
+        least = max(_LEAST_DEVIATION, 1 / len(self.clips))
+        deviation = deviation.clip(least * deviation.mean() or 1)
         return mean.astype(np.float32), (1 / deviation).astype(np.float32)
 
 

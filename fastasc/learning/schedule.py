@@ -42,6 +42,8 @@ class Schedule:
 
     def slices(self) -> Iterator[tuple[range, float]]:
         """Runs of steps, each with its learning rate. They depend on no device or clock."""
+        # Frames too few to fill a batch give a noisier gradient, so the rate falls with them.
+        rate = self.stage.learning_rate * min(self.frames / self.stage.batch_size, 1)
         total = self.steps
         longest = min(_FRAMES_PER_SLICE // self.stage.batch_size, total // 16)
         length = max(longest // _STEPS_PER_GRAPH, 1) * _STEPS_PER_GRAPH
@@ -49,4 +51,4 @@ class Schedule:
             stop = min(start + length, total)
             cosine = (1 + math.cos(math.pi * (start + stop) / (2 * total))) / 2
             share = cosine if self.stage.decay == "cosine" else 1
-            yield range(start, stop), self.stage.learning_rate * share
+            yield range(start, stop), rate * share

@@ -60,7 +60,7 @@ cdef class RowPass(Pass):
 cdef class Loss(RowPass):
     """Xu's Eq. 4. Adds each row's loss to `losses`, and replaces the logits by the gradient.
 
-    For a head of weight w in a batch of n rows, that is (softmax - truth) × w / n. The truth is
+    For a head of weight w and batches of n rows, that is (softmax - truth) × w / n. The truth is
     the class of the row's clip, but for the share that mixup gives to its partner's.
     """
 
@@ -68,19 +68,17 @@ cdef class Loss(RowPass):
     cdef const int[::1] heads
     cdef const float[::1] head_weights
     cdef double[::1] losses
-    cdef Py_ssize_t total
     cdef float mixup
     cdef unsigned seed
 
     def __init__(self, logits, clips, losses, training, *, heads, head_weights):
         super().__init__(logits)
-        self.clips, self.losses, self.total = clips, losses, training.frames.total
+        self.clips, self.losses = clips, losses
         self.targets, self.heads, self.head_weights = training.targets, heads, head_weights
         self.mixup, self.seed = training.mixup, training.seed
 
     cdef void run_row(self, Py_ssize_t row, int64_t step) noexcept nogil:
         cdef Py_ssize_t head, panel, batch_size = self.clips.shape[0]
-        cdef Py_ssize_t shown = step % ceil_div(self.total, batch_size) * batch_size
         cdef int first = 0, stop
         cdef float peak, margin, gain, total
         cdef float share = partner_share(self.seed, step, row, self.mixup), rest = <float>1 - share
@@ -96,7 +94,7 @@ cdef class Loss(RowPass):
             partner = self.cell(row, first + self.targets[self.clips[row, 1], head])
             peak = self.cell(row, self.winner(row, first, stop))[0]
             margin = rest * (peak - own[0]) + share * (peak - partner[0])
-            gain = self.head_weights[head] / min(batch_size, self.total - shown)
+            gain = self.head_weights[head] / batch_size
             total = self.softmax(row, first, stop, peak, gain)
             own[0] -= rest * gain
             partner[0] -= share * gain

@@ -4,22 +4,19 @@
 #include "softmax.cuh"
 
 // Head h owns columns head_offsets[h] up to head_offsets[h + 1]. A row has a clip and a partner,
-// which are -1 where the last batch of an epoch of `frames` has none left. Each row adds to its own
-// loss, so the sum needs no atomics.
+// which are -1 where the last batch of an epoch has none left. Each row adds to its own loss, so
+// the sum needs no atomics.
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 loss(const Operand* inputs, const Operand* weights, const float* bias, float* logits, int rows,
      int depth, int pitch, int width, int layer, int heads, const int* head_offsets,
-     const float* head_weights, const int* targets, const int* row_clips, long long frames,
-     unsigned steps_per_epoch, const unsigned* first_step, int slot, float mixup, unsigned seed,
-     Operand* deltas, double* losses) {
+     const float* head_weights, const int* targets, const int* row_clips,
+     const unsigned* first_step, int slot, float mixup, unsigned seed, Operand* deltas,
+     double* losses) {
     const int row = blockIdx.x * TILE_ROWS + threadIdx.x / ROW_LANES;
     const bool exists = row < rows;
     const int clip = exists ? row_clips[2 * row] : -1;
     const int partner = exists ? row_clips[2 * row + 1] : -1;
-    const unsigned step = *first_step + slot;
-    const long long shown = (long long)(step % steps_per_epoch) * rows;
-    const float per_row = 1.0f / (float)min(frames - shown, (long long)rows);
-    const float share = partner_share(seed, step, row, mixup);
+    const float share = partner_share(seed, *first_step + slot, row, mixup);
     const double earlier_loss = exists ? losses[row] : 0.0;
     write_logits({inputs, rows, depth, pitch}, weights, bias, logits, width, layer);
 
@@ -35,7 +32,7 @@ loss(const Operand* inputs, const Operand* weights, const float* bias, float* lo
             const float shifted = logits[first + c] - p.peak;
             const float truth = (c == target) * (1.0f - share) + (c == other) * share;
             const float error = expf(shifted) / p.total - truth;
-            store(deltas + (first + c), clip < 0 ? 0.0f : error * (weight * per_row));
+            store(deltas + (first + c), clip < 0 ? 0.0f : error * (weight / rows));
             if (truth > 0.0f) row_loss += weight * truth * (logf(p.total) - shifted);
         }
     }

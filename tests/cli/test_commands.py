@@ -13,7 +13,7 @@ from fastasc.cli.main import main
 import fastasc
 from tests.sounds import tone, touch, write, write_classes
 
-SMALL = "--set hidden=16 --set context=3 --batch-size 32"
+SMALL = "--recipe hierarchical --taxonomy data/taxonomy.csv --set hidden=16 --set context=3 --batch-size 32"
 
 
 def run(command, status=0):
@@ -26,7 +26,7 @@ def run(command, status=0):
 def trained(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_classes(tmp_path / "data")
-    return run(f"train data -o m.npz --fold 1 --taxonomy data/taxonomy.csv {SMALL}")
+    return run(f"train data -o m.npz --fold 1 {SMALL}")
 
 
 def test_the_demo_learns_and_its_suggestions_work(tmp_path, monkeypatch):

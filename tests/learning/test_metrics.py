@@ -28,8 +28,8 @@ def test_scores_are_scikit_learns(seed):
 
 
 def test_pooling_matches_classes_by_name():
-    first = Report(("a", "c"), np.array([[1, 2], [0, 1]]), log_loss=1)
-    second = Report(("b", "c"), np.array([[0, 0], [1, 0]]), log_loss=6)
+    first = Report(("a", "c"), np.array([[1, 2], [0, 1]]), 1, np.zeros(10))
+    second = Report(("b", "c"), np.array([[0, 0], [1, 0]]), 6, np.zeros(10))
     pooled = Report.pooled([first, second])
     assert pooled.confusion.tolist() == [[1, 0, 2], [0, 0, 0], [0, 1, 1]]
     assert (pooled.labels, pooled.log_loss) == (("a", "b", "c"), 2)

@@ -75,6 +75,11 @@ def test_a_schedule_shows_every_frame_exactly_so_many_times(frames, batch_size, 
     assert list(rates) == sorted(rates, reverse=True) and 0 < rates[-1] <= rates[0] <= 0.01
 
 
+def test_frames_that_fill_a_quarter_of_a_batch_get_a_quarter_of_the_rate():
+    stage = Stage("a", {LEAF: 1}, batch_size=40, learning_rate=0.2, decay="constant")
+    assert {rate for _, rate in Schedule(stage, frames=10).slices()} == {0.05}
+
+
 @pytest.mark.parametrize(("frames", "epochs"), [(9, 200), (10**4, 20), (10**5, 10), (10**7, 1)])
 def test_the_default_length_suits_the_data(frames, epochs):
     assert Schedule(Stage("a", {LEAF: 1}), frames).epochs == epochs

@@ -4,7 +4,7 @@ import soundfile
 
 import fastasc
 from fastasc import InputError
-from tests.sounds import tone, touch, write
+from tests.sounds import SMALL, tone, touch, write
 
 
 def test_one_sound_in_many_forms_has_one_label(model, tmp_path):
@@ -33,7 +33,8 @@ def test_a_file_of_any_length_scores_as_its_waveform(model, tmp_path, length, de
     np.testing.assert_allclose(list(prediction.probabilities.values()), expected, atol=1e-5)
 
 
-def test_votes_count_frames(model):
+def test_votes_count_frames(classes):
+    model = fastasc.train(classes, recipe="dnn", settings=SMALL, device="cpu")
     samples = np.concatenate([tone(200, seconds=3), tone(3000, seconds=1)])
     votes = dict(
         zip(model.labels, model.probabilities(samples, 16000, decision="votes"), strict=True)
@@ -98,7 +99,7 @@ def test_features_keep_folders_and_finish_the_good_files(tmp_path):
         fastasc.features(tmp_path / "in", tmp_path / "out", device="cpu")
     assert [path.name for path in (tmp_path / "out/a").iterdir()] == ["x.1.npy"]
     frames = np.load(tmp_path / "out/a/x.1.npy")
-    np.testing.assert_array_equal(frames, fastasc.logmel(tone(200), 16000))
+    np.testing.assert_array_equal(frames, fastasc.logmel(tone(200), 16000, n_mels=60))
 
 
 def test_features_never_write_two_files_to_one_name(tmp_path):

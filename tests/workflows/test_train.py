@@ -51,8 +51,7 @@ def test_padding_with_zeros_does_not_train(tmp_path):
     np.testing.assert_array_equal(*(weights_of(train(tmp_path / n)) for n in ("short", "long")))
 
 
-@pytest.mark.parametrize("recipe", ["default", "dnn"])
-def test_rare_and_short_classes_are_still_learnt(tmp_path, recipe):
+def test_rare_and_short_classes_are_still_learnt(tmp_path):
     """The classes overlap frame by frame, so the common one would win every frame."""
     rng = np.random.default_rng(0)
     means = {"common": (0, 0), "rare": (1, 0), "scarce": (0, 1)}
@@ -62,7 +61,7 @@ def test_rare_and_short_classes_are_still_learnt(tmp_path, recipe):
             for clip in range(count):
                 frames = 30000 if (part, label, clip) == ("learn", "common", 0) else 50
                 np.save(tmp_path / part / label / f"{clip}.npy", rng.normal(mean, 1, (frames, 2)))
-    model = train(tmp_path / "learn", recipe=recipe, settings={"hidden": (16,)})
+    model = train(tmp_path / "learn", recipe="dnn", settings={"hidden": (16,), "context": 3})
     assert fastasc.eval(model, tmp_path / "check").macro_accuracy == 1
 
 

@@ -90,8 +90,6 @@ class Step:
             head_weights=self._head_weights,
             targets=self._targets,
             row_clips=row_clips,
-            frames=self._training.frames.total,
-            steps_per_epoch=self._training.steps_per_epoch,
             first_step=self.first_step,
             slot=slot,
             mixup=self._training.mixup,

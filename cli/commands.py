@@ -23,9 +23,8 @@ def demo(folder: Path, **chosen: Any) -> None:
     The scenes and the model are left in DIR, ./demo by default.
     """
     result = fastasc.demo(folder, progress=ProgressBar(), **chosen)
-    data, model, clips, taxonomy = (
-        printable(shlex.quote(str(folder / name)))
-        for name in ("", "model.npz", "audio/park", "taxonomy.csv")
+    data, model, clips = (
+        printable(shlex.quote(str(folder / name))) for name in ("", "model.npz", "audio/park")
     )
     show(
         "Trained on synthetic scenes, and tested on other recordings of them.\n"
@@ -34,7 +33,7 @@ def demo(folder: Path, **chosen: Any) -> None:
         *views.evaluation(result.report),
         "Try next:\n"
         f"  fastasc predict {model} {clips}\n"
-        f"  fastasc crossval {data} --taxonomy {taxonomy} --epochs 4\n"
+        f"  fastasc crossval {data}\n"
         f"  fastasc info {data}",
     )
 

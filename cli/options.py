@@ -79,7 +79,9 @@ recipe_options = _together(
         metavar="N",
         help="Passes over the frames in each stage.  [default: suits the data]",
     ),
-    click.option("--batch-size", type=_COUNT, metavar="N", help="Rows a step.  [default: by recipe]"),
+    click.option(
+        "--batch-size", type=_COUNT, metavar="N", help="Rows a step.  [default: by recipe]"
+    ),
     click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Random seed."),
     settings_option,
 )

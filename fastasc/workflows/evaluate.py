@@ -60,6 +60,10 @@ def evaluate(
     return Report.of(
         model.labels,
         truth=model.taxonomy.targets(clip.label for clip in scored),
-        predicted=np.array([tally.scores(decision, model.sharpness).argmax() for tally in scored.values()]),
-        confidence=np.array([tally.scores("confidence", model.sharpness) for tally in scored.values()]),
+        predicted=np.array(
+            [tally.scores(decision, model.sharpness).argmax() for tally in scored.values()]
+        ),
+        confidence=np.array(
+            [tally.scores("confidence", model.sharpness) for tally in scored.values()]
+        ),
     )

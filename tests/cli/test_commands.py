@@ -13,7 +13,8 @@ from fastasc.cli.main import main
 import fastasc
 from tests.sounds import tone, touch, write, write_classes
 
-SMALL = "--recipe hierarchical --taxonomy data/taxonomy.csv --set hidden=16 --set context=3 --batch-size 32"
+SMALL = "--set hidden=16 --set context=3 --batch-size 32"
+HIERARCHICAL = "--recipe hierarchical --taxonomy data/taxonomy.csv"
 
 
 def run(command, status=0):
@@ -26,7 +27,7 @@ def run(command, status=0):
 def trained(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_classes(tmp_path / "data")
-    return run(f"train data -o m.npz --fold 1 {SMALL}")
+    return run(f"train data -o m.npz --fold 1 {HIERARCHICAL} {SMALL}")
 
 
 def test_the_demo_learns_and_its_suggestions_work(tmp_path, monkeypatch):
@@ -35,7 +36,7 @@ def test_the_demo_learns_and_its_suggestions_work(tmp_path, monkeypatch):
     assert "synthetic" in output
     assert 0.6 < fastasc.eval("demo/model.npz", "demo", fold=1).accuracy < 1
     for command in output.split("Try next:")[1].split("  fastasc ")[1:]:
-        assert "park" in run(command + SMALL * command.startswith("crossval")).stdout
+        assert "park" in run(command).stdout
 
 
 def test_the_demo_keeps_out_of_a_folder_in_use(tmp_path):
@@ -60,7 +61,7 @@ def test_eval_prints_a_table_or_one_object(trained):
 
 
 def test_crossval_adds_folds_and_stages(trained):
-    report = json.loads(run(f"crossval data --json --epochs 1 {SMALL}").stdout)
+    report = json.loads(run(f"crossval data --json --recipe dnn --epochs 1 {SMALL}").stdout)
     assert report["accuracy"] == np.mean([fold["accuracy"] for fold in report["folds"]])
     assert [(stage["name"], stage["fold_steps"]) for stage in report["stages"]] == [
         ("dnn", [10] * 4)

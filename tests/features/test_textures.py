@@ -19,7 +19,14 @@ def rows_of(blocks, window, hop):
 
 @pytest.mark.parametrize(
     ("frames", "middles"),
-    [(1, [0]), (3, [1]), (4, [1.5]), (5, [1.5, 2.5]), (8, [1.5, 3.5, 5.5]), (9, [1.5, 3.5, 5.5, 6.5])],
+    [
+        (1, [0]),
+        (3, [1]),
+        (4, [1.5]),
+        (5, [1.5, 2.5]),
+        (8, [1.5, 3.5, 5.5]),
+        (9, [1.5, 3.5, 5.5, 6.5]),
+    ],
 )
 def test_windows_cover_every_frame_and_none_repeats(frames, middles):
     ramp = np.repeat(np.arange(frames, dtype=np.float32)[:, None], 2, axis=1)

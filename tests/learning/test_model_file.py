@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import fastasc
 from fastasc import InputError
+from tests import reference
 from tests.sounds import PITCHES, tone, weights_of
 
 FORMAT_1 = Path(__file__).with_name("format1.npz")
@@ -45,6 +46,26 @@ def test_format_1_predicts_as_its_documentation_says(label):
     probabilities = MODEL.probabilities(samples, 16000)
     np.testing.assert_allclose(probabilities, (odds / odds.sum(1)[:, None]).mean(0), atol=1e-5)
     assert MODEL.labels[probabilities.argmax()] == label
+
+
+@pytest.mark.parametrize("label", PITCHES)
+def test_format_1_with_textures_predicts_as_its_documentation_says(label):
+    path, samples = FORMAT_1.with_stem("format1-textures"), tone(PITCHES[label], 6.5, seed=1)
+    arrays = np.load(path)
+    power = librosa.feature.melspectrogram(
+        y=samples, sr=16000, n_fft=1024, win_length=640, hop_length=320, n_mels=60
+    )
+    frames = np.log(np.float64(power) + 1e-10).T
+    rows = np.array([reference.texture(frames[start:][:200]) for start in (0, 100, 126)])
+    inputs = (rows - arrays["mean"]) * arrays["scale"]
+    hidden = np.maximum(inputs @ arrays["weights0"] + arrays["bias0"], 0)
+    mean = np.exp(reference.log_softmax(hidden @ arrays["weights1"] + arrays["bias1"])).mean(0)
+    powers = mean ** json.loads(arrays["fastasc"].tobytes())["sharpness"]
+
+    model = fastasc.load(path)
+    probabilities = model.probabilities(samples, 16000)
+    np.testing.assert_allclose(probabilities, powers / powers.sum(), atol=1e-4)
+    assert model.labels[probabilities.argmax()] == label
 
 
 def test_a_model_survives_saving_and_pickling(tmp_path):

@@ -35,7 +35,9 @@ def test_folds_side_by_side_equal_folds_alone(classes, side_by_side, recipe):
 
 
 def test_each_stage_is_scored_on_its_own_level(classes):
-    result = fastasc.crossval(classes, recipe="hierarchical", taxonomy=classes / "taxonomy.csv", settings=SMALL)
+    result = fastasc.crossval(
+        classes, recipe="hierarchical", taxonomy=classes / "taxonomy.csv", settings=SMALL
+    )
     assert [(s.name, len(s.folds[0].report.labels)) for s in result.stages] == [
         ("dnn1", 2),
         ("dnn2", 4),

@@ -21,7 +21,11 @@ def test_weights_depend_on_the_seed_and_not_on_the_threads(classes):
 def test_epochs_are_passes_over_all_frames_in_every_stage(classes):
     reports = []
     model = train(
-        classes, recipe="hierarchical", taxonomy=classes / "taxonomy.csv", epochs=3, progress=lambda *r: reports.append(r)
+        classes,
+        recipe="hierarchical",
+        taxonomy=classes / "taxonomy.csv",
+        epochs=3,
+        progress=lambda *r: reports.append(r),
     )
     steps = 3 * 16 * 26 // 32
     assert [(r.name, r.steps) for r in model.history] == [(f"dnn{n}", steps) for n in (1, 2, 3)]

@@ -207,7 +207,7 @@ class Trainer:
         return inputs, self.clips[shown], shares, masks
 
     def loss_and_gradients(self, step):
-        """The loss summed over a step's batch, and the gradients of that over a full batch's rows."""
+        """The loss summed over a step's batch, and its gradients over a full batch's rows."""
         training = self.training
         full_batch = min(training.batch_size, len(self.windows))
         inputs, clips, shares, masks = self.batch(step)

@@ -28,7 +28,7 @@ class Report:
     """Counts of clips, by true label × predicted label."""
     log_loss: float
     overconfidence: NDArray[np.float64]
-    """For each tenth of the best probability: its sum, less the number of those clips that it got."""
+    """For each tenth of the best probability: its sum, less the clips for which it was right."""
 
     @classmethod
     def of(

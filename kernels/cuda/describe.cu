@@ -16,7 +16,8 @@ struct Series {
     // How much the change at a scale of `span` frames grows from frame - 1 to frame.
     FASTASC_INLINE float growth(int frame, int span) const {
         const Series& x = *this;
-        return ((x[frame - 1 + span] - x[frame - 1]) - (x[frame - 1] - x[frame - 1 - span])) / span;
+        const float middle = x[frame - 1];
+        return ((x[frame - 1 + span] - middle) - (middle - x[frame - 1 - span])) * (1.0f / span);
     }
 };
 
@@ -47,8 +48,8 @@ FASTASC_INLINE void describe_ripple(Series x, int band, int ripple, float* out) 
 
 FASTASC_INLINE void describe_change(Series x, Series level, int scale, float* out) {
     const int span = 1 << scale, frames = x.length;
-    float change = 0.0f, level_change = 0.0f;
-    float sizes = 0.0f, squares = 0.0f, signed_squares = 0.0f, products = 0.0f, level_squares = 0.0f;
+    float change = 0.0f, level_change = 0.0f, level_squares = 0.0f;
+    float sizes = 0.0f, squares = 0.0f, signed_squares = 0.0f, products = 0.0f;
     for (int t = 1 - span; t < frames; t++) {
         change += x.growth(t, span);
         level_change += level.growth(t, span);
@@ -62,7 +63,8 @@ FASTASC_INLINE void describe_change(Series x, Series level, int scale, float* ou
     out[(FIRST_CHANGE + scale) * BANDS] = log_size(sizes / frames);
     if (scale % 2) return;
     out[(FIRST_ASYMMETRY + scale / 2) * BANDS] = asymmetry(signed_squares, squares, frames);
-    out[(FIRST_COHERENCE + scale / 2) * BANDS] = coherence(products, squares, level_squares, frames);
+    out[(FIRST_COHERENCE + scale / 2) * BANDS] =
+        coherence(products, squares, level_squares, frames);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
@@ -90,7 +92,8 @@ describe(const float* frames, const long long* starts, const long long* lengths,
     float* row = output + (long long)blockIdx.x * (2 * BANDS + STATISTICS * GROUPS);
     for (int column = threadIdx.x; column < BANDS; column += THREADS) {
         float sum = 0.0f;
-        for (int band = 0; band < BANDS; band++) sum += means[band] * cosines[band * BANDS + column];
+        for (int band = 0; band < BANDS; band++)
+            sum += means[band] * cosines[band * BANDS + column];
         row[column] = means[column];
         row[BANDS + column] = sum;
     }

@@ -12,12 +12,12 @@ from typing import Any
 
 import click
 import numpy as np
-from fastasc.cli.options import device_options
 
 import fastasc
 from fastasc.backend.protocol import Backend
 from fastasc.backend.texture import STATISTICS, TextureLayout
 from fastasc.backend.values import Array, Floats
+from fastasc.cli.options import device_options
 from fastasc.learning.built_in import default
 
 

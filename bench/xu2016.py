@@ -11,9 +11,9 @@ from typing import Any
 
 import click
 import numpy as np
-from fastasc.cli.options import device_options
 
 import fastasc
+from fastasc.cli.options import device_options
 
 DNN1 = "DNN1, 3 classes by frame"
 BASELINE = "DNN baseline"

@@ -1,10 +1,10 @@
 """The command that times the kernels."""
 
 import click
-from fastasc.cli.options import device_options
 
 from fastasc.backend import Device, Precision
 from fastasc.benchmark import kernels as benchmark
+from fastasc.cli.options import device_options
 
 
 @click.command()

@@ -66,3 +66,7 @@ class ProgressBar:
 def _erase_progress() -> None:
     if sys.stderr.isatty():
         click.echo("\r\x1b[K", nl=False, err=True)
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.1f} %"

@@ -3,10 +3,15 @@
 import warnings
 
 import click
-from fastasc.cli import commands
+
 from fastasc.cli.bench import bench
 from fastasc.cli.console import complain
-
+from fastasc.cli.demo import demo
+from fastasc.cli.evaluate import crossval, evaluate
+from fastasc.cli.features import features
+from fastasc.cli.info import info
+from fastasc.cli.predict import predict
+from fastasc.cli.train import train
 from fastasc.errors import DeviceError, InputError
 
 _INTERRUPTED = 130
@@ -38,10 +43,7 @@ class _Verbs(click.Group):
 
 @click.group(
     cls=_Verbs,
-    commands=[
-        *(commands.demo, commands.train, commands.evaluate, commands.crossval, commands.predict),
-        *(commands.features, bench, commands.info),
-    ],
+    commands=[demo, train, evaluate, crossval, predict, features, bench, info],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="fastasc")

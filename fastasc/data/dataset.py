@@ -1,8 +1,8 @@
 """A data set: labelled clips, and the folds that came with them."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -15,6 +15,8 @@ class Clip:
     label: str
     group: str | None = None
     """Clips of one group, such as the cuts of one recording, are never split by our folds."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """Its row of the manifest, by heading."""
 
     @cached_property
     def place(self) -> str:

@@ -8,9 +8,9 @@ import click
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from fastasc.cli.main import main
 
 import fastasc
+from fastasc.cli.main import main
 from tests.sounds import tone, touch, write, write_classes
 
 SMALL = "--set hidden=16 --set context=3 --batch-size 32"

@@ -1,0 +1,1 @@
+"""Pictures of results. They need matplotlib, which is imported only when one is drawn."""

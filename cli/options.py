@@ -97,6 +97,7 @@ channel_option = click.option(
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
+_MANIFEST_OPTIONS = ("root", "path_column", "label_column", "fold_column", "group_column")
 manifest_options = _together(
     click.option(
         "--root",
@@ -104,7 +105,10 @@ manifest_options = _together(
         metavar="DIR",
         help="Where the manifest's paths start.  [default: its folder]",
     ),
-    click.option("--label-column", metavar="NAME", help="The manifest's column of labels."),
+    click.option("--path-column", metavar="NAME", help="The manifest's column of files."),
+    click.option("--label-column", metavar="NAME", help="Its column of labels."),
+    click.option("--fold-column", metavar="NAME", help="Its column of fold numbers."),
+    click.option("--group-column", metavar="NAME", help="Its column of recordings or places."),
 )
 
 
@@ -116,7 +120,8 @@ def data_argument(command: Command) -> Command:
     @channel_option
     @click.option("--skip-bad", is_flag=True, help="Go on without files that cannot be read.")
     @wraps(command)
-    def opened(data: Path, root: Path | None, label_column: str | None, **options: Any) -> Any:
-        return command(data=open_dataset(data, root=root, label_column=label_column), **options)
+    def opened(data: Path, **options: Any) -> Any:
+        reading = {name: options.pop(name) for name in _MANIFEST_OPTIONS}
+        return command(data=open_dataset(data, **reading), **options)
 
     return opened

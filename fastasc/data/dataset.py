@@ -16,7 +16,7 @@ class Clip:
     group: str | None = None
     """Clips of one group, such as the cuts of one recording, are never split by our folds."""
     columns: Mapping[str, str] = field(default_factory=dict)
-    """Its row of the manifest, by heading."""
+    """Its row of the manifest, by heading, and the city and device in a name of TAU's style."""
 
     @cached_property
     def place(self) -> str:

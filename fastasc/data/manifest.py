@@ -1,7 +1,8 @@
 """Reads a table of clips, finding its columns by their headings or by what they hold."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass
 from itertools import takewhile
 from pathlib import Path
 
@@ -11,12 +12,26 @@ from fastasc.data.table import Row, as_heading, read_table
 from fastasc.errors import InputError
 
 # In order of preference.
-FILE_HEADINGS = ("filename", "filepath", "path", "file", "fname", "audio", "slicefilename")
+PATH_HEADINGS = ("filename", "filepath", "path", "file", "fname", "audio", "slicefilename")
 LABEL_HEADINGS = ("label", "scenelabel", "scene", "category", "classname", "class", "target")
 FOLD_HEADINGS = ("fold",)
 GROUP_HEADINGS = ("group", "recording", "identifier", "srcfile", "fsid")
 
 _FOLD = re.compile(r"(?:fold)?[ _]?(\d{1,9})(?:[.,]0*)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class ColumnNames:
+    """The headings that the user chose. The columns left at None are found by the usual ones."""
+
+    path: str | None = None
+    label: str | None = None
+    fold: str | None = None
+    group: str | None = None
+
+    @property
+    def chosen(self) -> list[str]:
+        return [name for name in astuple(self) if name is not None]
 
 
 @dataclass(frozen=True)
@@ -28,6 +43,7 @@ class Entry:
     label: str | None
     fold: int | None
     group: str | None
+    columns: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -36,10 +52,11 @@ class _Columns:
     label: int | None
     fold: int | None
     group: int | None
-    count: int
+    headings: tuple[str, ...]
 
 
-def read_manifest(path: Path, label_column: str | None = None) -> list[Entry]:
+def read_manifest(path: Path, names: ColumnNames, problems: list[str]) -> list[Entry]:
+    """The rows that make sense. What is wrong with each other row is added to ``problems``."""
     rows = read_table(path)
     preamble = list(takewhile(lambda row: not any(map(names_a_clip, row.cells)), rows))
     if len(preamble) == len(rows):
@@ -47,8 +64,8 @@ def read_manifest(path: Path, label_column: str | None = None) -> list[Entry]:
             f"{path} names no audio or .npy file. A manifest has a row a clip, "
             "with its file name, extension included, and its label."
         )
-    label_headings = LABEL_HEADINGS if label_column is None else (as_heading(label_column),)
-    known = {*FILE_HEADINGS, *label_headings, *FOLD_HEADINGS, *GROUP_HEADINGS}
+    known = {*PATH_HEADINGS, *LABEL_HEADINGS, *FOLD_HEADINGS, *GROUP_HEADINGS}
+    known.update(map(as_heading, names.chosen))
 
     def known_headings(row: Row) -> int:
         return len(known.intersection(map(as_heading, row.cells)))
@@ -57,70 +74,88 @@ def read_manifest(path: Path, label_column: str | None = None) -> list[Entry]:
     header = max(reversed(preamble), key=known_headings, default=None)
     if header and (known_headings(header) or len(header.cells) > 1):
         rows = [row for row in rows if row.line > header.line and row.cells != header.cells]
-        columns = _columns_by_heading(path, header, first, label_headings)
-    elif label_column is not None:
-        raise InputError(f"{path} has no header, so it has no column {label_column!r}.")
+        columns = _columns_by_heading(f"{path}, line {header.line}", header, first, names)
+    elif names.chosen:
+        raise InputError(f"{path} has no header, so it has no column {names.chosen[0]!r}.")
     else:
         rows = rows[len(preamble) :]
         columns = _columns_by_content(rows)
-    return [_entry(path, row, columns) for row in rows]
+
+    entries = []
+    for row in rows:
+        try:
+            entries.append(_entry(row, columns))
+        except InputError as error:
+            problems.append(f"{path}, line {row.line}: {error}")
+    return entries
 
 
-def _columns_by_heading(
-    path: Path, header: Row, first: Row, label_headings: tuple[str, ...]
-) -> _Columns:
+def _columns_by_heading(where: str, header: Row, first: Row, names: ColumnNames) -> _Columns:
     headings = [as_heading(cell) for cell in header.cells]
 
-    def find(names: tuple[str, ...]) -> int | None:
-        name = next((name for name in names if name in headings), None)
-        if name is not None and headings.count(name) > 1:
-            raise InputError(f"{path}, line {header.line}: two columns are headed {name!r}.")
-        return None if name is None else headings.index(name)
+    def ask_for(role: str, cause: str) -> InputError:
+        choices = ", ".join(repr(cell) for cell in header.cells if cell)
+        return InputError(f"{where}: {cause}. Use --{role}-column to name one of {choices}.")
 
-    file, label = find(FILE_HEADINGS), find(label_headings)
-    if file is None or not names_a_clip(first.cell(file)):
-        file = _file_column(first)
+    def find(role: str, chosen: str | None, usual: tuple[str, ...]) -> int | None:
+        for name in usual if chosen is None else (as_heading(chosen),):
+            if headings.count(name) > 1:
+                raise InputError(f"{where}: two columns are headed {name!r}. Rename one.")
+            if name in headings:
+                return headings.index(name)
+        if chosen is not None:
+            raise ask_for(role, f"no column is headed {chosen!r}")
+        return None
+
+    file = find("path", names.path, PATH_HEADINGS)
+    if file is None or (names.path is None and not names_a_clip(first.cell(file))):
+        file, *others = _file_columns(first)
+        if others:
+            raise ask_for("path", "several columns name clips")
+    label = find("label", names.label, LABEL_HEADINGS)
     if label is None and len(headings) > 1:
-        raise InputError(
-            f"{path}, line {header.line}: no column is headed {label_headings[0]!r}. "
-            f"Use --label-column to name one of {', '.join(map(repr, header.cells))}."
-        )
-    return _Columns(file, label, find(FOLD_HEADINGS), find(GROUP_HEADINGS), len(headings))
+        raise ask_for("label", "no column is headed 'label'")
+    fold = find("fold", names.fold, FOLD_HEADINGS)
+    return _Columns(file, label, fold, find("group", names.group, GROUP_HEADINGS), header.cells)
 
 
 def _columns_by_content(rows: list[Row]) -> _Columns:
     """The file, then its label; then its fold, if that column counts from 1; then its group."""
-    file, count = _file_column(rows[0]), len(rows[0].cells)
+    file, count = _file_columns(rows[0])[0], len(rows[0].cells)
     label, fold, group, *_ = *range(file + 1, count), *reversed(range(file)), None, None, None
     values = {row.cell(fold) for row in rows}
     if values != {str(number + 1) for number in range(len(values))}:
         fold, group = None, fold
-    return _Columns(file, label, fold, group, count)
+    roles = {file: "filename", label: "label", fold: "fold", group: "group"}
+    headings = tuple(roles.get(column, f"column{column + 1}") for column in range(count))
+    return _Columns(file, label, fold, group, headings)
 
 
-def _file_column(row: Row) -> int:
-    return [names_a_clip(cell) for cell in row.cells].index(True)
+def _file_columns(row: Row) -> list[int]:
+    return [column for column, cell in enumerate(row.cells) if names_a_clip(cell)]
 
 
-def _entry(path: Path, row: Row, columns: _Columns) -> Entry:
-    def fault(cause: str) -> InputError:
-        return InputError(f"{path}, line {row.line}: {cause}")
-
-    if len(row.cells) > columns.count:
-        raise fault(
-            f"there are {len(row.cells)} cells, not {columns.count}. "
+def _entry(row: Row, columns: _Columns) -> Entry:
+    if len(row.cells) > len(columns.headings):
+        raise InputError(
+            f"there are {len(row.cells)} cells, not {len(columns.headings)}. "
             "Put quotes around a value that holds the separator."
         )
     for name, column in (("file", columns.file), ("label", columns.label), ("fold", columns.fold)):
         if column is not None and not row.cell(column):
-            raise fault(f"the {name} is missing. Fill it in, or remove the row.")
+            raise InputError(f"the {name} is missing. Fill it in, or remove the row.")
     fold = _FOLD.fullmatch(row.cell(columns.fold))
     if columns.fold is not None and not fold:
-        raise fault(f"the fold {row.cell(columns.fold)!r} is not a whole number.")
+        raise InputError(f"the fold {row.cell(columns.fold)!r} is not a whole number.")
     return Entry(
         row.line,
         file=row.cell(columns.file).replace("\\", "/"),
         label=as_label(row.cell(columns.label)) or None,
         fold=int(fold[1]) if fold else None,
         group=as_label(row.cell(columns.group)).casefold() or None,
+        columns={
+            as_label(heading): as_label(row.cell(column))
+            for column, heading in enumerate(columns.headings)
+            if heading
+        },
     )

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastasc import InputError, open_dataset
-from fastasc.data.manifest import read_manifest
+from fastasc.data.manifest import ColumnNames, read_manifest
 from tests.sounds import touch
 
 CLEAN = "filename,label,fold,group\nx/a.wav,park,1,g1\nx/b.wav,bus,2,g2\nx/c.wav,bus,1,g3\n"
@@ -73,7 +73,7 @@ def test_labels_stay_the_text_that_was_written(tmp_path_factory, labels, delimit
     csv.writer(text, delimiter=delimiter).writerows([("file", "label"), *rows])
     path = tmp_path_factory.getbasetemp() / "labels.csv"
     path.write_bytes(text.getvalue().encode())
-    assert [entry.label for entry in read_manifest(path)] == labels
+    assert [entry.label for entry in read_manifest(path, ColumnNames(), [])] == labels
 
 
 def test_both_unicode_forms_are_one_label_and_one_file(tmp_path, opened):

@@ -33,7 +33,8 @@ def held_out_splits(examples: Examples) -> list[tuple[Examples, Examples]]:
     groups = groups_by_label(examples.clips)
     needed = {clip.group or clip for clip in examples.clips if groups[clip.label] < 2}
     spare = tuple(clip for clip in examples.clips if (clip.group or clip) not in needed)
-    sizes, splits, held = Counter(clip.label for clip in examples.clips), [], 0
+    sizes, held = Counter(clip.label for clip in examples.clips), 0
+    splits: list[tuple[Examples, Examples]] = []
     for fold in stratified_folds(spare) if spare else ():
         if len(splits) == _MOST_RUNS or held >= _ENOUGH_CLIPS:
             break

@@ -29,7 +29,10 @@ Table = tuple[str, dict[str, Work]]
 def training(backend: Backend, device: str) -> Iterator[Table]:
     on_gpu = device == "cuda"
     for batch_size in (100, 256, 4096) if on_gpu else (100, 256):
-        job, steps = workloads.random_training(64, batch_size), 128 if on_gpu else 32
+        job, steps = (
+            workloads.random_training(64, batch_size),
+            128 if on_gpu else 3200 // batch_size,
+        )
         contenders = {OURS: workloads.training(backend, job, steps)}
         for precision, bf16 in (("fp32", False), ("bf16", True)):
             contenders[f"PyTorch eager, {precision}"] = with_torch.training(
@@ -123,7 +126,7 @@ def main(jobs: tuple[str, ...], device: str) -> None:
     print(f"{backend.description}; torch {version('torch')}, jax {version('jax')}")
     for job in jobs or JOBS:
         for title, contenders in JOBS[job](backend, device):
-            rates = time_side_by_side(contenders, rounds=5 if device == "cuda" else 9)
+            rates = time_side_by_side(contenders, rounds=5 if device == "cuda" else 7)
             print(f"\n| {title} | Median | Range | fastasc ÷ this |\n|---|--:|--:|--:|")
             for name, rate in rates.items():
                 print(

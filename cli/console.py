@@ -49,17 +49,19 @@ class ProgressBar:
 
     def __init__(self) -> None:
         self._started = self._drawn = monotonic()
+        self._task, self._done_before = "", 0
 
     def __call__(self, task: str, done: int, total: int) -> None:
         now = monotonic()
-        if not done:
-            self._started = now
+        if not done or task != self._task:  # a resumed run starts part of the way
+            self._started, self._task, self._done_before = now, task, done
         if now - self._drawn < _SECONDS_BETWEEN_DRAWS or not sys.stderr.isatty():
             return
         self._drawn = now
         share = done / max(total, 1)
         bar = ("#" * round(_BAR_WIDTH * share)).ljust(_BAR_WIDTH, "-")
-        left = f"{(now - self._started) * (1 / share - 1):.0f} s left" if done else ""
+        since = done - self._done_before
+        left = f"{(now - self._started) * (total - done) / since:.0f} s left" if since else ""
         click.echo(f"\r{task:<8} [{bar}] {share:4.0%}  {left}\x1b[K", nl=False, err=True)
 
 

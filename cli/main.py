@@ -35,8 +35,9 @@ class _Verbs(click.Group):
             complain("Error", f"{error.filename}: {error.strerror}." if error.filename else error)
         except MemoryError:
             complain("Error", "Out of memory. Choose a smaller batch or network.")
-        except KeyboardInterrupt:
-            complain("Interrupted", "no file is left half written.")
+        except KeyboardInterrupt as interrupt:
+            notes = getattr(interrupt, "__notes__", [])
+            complain("Interrupted", "\n".join(["no file is left half written.", *notes]))
             ctx.exit(_INTERRUPTED)
         ctx.exit(1)
 

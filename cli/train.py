@@ -16,6 +16,10 @@ from fastasc.learning.model import Model
 @click.command()
 @click.option("-o", "--output", type=PATH, required=True, metavar="MODEL", help="File to write.")
 @click.option("--fold", type=int, metavar="K", help="Train on this fold's training part.")
+@click.option("--resume", is_flag=True, help="Go on from the checkpoint of a run that stopped.")
+@click.option(
+    "--plot", type=PATH, metavar="FILE", help="Draw the learning curves: PNG, SVG or PDF."
+)
 @options.recipe_options
 @options.data_argument
 @options.device_options

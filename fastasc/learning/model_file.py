@@ -1,22 +1,23 @@
 """Saves and loads a model as one ``.npz``: a JSON header and arrays, with no pickle."""
 
-import json
-import os
 import zipfile
-import zlib
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastasc.backend.values import Layer, Network
-from fastasc.data.files import PathLike, replacing
-from fastasc.data.frame_files import NPY_ERRORS
+from fastasc.backend.values import Network
+from fastasc.data.files import PathLike
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.errors import InputError
 from fastasc.features.front_end import LogMel
+from fastasc.learning.archive import (
+    DAMAGE,
+    Archive,
+    arrays_of,
+    require_writable_folder,
+    write_archive,
+)
 from fastasc.learning.model import Model
 from fastasc.learning.recipe import MOST_PARAMETERS, Recipe, Stage
 from fastasc.learning.stages import StageRecord
@@ -24,11 +25,6 @@ from fastasc.learning.stages import StageRecord
 FORMAT = 1
 _HEADER = "fastasc"
 _MOST_BYTES = 8 * MOST_PARAMETERS
-_DAMAGE = (
-    *NPY_ERRORS,
-    *(zipfile.BadZipFile, zlib.error, OSError, RuntimeError, MemoryError),
-    *(LookupError, AttributeError),
-)
 
 
 class _Refusal(InputError):
@@ -47,26 +43,17 @@ def save(model: Model, path: PathLike) -> None:
         "reads_audio": model.reads_audio,
         "sharpness": model.sharpness,
     }
-    text = json.dumps(header, default=np.generic.item)
-    arrays: dict[str, Any] = {
-        _HEADER: np.frombuffer(text.encode(), np.uint8),
+    arrays = {
         "trained_on": np.array(sorted(model.trained_on), np.uint64),
         "mean": model.network.mean,
         "scale": model.network.scale,
     }
-    for index, layer in enumerate(model.network.layers):
-        arrays |= {f"weights{index}": layer.weights, f"bias{index}": layer.bias}
-    with replacing(Path(path)) as file:
-        np.savez(file, **arrays)
-        file.flush()
-        os.fsync(file.fileno())
+    write_archive(Path(path), _HEADER, header, arrays | arrays_of(model.network.layers))
 
 
 def require_destination(path: Path) -> None:
     """Refuse, before any training, a place where a model cannot or should not be written."""
-    folder = path.resolve().parent
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise InputError(f"Cannot write {path}: {folder} is not a folder that can be written to.")
+    require_writable_folder(path)
     if path.exists() and not (path.is_file() and (not path.stat().st_size or is_model(path))):
         raise InputError(f"{path} exists and is not a model, so it is kept. Choose another name.")
 
@@ -86,28 +73,21 @@ def load(path: PathLike) -> Model:
     if not is_model(path):
         raise InputError(f"{path} is not a fastasc model. `fastasc train` makes one.")
     try:
-        with zipfile.ZipFile(path) as archive:
-            return _read(archive)
+        with zipfile.ZipFile(path) as members:
+            return _read(Archive(members))
     except _Refusal as refusal:
         raise InputError(f"{path} {refusal}") from None
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise InputError(
             f"{path} is damaged or cut short ({error}). Copy or train it again."
         ) from error
 
 
-def _read(archive: zipfile.ZipFile) -> Model:
-    if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
+def _read(archive: Archive) -> Model:
+    if archive.unpacked_bytes > _MOST_BYTES:
         raise _Refusal(f"unpacks to more than {_MOST_BYTES >> 30} GiB, which no model does.")
 
-    def array(name: str) -> NDArray[Any]:
-        with archive.open(f"{name}.npy") as member:
-            values = np.lib.format.read_array(member, allow_pickle=False)
-            if member.read(1) or not np.isfinite(values).all():  # the end checks the CRC
-                raise ValueError(f"{name} is not an array of finite numbers")
-        return values
-
-    header = json.loads(array(_HEADER).tobytes())
+    header, array = archive.header(_HEADER), archive.array
     if header["format"] != FORMAT:
         raise _Refusal(
             f"is in format {header['format']!r}, and this release reads {FORMAT}. Upgrade fastasc."
@@ -117,10 +97,7 @@ def _read(archive: zipfile.ZipFile) -> Model:
         for stage in header["recipe"]["stages"]
     ]
     recipe = Recipe(LogMel(**header["recipe"]["front_end"]), stages, header["recipe"]["calibrate"])
-    layers = tuple(
-        Layer(array(f"weights{index}"), array(f"bias{index}"))
-        for index in range(len(stages[-1].hidden) + 1)
-    )
+    layers = archive.layers(len(stages[-1].hidden) + 1)
     return Model(
         recipe,
         Taxonomy(tuple(map(tuple, header["taxonomy"]))),

@@ -1,6 +1,5 @@
 """Runs a recipe's stages, one after another, on any backend."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -9,14 +8,12 @@ import numpy as np
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Indices, Network, Training
 from fastasc.data.taxonomy import Taxonomy
-from fastasc.errors import InputError
+from fastasc.learning.descent import descend, mean_loss
 from fastasc.learning.examples import Examples
+from fastasc.learning.journal import Journal
 from fastasc.learning.recipe import Recipe
 from fastasc.learning.schedule import Schedule
 from fastasc.learning.weights import Weights
-
-_DIVERGED = 20
-"""A loss of so many times that of guessing."""
 
 
 @dataclass(frozen=True)
@@ -39,12 +36,13 @@ def run_stages(
     examples: Examples,
     seed: int,
     advance: Callable[[int], None],
+    journal: Journal | None = None,
 ) -> Iterator[tuple[StageRecord, Network]]:
     """After each stage, its record and its network with the finest of its heads.
 
     ``advance`` is told of steps as they are taken, and may raise to stop the run.
     """
-    front_end = recipe.front_end
+    front_end, journal = recipe.front_end, journal or Journal()
     jitters = [np.float32(stage.gain) * front_end.decibel for stage in recipe.stages]
     normaliser = examples.normaliser(np.max(jitters, axis=0))
     weights = Weights(*normaliser, front_end.context, hidden=(), heads={})
@@ -65,37 +63,13 @@ def run_stages(
             mixup=stage.mixup,
             jitter=jitters[index] if stage.gain else None,
         )
-        record, network = _descend(
-            backend, training, Schedule(stage, examples.frames.total), advance
-        )
-        weights = Weights.of(network, stage.levels)
+        schedule = Schedule(stage, examples.frames.total)
+        descent = descend(backend, training, schedule, advance, journal)
+        loss = mean_loss(schedule, *descent.last_epoch)
+        record = StageRecord(stage.name, schedule.epochs, schedule.steps, loss)
+        weights = Weights.of(replace(training.network, layers=descent.layers), stage.levels)
         frames_by_class = np.bincount(targets[:, 0], examples.frames.lengths).astype(np.int64)
         yield record, _with_equal_priors(weights.network(stage.levels[:1]), frames_by_class)
-
-
-def _descend(
-    backend: Backend, training: Training, schedule: Schedule, advance: Callable[[int], None]
-) -> tuple[StageRecord, Network]:
-    stage, per_epoch = schedule.stage, schedule.steps_per_epoch
-    guessing = np.dot(training.head_weights, np.log(training.network.heads))
-    diverged = InputError(
-        f"Training diverged in stage {stage.name}. Lower the learning rate, "
-        f"as with --set learning_rate={stage.learning_rate / 10:g}."
-    )
-    trainer = backend.trainer(training)
-    loss, counted = math.nan, 0
-    for steps, rate in schedule.slices():
-        trainer.run(len(steps), rate)
-        if steps.stop // per_epoch > steps.start // per_epoch:  # since taking the loss waits
-            shown = schedule.frames_shown(steps.stop)
-            loss, counted = trainer.take_loss() / (shown - counted), shown
-            if not loss <= _DIVERGED * guessing:
-                raise diverged
-        advance(len(steps))
-    network = trainer.network()
-    if not all(np.isfinite(layer.weights).all() for layer in network.layers):
-        raise diverged
-    return StageRecord(stage.name, schedule.epochs, schedule.steps, loss), network
 
 
 def _with_equal_priors(network: Network, frames_by_class: Indices) -> Network:

@@ -21,6 +21,7 @@ from fastasc.errors import InputError
 from fastasc.learning.built_in import FrameShape, built_in
 from fastasc.learning.calibration import fit_sharpness, held_out_splits
 from fastasc.learning.examples import Examples
+from fastasc.learning.journal import Journal
 from fastasc.learning.recipe import Recipe
 from fastasc.learning.settings import with_settings
 from fastasc.learning.stages import StageRecord, count_steps, run_stages
@@ -79,18 +80,26 @@ class Plan:
         return Taxonomy(tuple(row for row in self.taxonomy.lineages if row[0] in labels))
 
     def run(
-        self, backend: Backend, examples: Examples, advance: Callable[[int], None]
+        self,
+        backend: Backend,
+        examples: Examples,
+        advance: Callable[[int], None],
+        journal: Journal | None = None,
     ) -> Iterator[tuple[StageRecord, Network]]:
         taxonomy = self.taxonomy_of(examples)
-        return run_stages(backend, self.recipe, taxonomy, examples, self.seed, advance)
+        return run_stages(backend, self.recipe, taxonomy, examples, self.seed, advance, journal)
 
     def sharpness(
-        self, backend: Backend, examples: Examples, advance: Callable[[int], None]
+        self,
+        backend: Backend,
+        examples: Examples,
+        advance: Callable[[int], None],
+        journal: Journal | None = None,
     ) -> float:
         """What calibrates a network that is trained on these examples, found from them alone."""
         taxonomy, confidence, truth = self.taxonomy_of(examples), [], []
         for train, held_out in self._calibration_splits(examples):
-            *_, (_, network) = self.run(backend, train, advance)
+            *_, (_, network) = self.run(backend, train, advance, journal)
             confidence.append(score(backend, network, held_out, advance).confidence)
             truth.append(taxonomy.targets(held_out.labels))
         return fit_sharpness(np.concatenate(confidence), np.concatenate(truth)) if truth else 1.0

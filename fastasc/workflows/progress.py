@@ -14,9 +14,9 @@ Item = TypeVar("Item")
 class Meter:
     """Counts the work of any number of threads, and can stop them."""
 
-    def __init__(self, progress: Progress | None, task: str, total: int) -> None:
+    def __init__(self, progress: Progress | None, task: str, total: int, done: int = 0) -> None:
         self._progress, self._task, self._total = progress, task, total
-        self._done, self._stopped, self._lock = 0, False, Lock()
+        self._done, self._stopped, self._lock = done, False, Lock()
         self.advance(0)
 
     def advance(self, amount: int) -> None:

@@ -1,6 +1,7 @@
 """From labelled clips to a model."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from fastasc.backend import Device, Precision
@@ -9,9 +10,14 @@ from fastasc.data.files import PathLike
 from fastasc.data.folds import fold_of
 from fastasc.data.layouts import open_dataset
 from fastasc.data.taxonomy import Taxonomy
+from fastasc.errors import InputError
+from fastasc.learning.checkpoint import Checkpoint
+from fastasc.learning.journal import Journal
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import require_destination, save
 from fastasc.learning.recipe import Recipe
+from fastasc.plots.canvas import require_plotting
+from fastasc.plots.curves import draw_curves
 from fastasc.workflows.job import Job
 from fastasc.workflows.plan import Plan, require_every_class, warn_of_single_clips
 from fastasc.workflows.progress import Meter, Progress
@@ -28,6 +34,8 @@ def train(
     batch_size: int | None = None,
     seed: int = 0,
     settings: Mapping[str, object] | None = None,
+    resume: bool = False,
+    plot: PathLike | None = None,
     channel: int | None = None,
     skip_bad: bool = False,
     device: Device = "auto",
@@ -35,33 +43,57 @@ def train(
     precision: Precision = "auto",
     progress: Progress | None = None,
 ) -> Model:
-    """Train on all of ``data``, or on one fold's training part, and save to ``output`` if given."""
-    if output is not None:
-        require_destination(Path(output))
+    """Train on all of ``data``, or on one fold's training part, and save to ``output`` if given.
+
+    A checkpoint lies beside ``output`` until then, from which ``resume`` goes on. ``plot`` is a
+    file for the learning curves.
+    """
+    _require_destinations(output, plot, resume=resume)
     dataset = data if isinstance(data, Dataset) else open_dataset(data)
     clips = dataset.clips if fold is None else fold_of(dataset, fold).train
     plan = Plan.of(
         clips, recipe, taxonomy, settings, epochs=epochs, batch_size=batch_size, seed=seed
     )
     warn_of_single_clips(clips)
+    checkpoint = Checkpoint(Path(output), plan.recipe, seed, resume=resume) if output else None
 
     job = Job.open(device, threads, precision, channel, progress)
     examples = job.examples(plan.recipe.front_end, clips, skip_bad=skip_bad)
     require_every_class(clips, examples.clips)
     fingerprints = frozenset(clip.fingerprint for clip in examples.clips)
-    meter = Meter(progress, "Training", plan.steps(examples))
-    history, networks = zip(*plan.run(job.backend, examples, meter.advance), strict=True)
-
-    model = Model(
-        plan.recipe,
-        plan.taxonomy,
-        networks[-1],
-        seed,
-        history,
-        plan.reads_audio,
-        fingerprints,
-        plan.sharpness(job.backend, examples, meter.advance),
+    journaling: AbstractContextManager[Journal] = (
+        checkpoint.journal(examples, plan.taxonomy, fine_curves=bool(plot))
+        if checkpoint
+        else nullcontext(Journal(fine_curves=bool(plot)))
     )
-    if output is not None:
-        save(model, output)
+    with journaling as journal:
+        meter = Meter(progress, "Training", plan.steps(examples), journal.steps)
+        stages = plan.run(job.backend, examples, meter.advance, journal)
+        history, networks = zip(*stages, strict=True)
+        journal.fine_curves = False  # the runs that calibrate are not drawn
+        model = Model(
+            plan.recipe,
+            plan.taxonomy,
+            networks[-1],
+            seed,
+            history,
+            plan.reads_audio,
+            fingerprints,
+            plan.sharpness(job.backend, examples, meter.advance, journal),
+        )
+        if output is not None:
+            save(model, output)
+    if plot is not None:
+        draw_curves(plot, model, journal.descents, examples.frames.total)
     return model
+
+
+def _require_destinations(output: PathLike | None, plot: PathLike | None, *, resume: bool) -> None:
+    if output is not None:
+        require_destination(Path(output))
+    elif resume:
+        raise InputError("To resume, name the output, beside which the checkpoint lies.")
+    if plot is not None:
+        require_plotting(plot)
+    if output and plot and Path(output).resolve() == Path(plot).resolve():
+        raise InputError(f"The model and the plot cannot both be {plot}. Choose another name.")

@@ -1,0 +1,91 @@
+"""Takes one stage's steps, from wherever its journal left off."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from fastasc.backend.protocol import Backend
+from fastasc.backend.values import Layer, Training
+from fastasc.errors import InputError
+from fastasc.learning.journal import Descent, Journal, Mark
+from fastasc.learning.schedule import Schedule
+
+_DIVERGED = 20
+"""A loss of so many times that of guessing."""
+_POINTS_PER_CURVE = 50
+
+
+class Divergence(InputError):
+    """The loss or the weights have blown up."""
+
+
+def descend(
+    backend: Backend,
+    training: Training,
+    schedule: Schedule,
+    advance: Callable[[int], None],
+    journal: Journal,
+) -> Descent:
+    """The stage at its last step."""
+    start = journal.begin(training.network.layers)
+    reached, last_epoch, curve = start.reached, start.last_epoch, start.curve
+    if reached.step == schedule.steps:
+        return start
+    network = replace(training.network, layers=start.layers)
+    trainer = backend.trainer(
+        replace(training, network=network, first_step=reached.step, velocity=start.velocity)
+    )
+    diverged = Divergence(
+        f"Training diverged in stage {schedule.stage.name}. Lower the learning rate, "
+        f"as with --set learning_rate={schedule.stage.learning_rate / 10:g}."
+    )
+    guessing = np.dot(training.head_weights, np.log(network.heads))
+    stride = -(-schedule.steps // _POINTS_PER_CURVE)
+    # A GPU that holds the frames runs ahead of the host, and no checkpoint stops it mid-epoch.
+    in_step_with_host = isinstance(training.frames.values, np.ndarray)
+
+    def note(velocity: tuple[Layer, ...]) -> Descent:
+        layers = trainer.network().layers
+        if not all(np.isfinite(layer.weights).all() for layer in layers):
+            raise diverged
+        journal.note(descent := Descent(layers, velocity, reached, last_epoch, curve))
+        return descent
+
+    longest = stride if journal.fine_curves else schedule.steps
+    for steps, rate, ends_epoch in _runs(schedule, reached.step, longest):
+        trainer.run(len(steps), rate)
+        last = steps.stop == schedule.steps
+        ends_point = last or steps.stop // stride > curve[-1].step // stride
+        saves = journal.due and not last and (ends_epoch or in_step_with_host)
+        if ends_epoch or saves or (ends_point and journal.fine_curves):
+            reached = Mark(steps.stop, reached.loss + trainer.take_loss())
+            if ends_point:
+                curve = (*curve, reached)
+        if ends_epoch:
+            last_epoch = last_epoch[1], reached
+            if not mean_loss(schedule, *last_epoch) <= _DIVERGED * guessing:
+                raise diverged
+        if saves:
+            note(trainer.velocity())
+        advance(len(steps))
+    return note(velocity=())
+
+
+def mean_loss(schedule: Schedule, earlier: Mark, later: Mark) -> float:
+    """By frame. It is rounded, as its last bits depend on how often the sum was taken."""
+    frames = schedule.frames_shown(later.step) - schedule.frames_shown(earlier.step)
+    return round((later.loss - earlier.loss) / frames, 6)
+
+
+def _runs(schedule: Schedule, first: int, longest: int) -> Iterator[tuple[range, float, bool]]:
+    """The slices from ``first`` on, in runs that keep their rates, and whether each ends an epoch.
+
+    An epoch is taken to end with the slice that holds its last step, however that is cut.
+    """
+    per_epoch = schedule.steps_per_epoch
+    for steps, rate in schedule.slices():
+        ends_epoch = steps.stop // per_epoch > steps.start // per_epoch
+        for start in range(max(steps.start, first), steps.stop, longest):
+            stop = min(start + longest, steps.stop)
+            yield range(start, stop), rate, ends_epoch and stop == steps.stop

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from fastasc.data.labels import require_one_spelling
 
+_GLIMPSE_BYTES = 64
+
 
 @dataclass(frozen=True, eq=False)
 class Clip:
@@ -30,6 +32,24 @@ class Clip:
 
         identity = os.fsencode(f"{self.place} {self.path.stat().st_size}")
         return int.from_bytes(blake2b(identity, digest_size=8).digest())
+
+    @cached_property
+    def glimpse(self) -> bytes:
+        """A little of the middle of the file. Its start is a header, and often silence."""
+        size = self.path.stat().st_size
+        if not size:
+            return b""
+        with self.path.open("rb") as file:
+            file.seek(size // 2)
+            return size.to_bytes(8) + file.read(_GLIMPSE_BYTES)
+
+    @cached_property
+    def digest(self) -> bytes:
+        """Of all the file's bytes."""
+        from hashlib import file_digest
+
+        with self.path.open("rb") as file:
+            return file_digest(file, "blake2b").digest()
 
 
 @dataclass(frozen=True)

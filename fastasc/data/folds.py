@@ -2,10 +2,11 @@
 
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 
+from fastasc.data.copies import copies_among
 from fastasc.data.dataset import Clip, Dataset, Fold, labels_of
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
@@ -17,6 +18,10 @@ def folds_of(dataset: Dataset) -> tuple[Fold, ...]:
     """The folds that came with the data, or else stratified ones that keep groups together."""
     if dataset.given_folds:
         return dataset.given_folds
+    if copies := sorted(clip.path for alike in copies_among(dataset.clips) for clip in alike):
+        warnings.warn(
+            f"These clips have a copy, and share a fold with it: {some_of(copies)}.", stacklevel=2
+        )
     if lonely := sorted(label for label, n in groups_by_label(dataset.clips).items() if n < 2):
         raise InputError(
             f"Cannot make folds: there is only one clip or group of {some_of(map(repr, lonely))}. "
@@ -52,9 +57,28 @@ def check_fold(fold: Fold) -> None:
         )
 
 
-def groups_by_label(clips: Iterable[Clip]) -> Counter[str]:
-    """A clip with no group is one of its own."""
-    return Counter(label for label, _ in {(clip.label, clip.group or clip) for clip in clips})
+def groups_of(clips: Sequence[Clip]) -> list[list[Clip]]:
+    """The clips that must stay together: those of one group, and those joined by a copy."""
+    joined: dict[str | Clip, str | Clip] = {}
+
+    def head(clip: Clip) -> str | Clip:
+        group = clip.group or clip
+        while group in joined:
+            group = joined[group]
+        return group
+
+    for first, *others in copies_among(clips):
+        for other in others:
+            if head(other) != head(first):
+                joined[head(other)] = head(first)
+    groups = defaultdict(list)
+    for clip in sorted(clips, key=lambda clip: clip.path):
+        groups[head(clip)].append(clip)
+    return list(groups.values())
+
+
+def groups_by_label(clips: Sequence[Clip]) -> Counter[str]:
+    return Counter(label for group in groups_of(clips) for label in labels_of(group))
 
 
 def stratified_folds(clips: tuple[Clip, ...]) -> tuple[Fold, ...]:
@@ -62,10 +86,7 @@ def stratified_folds(clips: tuple[Clip, ...]) -> tuple[Fold, ...]:
 
     Nothing is random, so fold K is the same for ``train``, ``eval`` and ``crossval``.
     """
-    by_group: dict[str | Clip, list[Clip]] = defaultdict(list)
-    for clip in sorted(clips, key=lambda clip: clip.path):
-        by_group[clip.group or clip].append(clip)
-    groups = sorted(by_group.values(), key=len, reverse=True)
+    groups = sorted(groups_of(clips), key=len, reverse=True)
     count = min(MOST_FOLDS, max(groups_by_label(clips).values()))
     sizes = Counter(clip.label for clip in clips)
     shares = {label: np.zeros(count) for label in sizes}

@@ -44,6 +44,19 @@ def test_a_group_that_holds_several_classes_stays_whole():
     assert [{clip.group for clip in fold.test} for fold in folds] == [{"x"}, {"y"}, {"z"}]
 
 
+def test_copies_of_a_file_share_a_fold_and_bring_their_groups(tmp_path):
+    # Alike in size and in the middle, so that only their whole content tells them apart.
+    contents = [bytes([start]) + bytes(999) for start in (0, 1, 2, 0, 3, 4, 3, 5)]
+    groups = [None, None, "x", "x", None, None, None, None]
+    clips = [Clip(tmp_path / f"{i}.wav", "a", group) for i, group in enumerate(groups)]
+    for clip, content in zip(clips, contents, strict=True):
+        clip.path.write_bytes(content)
+    with pytest.warns(UserWarning, match="share a fold"):
+        folds = folds_of(Dataset(tmp_path, tuple(clips)))
+    parts = sorted([clips.index(clip) for clip in fold.test] for fold in folds)
+    assert parts == [[0, 2, 3], [1], [4, 6], [5], [7]]
+
+
 def test_a_class_of_one_recording_cannot_be_split():
     with pytest.raises(InputError, match="only one clip or group of 'b'"):
         folds_of(dataset_of(("a", None), ("a", None), ("b", "r"), ("b", "r")))

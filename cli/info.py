@@ -3,39 +3,39 @@
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 import click
 
 import fastasc
 from fastasc.cli import options
-from fastasc.cli.console import complain, show, table
+from fastasc.cli.console import ProgressBar, complain, printable, show, table
 from fastasc.cli.options import PATH
 from fastasc.cli.train import history
-from fastasc.data.dataset import labels_of
 from fastasc.data.folds import groups_by_label
 from fastasc.data.wording import counted
-from fastasc.learning.model import Model
-from fastasc.workflows.info import DataSummary, Devices
+from fastasc.workflows.info import DataSummary, Devices, ModelSummary
 
 
 @click.command()
 @click.argument("subject", metavar="[MODEL | DATA]", type=PATH, required=False)
 @options.manifest_options
-def info(subject: Path | None, **reading: Any) -> None:
-    """Describe a model, a data set, or the devices."""
-    if subject and any(reading.values()):
-        found = fastasc.info(fastasc.open_dataset(subject, **reading))
-    else:
-        found = fastasc.info(subject)
+@options.channel_option
+def info(subject: Path | None, **chosen: Any) -> None:
+    """Describe a model, a data set, or the devices.
+
+    Every clip of DATA is read, and all problems are listed.
+    """
+    found = fastasc.info(subject, progress=ProgressBar(), **chosen)
     if isinstance(found, Devices):
         show(*_devices(found))
-    elif isinstance(found, DataSummary):
+    elif isinstance(found, ModelSummary):
+        show(*_model_summary(found))
+    else:
         show(*_data_summary(found))
         for problem in found.problems:
-            complain("Warning", problem)
-    else:
-        show(*_model_summary(found))
+            complain("Problem", problem)
 
 
 def _devices(found: Devices) -> list[str]:
@@ -47,38 +47,45 @@ def _devices(found: Devices) -> list[str]:
     return [table(rows, left=2), *filter(None, [found.why_no_gpu])]
 
 
-def _model_summary(model: Model) -> list[str]:
+def _model_summary(summary: ModelSummary) -> list[str]:
+    model = summary.model
     layers = model.network.layers
     settings = {key: value for key, value in asdict(model.front_end).items() if value is not None}
     if not model.reads_audio:
         settings = {key: settings[key] for key in ("bands", "context", "texture")}
+    macs = f"{summary.macs_per_row:,} a row"
+    if summary.macs_per_second is not None:
+        macs = f"{summary.macs_per_second:,} a second of audio, {macs}"
     rows = [
         ("Reads", "audio or .npy frames" if model.reads_audio else ".npy frames"),
-        *settings.items(),
         ("Layers", " > ".join(map(str, [layers[0].inputs, *(layer.outputs for layer in layers)]))),
         ("Parameters", f"{model.parameters:,}"),
+        ("Bytes", f"{summary.parameter_bytes:,} as float32, {summary.file_bytes:,} on disk"),
+        ("Multiply-accumulates", macs),
         ("Trained on", f"{counted(len(model.trained_on), 'clip')}, seed {model.seed}"),
     ]
+    front_end = table([("Front end", "Value"), *settings.items()])
     levels = model.taxonomy.levels
     headings = ("Label", "Parent", *(f"Level {level}" for level in range(2, levels)))[:levels]
     labels = table([headings, *model.taxonomy.lineages], left=levels)
-    return [table(rows, left=2), history(model), labels]
+    return [table(rows, left=2), front_end, history(model), labels]
 
 
 def _data_summary(summary: DataSummary) -> list[str]:
     clips = summary.dataset.clips
-    rows: list[tuple[object, ...]] = [("Class", "Clips", "Groups", "Seconds")]
-    counts = Counter(clip.label for clip in clips)
-    groups = groups_by_label(clips)
-    seconds = dict.fromkeys(counts, 0.0)
-    for clip, duration in summary.seconds.items():
-        seconds[clip.label] += duration
-    for label in labels_of(clips):
-        duration_text = f"{seconds[label]:,.1f}" if seconds[label] else "-"
-        rows.append((label, f"{counts[label]:,}", f"{groups[label]:,}", duration_text))
-    paragraphs = [table(rows), table([("Format", "Files"), *summary.formats.most_common()])]
+    counts, groups = Counter(clip.label for clip in clips), groups_by_label(clips)
+    classes = [
+        (label, f"{counts[label]:,}", f"{groups[label]:,}", f"{seconds:,.1f}" if seconds else "-")
+        for label, seconds in summary.seconds.items()
+    ]
+    paragraphs = [table([("Class", "Clips", "Groups", "Seconds"), *classes])]
+    if formats := [(name, f"{files:,}") for name, files in summary.formats.most_common()]:
+        paragraphs.append(table([("Format", "Files"), *formats]))
     if summary.folds:
         heading = "Given fold" if summary.dataset.given_folds else "Stratified fold"
-        folds = [(fold.number, len(fold.train), len(fold.test)) for fold in summary.folds]
+        folds = [(f.number, f"{len(f.train):,}", f"{len(f.test):,}") for f in summary.folds]
         paragraphs.append(table([(heading, "Train", "Test"), *folds]))
-    return paragraphs
+    if headings := dict.fromkeys(heading for clip in clips for heading in clip.columns):
+        paragraphs.append(fill(printable(f"Columns: {', '.join(headings)}")))
+    problems = counted(len(summary.problems), "problem") if summary.problems else "no problems"
+    return [*paragraphs, f"{counted(len(clips), 'clip')}, {problems}."]

@@ -12,6 +12,7 @@ import soundfile
 from fastasc.backend.values import Floats
 from fastasc.data import headers
 from fastasc.data.files import FOREIGN_SUFFIXES
+from fastasc.data.limits import HIGHEST_RATE, LOWEST_RATE, MOST_CHANNELS, require_count
 from fastasc.errors import InputError
 
 _FRAMES_PER_READ = 2**15
@@ -20,7 +21,8 @@ _LARGEST_SAMPLE = 1e12
 """Above this the power spectrum could overflow float32."""
 _CANCELLED = 1e-3
 """The share of the channels' energy below which their mix is not worth classifying."""
-_UNKNOWN_LENGTH = 2**63 - 1
+_UNIMPLEMENTED = 18
+"""libsndfile's error for a sound file in an encoding that it lacks, such as 64-bit integers."""
 _NO_AUDIO = "The file has a header but no audio."
 
 
@@ -34,6 +36,8 @@ class AudioFile:
     """An open file as one signal: the mean of its channels, or one of them, counted from 1."""
 
     def __init__(self, reader: soundfile.SoundFile, channel: int | None) -> None:
+        require_count("Its sample rate", reader.samplerate, LOWEST_RATE, HIGHEST_RATE)
+        require_count("Its number of channels", reader.channels, 1, MOST_CHANNELS)
         if channel is not None and not 1 <= channel <= reader.channels:
             raise InputError(f"There is no channel {channel}: the file has {reader.channels}.")
         if not reader.frames:
@@ -44,12 +48,6 @@ class AudioFile:
         self._channels = slice(None) if channel is None else slice(channel - 1, channel)
         self.position = 0
         self._channel_energy = self._mix_energy = 0.0
-
-    @property
-    def seconds(self) -> float | None:
-        """As the header says, if it does."""
-        frames: int = self._reader.frames
-        return None if frames == _UNKNOWN_LENGTH else frames / self.sample_rate
 
     def blocks(self, size: int) -> Iterator[Floats]:
         """At least one block. Each but the last has ``size`` samples."""
@@ -131,7 +129,7 @@ def open_audio(path: Path, channel: int | None = None) -> Iterator[AudioFile]:
                         f"it can be read. {_how_to_convert(path)}"
                     )
         except soundfile.LibsndfileError as error:
-            if path.suffix.lower() in FOREIGN_SUFFIXES:
+            if path.suffix.lower() in FOREIGN_SUFFIXES or error.code == _UNIMPLEMENTED:
                 raise InputError(f"This format cannot be read. {_how_to_convert(path)}") from error
             raise InputError(
                 "It is damaged, or not audio in a format that can be read "

@@ -4,6 +4,10 @@ from numbers import Integral, Real
 
 from fastasc.errors import InputError
 
+LOWEST_RATE, HIGHEST_RATE = 1000, 1_000_000
+"""Of an audio file, in hertz. Bat detectors record at up to 768,000."""
+MOST_CHANNELS = 256
+
 
 def require_count(name: str, value: object, least: int, most: int) -> None:
     if (

@@ -18,6 +18,7 @@ from fastasc.errors import InputError
 LEAF, PARENT = 0, 1
 """Levels count upwards from the labels."""
 BUILT_IN = ("dcase2016", "esc50", "tau")
+_REMARK_HEADINGS = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def open_taxonomy(name: PathLike) -> Taxonomy:
     if not path.exists():
         raise InputError(f"There is no taxonomy {path}. Name a file, or {some_of(BUILT_IN)}.")
     rows = _lineage_rows(read_table(path))
-    if not rows:
+    if not rows or len(rows[0].cells) < 2:
         raise InputError(f"{path} is not a taxonomy: it needs rows of label and parent.")
 
     first_seen: dict[tuple[int, str], Row] = {}
@@ -105,7 +106,8 @@ def _lineage_rows(rows: list[Row]) -> list[Row]:
         if len(headings) > 1 and label is not None and (label == 0 or "parent" in headings):
             parent = headings.index("parent") if "parent" in headings else 1
             step = 1 if parent > label else -1
-            columns = [label, *range(parent, len(headings) if step > 0 else -1, step)]
+            ancestors = range(parent, len(headings) if step > 0 else -1, step)
+            columns = [label, *(c for c in ancestors if headings[c] not in _REMARK_HEADINGS)]
             body = [row for row in rows if row.line > header.line and row.cells != header.cells]
             return [Row(row.line, tuple(as_label(row.cell(c)) for c in columns)) for row in body]
     start = next((index for index, row in enumerate(rows) if len(row.cells) > 1), len(rows))

@@ -1,19 +1,26 @@
 """Describes the devices, a model or a data set."""
 
+import math
+import os
 from collections import Counter
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from fastasc.backend import select_backend
-from fastasc.data.audio import open_audio
-from fastasc.data.dataset import Clip, Dataset, Fold
+from fastasc.data.copies import copies_among
+from fastasc.data.dataset import Clip, Dataset, Fold, labels_of
 from fastasc.data.files import PathLike, holds_frames
 from fastasc.data.folds import check_fold, folds_of
-from fastasc.data.frame_files import open_frames
-from fastasc.data.layouts import open_dataset
+from fastasc.data.inspection import Content, content_of
+from fastasc.data.layouts import survey
+from fastasc.data.manifest import ColumnNames
+from fastasc.data.wording import some_of
 from fastasc.errors import DeviceError, InputError
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import is_model, load
+from fastasc.workflows.progress import Meter, Progress
 
 
 @dataclass(frozen=True)
@@ -25,27 +32,79 @@ class Devices:
 
 
 @dataclass(frozen=True)
+class ModelSummary:
+    """A model and its cost. As in DCASE's limits, the front end is not counted."""
+
+    model: Model
+    file_bytes: int
+
+    @property
+    def parameter_bytes(self) -> int:
+        return sum(layer.weights.nbytes + layer.bias.nbytes for layer in self.model.network.layers)
+
+    @property
+    def macs_per_row(self) -> int:
+        """The multiply-accumulates of one pass through the network."""
+        return sum(layer.weights.size for layer in self.model.network.layers)
+
+    @property
+    def macs_per_second(self) -> int | None:
+        """Of a long recording. None if the model reads only frames, whose rate it does not know."""
+        if not self.model.reads_audio:
+            return None
+        front_end = self.model.front_end
+        frames_per_row = math.ceil(front_end.texture / 2) or 1
+        rows_per_second = front_end.sample_rate / (front_end.hop_length * frames_per_row)
+        return round(self.macs_per_row * rows_per_second)
+
+
+@dataclass(frozen=True)
 class DataSummary:
     dataset: Dataset
-    seconds: dict[Clip, float]
-    """Of the audio files whose headers say."""
-    formats: Counter[str]
-    """How many files have each sample rate, or each width of frame."""
+    """As much of it as makes sense."""
+    contents: Mapping[Clip, Content]
     folds: tuple[Fold, ...]
     problems: tuple[str, ...]
-    """Those that show without decoding the audio."""
+
+    @property
+    def formats(self) -> Counter[str]:
+        """How many files have each sample rate, or each width of frame."""
+        return Counter(content.format for content in self.contents.values() if content.format)
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        """Of audio, by label."""
+        seconds = dict.fromkeys(labels_of(self.contents), 0.0)
+        for clip, content in self.contents.items():
+            seconds[clip.label] += content.seconds
+        return seconds
 
 
-def info(subject: PathLike | Dataset | None = None) -> Devices | Model | DataSummary:
-    """What is known of a model file or a data set, or with no argument, of the devices."""
+def info(
+    subject: PathLike | Dataset | None = None,
+    *,
+    root: PathLike | None = None,
+    path_column: str | None = None,
+    label_column: str | None = None,
+    fold_column: str | None = None,
+    group_column: str | None = None,
+    channel: int | None = None,
+    progress: Progress | None = None,
+) -> Devices | ModelSummary | DataSummary:
+    """What is known of a model file or a data set, or with no argument, of the devices.
+
+    A data set is opened as by ``open_dataset``, but its faults are listed and not raised, and
+    every clip is decoded.
+    """
     if subject is None:
         return _devices()
     if isinstance(subject, Dataset):
-        return _summarise(subject)
+        return _summarise(subject, [], channel, progress)
     path = Path(subject)
     if path.is_file() and (path.suffix == ".npz" or is_model(path)):
-        return load(path)
-    return _summarise(open_dataset(path))
+        return ModelSummary(load(path), path.stat().st_size)
+    names = ColumnNames(path_column, label_column, fold_column, group_column)
+    return _summarise(*survey(path, root, names), channel, progress)
 
 
 def _devices() -> Devices:
@@ -59,26 +118,55 @@ def _devices() -> Devices:
         return Devices(*cpu, gpu=None, why_no_gpu=str(error))
 
 
-def _summarise(dataset: Dataset) -> DataSummary:
-    seconds, problems = {}, []
-    formats: Counter[str] = Counter()
-    for clip in dataset.clips:
-        try:
-            if holds_frames(clip.path):
-                formats[f"frames of {open_frames(clip.path).shape[1]} values"] += 1
-                continue
-            with open_audio(clip.path) as audio:
-                formats[f"{audio.sample_rate} Hz"] += 1
-                if audio.seconds is not None:
-                    seconds[clip] = audio.seconds
-        except (InputError, OSError) as error:
-            problems.append(f"{clip.path}: {error}")
-
-    folds: tuple[Fold, ...] = ()
+def _summarise(
+    dataset: Dataset, problems: list[str], channel: int | None, progress: Progress | None
+) -> DataSummary:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        read = pool.map(lambda clip: content_of(clip.path, channel), dataset.clips)
+        meter = Meter(progress, "Reading", len(dataset.clips))
+        contents = dict(zip(dataset.clips, meter.over(read), strict=True))
+    problems += _faults_of_files(contents)
+    problems += _faults_of_labels(dataset)
     try:
         folds = folds_of(dataset)
-        for fold in folds:
-            check_fold(fold)
     except InputError as error:
+        folds = ()
         problems.append(str(error))
-    return DataSummary(dataset, seconds, formats, folds, tuple(problems))
+    problems += _faults_of_folds(folds)
+    return DataSummary(dataset, contents, folds, tuple(problems))
+
+
+def _faults_of_files(contents: Mapping[Clip, Content]) -> Iterator[str]:
+    yield from (f"{clip.path}: {found.fault}" for clip, found in contents.items() if found.fault)
+    widths = {
+        found.format: clip.path
+        for clip, found in contents.items()
+        if found.format and holds_frames(clip.path)
+    }
+    if len(widths) > 1:
+        examples = some_of(f"{path} has {width}" for width, path in widths.items())
+        yield f"The .npy files must be of one width, but {examples}."
+
+
+def _faults_of_labels(dataset: Dataset) -> Iterator[str]:
+    if len(labels := labels_of(dataset.clips)) == 1:
+        yield f"Every clip is labelled {labels[0]!r}. Training needs two classes."
+    for copies in copies_among(dataset.clips):
+        if len(labels_of(copies)) > 1:
+            yield f"These copies of one file have different labels: {_paths(copies)}."
+
+
+def _faults_of_folds(folds: tuple[Fold, ...]) -> Iterator[str]:
+    for fold in folds:
+        try:
+            check_fold(fold)
+        except InputError as error:
+            yield str(error)
+        train = {*fold.train}
+        for copies in copies_among((*fold.train, *fold.test)):
+            if len({clip in train for clip in copies}) > 1:
+                yield f"Fold {fold.number} has a copy in training and test: {_paths(copies)}."
+
+
+def _paths(clips: list[Clip]) -> str:
+    return some_of(clip.path for clip in clips)

@@ -141,6 +141,12 @@ def test_a_bad_file_is_given_its_cause(tmp_path, name, content, cause):
         read(tmp_path / name)
 
 
+def test_an_encoding_that_libsndfile_lacks_gets_the_command_that_converts_it(tmp_path):
+    path = write(tmp_path / "a.wav", SOUND, subtype="DOUBLE")
+    with pytest.raises(InputError, match=r"cannot be read.*ffmpeg"):
+        read(patched(path, 20, struct.pack("<H", 1)))  # 64-bit integers
+
+
 def test_a_header_alone_is_no_audio(tmp_path):
     path = write(tmp_path / "a.wav", SOUND)
     path.write_bytes(path.read_bytes()[:44])

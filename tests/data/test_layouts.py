@@ -97,8 +97,10 @@ def test_both_unicode_forms_are_one_label_and_one_file(tmp_path, opened):
         (CLEAN + "x/../x/a.wav,park,2,g1\n", "in folds 1 and 2"),
         (CLEAN + "x/a.wav,bus,1,g1\n", "both 'park' and 'bus'"),
         ("x/a.wav\nx/b.wav\n", "no labels"),
+        ("dry,wet,label\nx/a.wav,x/b.wav,bus\n", "several columns name clips.*--path-column"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Listed more than once")
 def test_a_faulty_manifest_is_refused_with_its_cause(opened, text, message):
     with pytest.raises(InputError, match=message):
         opened(text)
@@ -115,6 +117,40 @@ def test_options_name_the_root_and_the_label_column(tmp_path, opened):
         "file,label,Room type\na.wav,1,hall\n", root=tmp_path / "x", label_column="room type"
     )
     assert [(clip.path, clip.label) for clip in dataset.clips] == [(tmp_path / "x/a.wav", "hall")]
+
+
+def test_options_name_every_column(opened):
+    dataset = opened(
+        "file,wet,kind,fold,Part,group,site\nx/a.wav,x/b.wav,bus,1,7,g1,Oslo\n",
+        path_column="wet",
+        label_column="kind",
+        fold_column="part",
+        group_column="site",
+    )
+    (clip,), (fold,) = dataset.clips, dataset.given_folds
+    assert (clip.path.name, clip.label, fold.number, clip.group) == ("b.wav", "bus", 7, "oslo")
+
+
+@pytest.mark.parametrize("role", ["path", "label", "fold", "group"])
+def test_a_column_that_is_named_must_exist(opened, role):
+    with pytest.raises(InputError, match=f"headed 'site'. Use --{role}-column .* 'group'"):
+        opened(CLEAN, **{f"{role}_column": "site"})
+    with pytest.raises(InputError, match="no header"):
+        opened(ROWS, **{f"{role}_column": "site"})
+
+
+def test_a_clip_keeps_its_row(opened):
+    first, second = opened("File,Label,,Mic \nx/a.wav,bus,?, 01\nx/b.wav,bus\n").clips
+    assert first.columns == {"File": "x/a.wav", "Label": "bus", "Mic": "01"}
+    assert second.columns["Mic"] == ""
+    assert opened(ROWS).clips[0].columns == opened(CLEAN).clips[0].columns
+
+
+def test_the_faults_of_a_manifest_are_reported_together(opened):
+    with pytest.raises(InputError, match=r"(?s)line 5: the fold.*lost.wav.*'Bus' and 'bus'"):
+        opened(CLEAN.replace("park", "Bus") + "x/d.wav,bus,?,g4\nlost.wav,bus,1,g5\n")
+    with pytest.raises(InputError, match=r"line 14: .*\nThat leaves 20 more problems\.$"):
+        opened(CLEAN + "x/d.wav,bus,?,g4\n" * 30)
 
 
 def test_a_repeated_row_counts_once(opened):

@@ -69,3 +69,10 @@ def test_a_level_that_tells_no_labels_apart_is_dropped():
 def test_a_missing_label_is_named_with_the_nearest():
     with pytest.raises(InputError, match=r"lacks 'trams'.*mean 'tram'"):
         Taxonomy(LINEAGES).restricted_to(["bus", "trams"])
+
+
+def test_a_column_of_notes_is_not_an_ancestor(tmp_path):
+    (path := tmp_path / "a.csv").write_text(
+        "label,parent,Notes\nbus,vehicle,checked\npark,outdoor,\n"
+    )
+    assert open_taxonomy(path).lineages == (("bus", "vehicle"), ("park", "outdoor"))

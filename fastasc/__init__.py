@@ -17,6 +17,7 @@ from fastasc.workflows.evaluate import evaluate
 from fastasc.workflows.features import features
 from fastasc.workflows.info import info
 from fastasc.workflows.predict import Prediction, predict
+from fastasc.workflows.timeline import Stretch, timeline
 from fastasc.workflows.train import train
 
 eval = evaluate
@@ -35,6 +36,7 @@ __all__ = [
     "Recipe",
     "Report",
     "Stage",
+    "Stretch",
     "Taxonomy",
     "bench",
     "crossval",
@@ -48,5 +50,6 @@ __all__ = [
     "predict",
     "resample",
     "save",
+    "timeline",
     "train",
 ]

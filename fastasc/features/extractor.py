@@ -14,7 +14,7 @@ import numpy as np
 
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Array, Clips, Floats
-from fastasc.data.audio import open_audio
+from fastasc.data.audio import AudioFile, open_audio
 from fastasc.data.files import holds_frames
 from fastasc.data.frame_files import frame_blocks
 from fastasc.errors import InputError
@@ -23,6 +23,7 @@ from fastasc.features.pieces import PIECE_VALUES, Piece, pieces_of
 
 _BATCH_VALUES = 2**22
 _MOST_DECODERS = 16
+_LIVE_SECONDS = 0.5
 _PARTS_PER_TASK = 2
 """A task that returns fewer has reached the end of its file."""
 
@@ -47,6 +48,11 @@ class Extractor:
         frames = (item for batch in _batches(parts) for item in self._transform(batch))
         for _, items in groupby(frames, itemgetter(0)):
             yield map(_frames_or_raise, items)
+
+    def frames_as_heard(self, audio: AudioFile) -> Iterator[Array]:
+        """A live stream's frames in short blocks, each as soon as its samples have come."""
+        for piece in pieces_of(audio.blocks, audio.sample_rate, self.front_end, _LIVE_SECONDS):
+            yield from map(_frames_or_raise, self._transform([(0, piece)]))
 
     def _decode(self, path: Path) -> Iterator[_Part]:
         try:

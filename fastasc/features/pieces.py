@@ -22,9 +22,15 @@ class Piece:
 
 
 def pieces_of(
-    blocks_of: Callable[[int], Iterator[Floats]], sample_rate: int, front_end: LogMel
+    blocks_of: Callable[[int], Iterator[Floats]],
+    sample_rate: int,
+    front_end: LogMel,
+    most_seconds: float = math.inf,
 ) -> Iterator[Piece]:
-    """``blocks_of(size)`` gives the signal in blocks of that size, the last one shorter."""
+    """``blocks_of(size)`` gives the signal in blocks of that size, the last one shorter.
+
+    Long pieces are quicker. ``most_seconds`` keeps them short, for sound that is still being made.
+    """
     resampler = polyphase(sample_rate, front_end.sample_rate)
     up, down, hop = resampler.up, resampler.down, front_end.hop_length
 
@@ -35,7 +41,8 @@ def pieces_of(
     reach = (front_end.n_fft // 2 + 1) * down / up + resampler.taps.shape[1]
     margin = math.ceil(reach / stride)
     values_per_stride = max(stride, frames_per_stride * max(hop, front_end.bands))
-    blocks = blocks_of(stride * max(PIECE_VALUES // values_per_stride, 2 * margin))
+    strides = int(min(PIECE_VALUES / values_per_stride, most_seconds * sample_rate / stride))
+    blocks = blocks_of(stride * max(strides, 2 * margin))
 
     samples, first = next(blocks), 0
     for block in blocks:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 
 from fastasc.backend import Device, Precision, select_backend
@@ -18,6 +19,9 @@ from fastasc.learning.examples import Examples, example_writer
 from fastasc.learning.model import READS_NO_AUDIO, Model
 from fastasc.learning.scoring import Scorer, Tally
 from fastasc.workflows.progress import Meter, Progress
+
+_BYTES_WORTH_A_GPU = 2**24
+"""The CPU is done with fewer before CuPy has been imported and the GPU checked."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +52,7 @@ class Job:
         return (front_end.rows(self.backend, frames) for frames in self.frames(front_end, paths))
 
     def tallies(self, model: Model, paths: Sequence[Path]) -> Iterator[Tally]:
-        if not model.reads_audio and (audio := [p for p in paths if not holds_frames(p)]):
-            raise InputError(f"{audio[0]} is audio. {READS_NO_AUDIO}")
+        require_readable(model, paths)
         return Scorer(self.backend, model.network).tallies(self.rows(model.front_end, paths))
 
     def examples(self, front_end: LogMel, clips: Sequence[Clip], *, skip_bad: bool) -> Examples:
@@ -65,6 +68,24 @@ class Job:
                     bad[clip] = str(error)
             report_left_out(clips, bad, silent, skip_bad=skip_bad)
             return writer.examples().held_by(self.backend)
+
+
+def require_readable(model: Model, paths: Sequence[Path]) -> None:
+    if not model.reads_audio and (audio := [p for p in paths if not holds_frames(p)]):
+        raise InputError(f"{audio[0]} is audio. {READS_NO_AUDIO}")
+
+
+def require_not_an_input(output: Path, inputs: Sequence[Path]) -> None:
+    """Under any of its names: a link to an input is that input."""
+    if output.exists() and any(path.exists() and path.samefile(output) for path in inputs):
+        raise InputError(f"{output} is one of the inputs. Choose another name for the output.")
+
+
+def device_for(files: Sequence[Path], device: Device) -> Device:
+    """``auto`` stays on the CPU for files that are too small to repay a GPU's start."""
+    totals = accumulate(path.stat().st_size for path in files if path.is_file())
+    is_small = device == "auto" and all(total < _BYTES_WORTH_A_GPU for total in totals)
+    return "cpu" if is_small else device
 
 
 def report_left_out(

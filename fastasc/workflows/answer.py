@@ -1,0 +1,67 @@
+"""What a model says of some sound: a whole file, or a stretch of one."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastasc.data.taxonomy import PARENT, Taxonomy
+
+UNKNOWN = "unknown"
+SILENT = "(silent)"
+"""Stands where a label would, in tables and plots."""
+
+
+class Candidate(NamedTuple):
+    label: str
+    parent: str | None
+    probability: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """Silence has no label and no probabilities."""
+
+    label: str | None = None
+    probabilities: dict[str, float] = field(default_factory=dict)
+    taxonomy: Taxonomy | None = field(default=None, repr=False)
+
+    def scored(self, scores: NDArray[np.float64], taxonomy: Taxonomy, unknown_below: float) -> Self:
+        """With the likeliest label, or ``unknown`` if that is not likely enough."""
+        labels = taxonomy.labels
+        label = labels[scores.argmax()] if scores.max() >= unknown_below else UNKNOWN
+        probabilities = dict(zip(labels, scores.tolist(), strict=True))
+        return replace(self, label=label, probabilities=probabilities, taxonomy=taxonomy)
+
+    @property
+    def silent(self) -> bool:
+        return self.label is None
+
+    @property
+    def confidence(self) -> float | None:
+        """The likeliest label's probability, even if the answer is ``unknown``."""
+        return max(self.probabilities.values(), default=None)
+
+    @property
+    def parent(self) -> str | None:
+        return self._parent_of(self.label)
+
+    def top(self, count: int = 3) -> list[Candidate]:
+        """The likeliest labels, best first."""
+        ranked = sorted(self.probabilities.items(), key=lambda item: -item[1])
+        return [Candidate(label, self._parent_of(label), share) for label, share in ranked[:count]]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "label": self.label,
+            "parent": self.parent,
+            "confidence": self.confidence,
+            "probabilities": self.probabilities,
+            "silent": self.silent,
+        }
+
+    def _parent_of(self, label: str | None) -> str | None:
+        if not self.taxonomy or self.taxonomy.levels <= PARENT:
+            return None
+        return next((line[PARENT] for line in self.taxonomy.lineages if line[0] == label), None)

@@ -1,0 +1,156 @@
+"""Says what happens when, in a recording of any length or in live sound."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from fastasc.backend import Device, Precision
+from fastasc.backend.protocol import Backend
+from fastasc.backend.values import Floats
+from fastasc.data.files import PathLike
+from fastasc.data.limits import require_number
+from fastasc.errors import InputError
+from fastasc.features.extractor import Extractor
+from fastasc.features.passages import Silence
+from fastasc.features.steps import Stepper, unrolled
+from fastasc.features.streams import open_stream
+from fastasc.learning.model import Model
+from fastasc.learning.model_file import load
+from fastasc.learning.scoring import Decision, decide, require_decision
+from fastasc.learning.smoothing import Smoother, Span
+from fastasc.plots.canvas import require_plotting
+from fastasc.plots.timeline import Bar, Spectrogram, draw_timeline
+from fastasc.workflows.answer import SILENT, Answer
+from fastasc.workflows.job import Job, device_for, require_not_an_input, require_readable
+
+SMOOTH = 3.0
+STREAM = Path("-")
+"""The path of a stream."""
+
+
+@dataclass(frozen=True)
+class Stretch(Answer):
+    """A part of a recording that has one label. Times are in seconds."""
+
+    path: Path
+    start: float
+    end: float
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"path": str(self.path), "start": self.start, "end": self.end, **super().to_dict()}
+
+
+def timeline(
+    model: PathLike | Model,
+    recording: PathLike | BinaryIO,
+    *,
+    smooth: float = SMOOTH,
+    every: float | None = None,
+    decision: Decision = "confidence",
+    unknown_below: float = 0.0,
+    plot: PathLike | None = None,
+    rate: int | None = None,
+    channels: int = 1,
+    sample_format: str = "s16",
+    channel: int | None = None,
+    device: Device = "auto",
+    threads: int | None = None,
+    precision: Precision = "auto",
+) -> Iterator[Stretch]:
+    """The stretches of a file or a binary stream, end to end, each as soon as it is known.
+
+    A label needs about ``smooth`` seconds of certainty, or longer with less, to interrupt another.
+    ``every`` also ends a stretch each so many seconds. ``plot`` is drawn after the last stretch.
+    A stream holds WAV, or raw samples with this ``rate``, ``channels`` and ``sample_format``.
+    """
+    require_decision(decision)
+    require_number("unknown_below", unknown_below, 0, 1)
+    require_number("smooth", smooth, 0, math.inf)
+    if every is not None:
+        require_number("every", every, 0.5, math.inf)
+    path = Path(recording) if isinstance(recording, str | os.PathLike) else STREAM
+    if plot is not None:
+        require_plotting(plot)
+        require_not_an_input(Path(plot), [path])
+    model = model if isinstance(model, Model) else load(model)
+    require_readable(model, [path])
+    job = Job.open(device_for([path], device), threads, precision, channel, None)
+    extractor = Extractor(job.backend, model.front_end, channel, threads)
+
+    def blocks() -> Iterator[Floats]:
+        try:
+            if isinstance(recording, str | os.PathLike):
+                for frames in extractor.frames_of([path]):
+                    yield from map(job.backend.to_host, frames)
+            else:
+                audio = open_stream(recording, rate, channels, sample_format, channel)
+                yield from map(job.backend.to_host, extractor.frames_as_heard(audio))
+        except InputError as error:
+            raise InputError(f"{'The stream' if path is STREAM else path}: {error}") from error
+
+    labeller = _Labeller(model, job.backend, path, smooth, every, decision, unknown_below)
+    return labeller.stretches(blocks()) if plot is None else labeller.plotted(blocks(), plot)
+
+
+@dataclass(frozen=True)
+class _Labeller:
+    model: Model
+    backend: Backend
+    path: Path
+    smooth: float
+    every: float | None
+    decision: Decision
+    unknown_below: float
+
+    def stretches(self, blocks: Iterable[Floats]) -> Iterator[Stretch]:
+        front_end, start = self.model.front_end, 0.0
+        for span in self._spans(blocks):
+            stop = span.stop if isinstance(span, Span) else span
+            if (end := stop * front_end.hop_length / front_end.sample_rate) > start:
+                stretch, start = Stretch(self.path, start, end), end
+                if isinstance(span, Span):
+                    taxonomy = self.model.taxonomy
+                    stretch = stretch.scored(span.probabilities, taxonomy, self.unknown_below)
+                yield stretch
+
+    def plotted(self, blocks: Iterable[Floats], plot: PathLike) -> Iterator[Stretch]:
+        spectrogram, bars = Spectrogram(self.model.front_end), []
+        for stretch in self.stretches(map(spectrogram.add, blocks)):
+            yield stretch
+            label, parent = stretch.label or SILENT, stretch.parent
+            bars.append(Bar(stretch.start, stretch.end, label, parent, stretch.confidence))
+        draw_timeline(plot, self.path.name, spectrogram, bars)
+
+    def _spans(self, blocks: Iterable[Floats]) -> Iterator[Span | int]:
+        """Spans of sound, and the positions where silences stop."""
+        model, backend = self.model, self.backend
+        per_second = model.front_end.sample_rate / model.front_end.hop_length
+        longest = math.ceil(self.every * per_second) if self.every else 2**62
+        classifier = backend.classifier(unrolled(model.network))
+        smoother = Smoother(
+            len(model.labels), shortest=self.smooth * per_second, unknown_below=self.unknown_below
+        )
+        due = longest
+        for heard in Stepper(backend, model.front_end).walk(blocks):
+            if isinstance(heard, Silence):
+                yield from smoother.finish(heard.start)
+                while due < heard.stop:
+                    if due > heard.start:
+                        yield due
+                    due += longest
+                if heard.is_over:
+                    yield heard.stop
+                continue
+            shares = backend.to_host(getattr(classifier.score(heard.rows), self.decision))
+            scores = decide(shares.astype(np.float64), self.decision, model.sharpness)
+            steps = zip(heard.positions.tolist(), heard.lengths.tolist(), scores, strict=True)
+            for position, frames, probabilities in steps:
+                if position >= due:
+                    yield from smoother.finish(position)
+                    due = (position // longest + 1) * longest
+                yield from smoother.add(position, frames, probabilities)

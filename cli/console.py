@@ -3,10 +3,16 @@
 import json
 import sys
 from collections.abc import Sequence
+from itertools import count
 from time import monotonic
+from unicodedata import east_asian_width
 
 import click
 
+from fastasc.plots.canvas import shortened
+
+_WIDTH = 80
+_NARROWEST_TEXT = 13
 _BAR_WIDTH = 30
 _SECONDS_BETWEEN_DRAWS = 0.1
 
@@ -19,14 +25,31 @@ def printable(text: object) -> str:
 def table(rows: Sequence[Sequence[object]], *, left: int = 1) -> str:
     """The first ``left`` columns are aligned left, and the others right."""
     cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell.ljust(width) if column < left else cell.rjust(width)
-            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in cells
-    )
+    widths = [max(map(_width_of, column)) for column in zip(*cells, strict=True)]
+
+    def padded(column: int, cell: str) -> str:
+        padding = " " * (widths[column] - _width_of(cell))
+        return cell + padding if column < left else padding + cell
+
+    return "\n".join("  ".join(map(padded, count(), row)).rstrip() for row in cells)
+
+
+def fitted_table(rows: Sequence[Sequence[object]], *, left: int = 1) -> str:
+    """A table whose longest texts lose their middles until it fits, or they would be lost."""
+    for length in range(_WIDTH, _NARROWEST_TEXT - 1, -1):
+        text = table([[shortened(printable(c), length) for c in row] for row in rows], left=left)
+        if fits(text):
+            break
+    return text
+
+
+def fits(text: str) -> bool:
+    return max(map(_width_of, text.splitlines())) <= _WIDTH
+
+
+def _width_of(text: str) -> int:
+    """On a terminal, where a Chinese or Japanese character takes two columns."""
+    return len(text) + sum(east_asian_width(c) in ("W", "F") for c in text)
 
 
 def show(*paragraphs: str) -> None:

@@ -9,8 +9,8 @@ import click
 import fastasc
 from fastasc.cli import options
 from fastasc.cli.console import ProgressBar, printable, show
-from fastasc.cli.evaluate import evaluation
 from fastasc.cli.options import PATH
+from fastasc.cli.scores import evaluation
 from fastasc.cli.train import history
 
 

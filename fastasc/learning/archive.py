@@ -70,7 +70,7 @@ class Archive:
 
 def arrays_of(layers: Iterable[Layer], prefix: str = "") -> dict[str, Floats]:
     """Under the names that ``Archive.layers`` reads."""
-    arrays = {}
+    arrays: dict[str, Floats] = {}
     for index, layer in enumerate(layers):
         arrays |= {f"{prefix}weights{index}": layer.weights, f"{prefix}bias{index}": layer.bias}
     return arrays

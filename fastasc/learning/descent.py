@@ -43,7 +43,7 @@ def descend(
     guessing = np.dot(training.head_weights, np.log(network.heads))
     stride = -(-schedule.steps // _POINTS_PER_CURVE)
     # A GPU that holds the frames runs ahead of the host, and no checkpoint stops it mid-epoch.
-    in_step_with_host = isinstance(training.frames.values, np.ndarray)
+    in_step_with_host = type(training.frames.values) is np.ndarray
 
     def note(velocity: tuple[Layer, ...]) -> Descent:
         layers = trainer.network().layers

@@ -1,13 +1,22 @@
 """How well a set of clips was classified."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastasc.backend.values import Indices
+from fastasc.data.dataset import Clip
+from fastasc.data.table import as_heading
+from fastasc.data.taxonomy import Taxonomy
+from fastasc.data.wording import some_of, suggestion
+from fastasc.errors import InputError
+from fastasc.learning.interval import accuracy_interval
 
 _LEAST_PROBABILITY = 1e-15
 _CONFIDENCE_BINS = 10
@@ -21,51 +30,84 @@ class ClassScore:
     f1: float
 
 
+@dataclass(frozen=True)
+class Confusion:
+    label: str
+    predicted: str
+    clips: int
+
+
+@dataclass(frozen=True)
+class Mistake:
+    path: Path
+    label: str
+    predicted: str
+    confidence: float
+    """In the predicted label."""
+
+
 @dataclass(frozen=True, eq=False)
 class Report:
-    labels: tuple[str, ...]
-    confusion: Indices
-    """Counts of clips, by true label × predicted label."""
-    log_loss: float
-    overconfidence: NDArray[np.float64]
-    """For each tenth of the best probability: its sum, less the clips for which it was right."""
+    """What was answered for each clip. Every score follows from that."""
 
-    @classmethod
-    def of(
-        cls,
-        labels: tuple[str, ...],
-        truth: NDArray[np.integer],
-        predicted: NDArray[np.integer],
-        confidence: NDArray[np.floating],
-    ) -> Self:
-        confusion = np.zeros((len(labels), len(labels)), np.int64)
-        np.add.at(confusion, (truth, predicted), 1)
-        likelihood = confidence[np.arange(len(truth)), truth].astype(np.float64)
-        log_loss = -np.log(likelihood.clip(_LEAST_PROBABILITY)).mean()
-        best = confidence.max(axis=1).astype(np.float64)
-        bins = np.minimum(best * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(np.int64)
-        gaps = np.zeros(_CONFIDENCE_BINS)
-        np.add.at(gaps, bins, best - (confidence.argmax(axis=1) == truth))
-        return cls(labels, confusion, float(log_loss), gaps)
+    taxonomy: Taxonomy
+    scored: tuple[Clip, ...] = field(repr=False)
+    truth: NDArray[np.integer] = field(repr=False)
+    predicted: NDArray[np.integer] = field(repr=False)
+    """Like ``truth``, an index into ``labels`` for each clip."""
+    confidence: NDArray[np.floating] = field(repr=False)
+    """Clips × labels."""
+    columns: tuple[str, ...] = ()
+    """Those of the manifest that were asked for, by which ``to_dict`` also scores."""
 
     @classmethod
     def pooled(cls, reports: Sequence["Report"]) -> Self:
         """All their clips as one set. Their labels need not be the same."""
-        labels = tuple(sorted({label for report in reports for label in report.labels}))
-        confusion = np.zeros((len(labels), len(labels)), np.int64)
+        taxonomy = Taxonomy(tuple(sorted({row for r in reports for row in r.taxonomy.lineages})))
+        truth, predicted, confidence = [], [], []
         for report in reports:
-            places = [labels.index(label) for label in report.labels]
-            confusion[np.ix_(places, places)] += report.confusion
-        loss = sum(report.log_loss * report.clips for report in reports) / confusion.sum()
-        return cls(labels, confusion, float(loss), np.sum([r.overconfidence for r in reports], 0))
+            places = taxonomy.targets(report.labels)
+            truth.append(places[report.truth])
+            predicted.append(places[report.predicted])
+            confidence.append(np.zeros((report.clips, len(taxonomy.labels))))
+            confidence[-1][:, places] = report.confidence
+        scored = tuple(clip for report in reports for clip in report.scored)
+        return cls(
+            taxonomy,
+            scored,
+            np.concatenate(truth),
+            np.concatenate(predicted),
+            np.concatenate(confidence),
+            reports[0].columns,
+        )
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        return self.taxonomy.labels
 
     @property
     def clips(self) -> int:
-        return int(self.confusion.sum())
+        return len(self.scored)
+
+    @property
+    def groups(self) -> int:
+        """A clip with no group is one of its own."""
+        return int(self._group_numbers.max()) + 1
 
     @property
     def accuracy(self) -> float:
-        return int(self.confusion.trace()) / self.clips
+        return float(np.mean(self.truth == self.predicted))
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95 % confidence interval of the accuracy, which allows for groups."""
+        return accuracy_interval(self.truth == self.predicted, self._group_numbers)
+
+    @property
+    def level_accuracy(self) -> list[float]:
+        """From the labels upwards: how often the predicted label has the right ancestor."""
+        levels = (self.taxonomy.targets(self.labels, lvl) for lvl in range(self.taxonomy.levels))
+        return [float(np.mean(above[self.truth] == above[self.predicted])) for above in levels]
 
     @property
     def macro_accuracy(self) -> float:
@@ -73,14 +115,30 @@ class Report:
         return float(np.mean([score.recall for score in self.per_class.values() if score.clips]))
 
     @property
+    def log_loss(self) -> float:
+        likelihood = self.confidence[np.arange(self.clips), self.truth].astype(np.float64)
+        return float(-np.log(likelihood.clip(_LEAST_PROBABILITY)).mean())
+
+    @property
     def calibration_error(self) -> float:
         """The expected calibration error: how far confidence is from accuracy, over ten bins."""
-        return float(np.abs(self.overconfidence).sum()) / self.clips
+        best = self.confidence.max(axis=1).astype(np.float64)
+        bins = np.minimum(best * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(np.int64)
+        gaps = np.bincount(bins, best - (self.confidence.argmax(axis=1) == self.truth))
+        return float(np.abs(gaps).sum()) / self.clips
+
+    @property
+    def confusion(self) -> Indices:
+        """Counts of clips, by true label × predicted label."""
+        counts = np.zeros((len(self.labels), len(self.labels)), np.int64)
+        np.add.at(counts, (self.truth, self.predicted), 1)
+        return counts
 
     @property
     def per_class(self) -> dict[str, ClassScore]:
         """A ratio of no clips is 0."""
-        hits, true, predicted = self.confusion.diagonal(), *map(self.confusion.sum, (1, 0))
+        confusion = self.confusion
+        hits, true, predicted = confusion.diagonal(), *map(confusion.sum, (1, 0))
         counts = zip(self.labels, hits.tolist(), true.tolist(), predicted.tolist(), strict=True)
         return {
             label: ClassScore(
@@ -92,14 +150,90 @@ class Report:
             for label, hit, clips, chosen in counts
         }
 
+    @property
+    def confused(self) -> list[Confusion]:
+        """Each label that was taken for another, the most frequent pair first."""
+        counts = self.confusion
+        pairs = [
+            Confusion(self.labels[true], self.labels[chosen], int(counts[true, chosen]))
+            for true, chosen in np.argwhere(counts)
+            if true != chosen
+        ]
+        return sorted(pairs, key=lambda pair: -pair.clips)
+
+    @property
+    def misclassified(self) -> list[Mistake]:
+        """The most confident first, as those are the likeliest to be labelled wrongly."""
+        answers = zip(self.scored, self.truth, self.predicted, self.confidence, strict=True)
+        mistakes = [
+            Mistake(clip.path, self.labels[true], self.labels[chosen], float(confidence[chosen]))
+            for clip, true, chosen, confidence in answers
+            if true != chosen
+        ]
+        return sorted(mistakes, key=lambda mistake: -mistake.confidence)
+
+    def by(self, column: str) -> dict[str, Self]:
+        """A report for each value in a column of the manifest."""
+        rows = defaultdict(list)
+        for row, value in enumerate(_column_of(self.scored, column)):
+            rows[value].append(row)
+        return {value: self._take(rows[value]) for value in sorted(rows)}
+
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "accuracy": self.accuracy,
-            "macro_accuracy": self.macro_accuracy,
-            "log_loss": self.log_loss,
+        return self._summary() | {
+            "level_accuracy": self.level_accuracy,
             "calibration_error": self.calibration_error,
-            "clips": self.clips,
             "labels": self.labels,
             "per_class": {label: asdict(score) for label, score in self.per_class.items()},
             "confusion": self.confusion.tolist(),
+            "confused": [asdict(pair) for pair in self.confused],
+            "misclassified": [vars(m) | {"path": str(m.path)} for m in self.misclassified],
+            "by": {
+                column: {value: part._summary() for value, part in self.by(column).items()}
+                for column in self.columns
+            },
         }
+
+    def _summary(self) -> dict[str, Any]:
+        return {
+            "accuracy": self.accuracy,
+            "interval": self.interval,
+            "macro_accuracy": self.macro_accuracy,
+            "log_loss": self.log_loss,
+            "clips": self.clips,
+            "groups": self.groups,
+        }
+
+    def _take(self, rows: list[int]) -> Self:
+        return replace(
+            self,
+            scored=tuple(self.scored[row] for row in rows),
+            truth=self.truth[rows],
+            predicted=self.predicted[rows],
+            confidence=self.confidence[rows],
+        )
+
+    @cached_property
+    def _group_numbers(self) -> Indices:
+        numbers: dict[str | Clip, int] = {}
+        return np.array([numbers.setdefault(c.group or c, len(numbers)) for c in self.scored])
+
+
+def require_columns(clips: Sequence[Clip], names: str | Sequence[str]) -> tuple[str, ...]:
+    """The names, once it is known that the clips have these columns."""
+    names = (names,) if isinstance(names, str) else tuple(names)
+    for name in names:
+        _column_of(clips, name)
+    return names
+
+
+def _column_of(clips: Sequence[Clip], name: str) -> list[str]:
+    """Each clip's value under a heading, which is matched as the manifest's own are."""
+    headings = dict.fromkeys(heading for clip in clips for heading in clip.columns)
+    alike = [heading for heading in headings if as_heading(heading) == as_heading(name)]
+    if not alike:
+        known = f"Choose from {some_of(map(repr, headings))}.{suggestion(name, headings)}"
+        advice = known if headings else "List the clips in a manifest with that heading."
+        raise InputError(f"The data has no column {name!r}. {advice}")
+    heading = name if name in alike else alike[0]
+    return [clip.columns.get(heading, "") for clip in clips]

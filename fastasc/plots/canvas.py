@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -40,14 +41,30 @@ def figure(path: PathLike, width: float, height: float) -> Iterator[Figure]:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    with rc_context({"text.parse_math": False, "text.usetex": False}):
+    with rc_context({"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none"}):
         drawing = Figure((width, height), dpi=_DOTS_PER_INCH, layout="constrained")
         yield drawing
-        with replacing(Path(path)) as file:
-            drawing.savefig(file, format=Path(path).suffix[1:].lower())
+        _save(drawing, Path(path))
+
+
+def _save(drawing: Figure, path: Path) -> None:
+    """matplotlib warns of each letter that its font lacks. That is said once, with the way out."""
+    with warnings.catch_warnings(record=True, action="always") as caught, replacing(path) as file:
+        drawing.savefig(file, format=path.suffix[1:].lower(), bbox_inches="tight")
+    messages = {str(warning.message) for warning in caught}
+    of_letters = {message for message in messages if message.startswith("Glyph")}
+    for message in sorted(messages - of_letters):
+        warnings.warn(message, stacklevel=2)
+    if of_letters and path.suffix.lower() != ".svg":
+        warnings.warn(f"{path} lacks letters that are not in the font. Use .svg.", stacklevel=2)
 
 
 def caption(name: str) -> str:
-    """A user's name for something, on one short line. Its ends are kept, as they tell most."""
-    name, half = "".join(c if c.isprintable() else " " for c in name), _LONGEST_NAME // 2
-    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}"
+    """A user's name for something, on one short line."""
+    return shortened("".join(c if c.isprintable() else " " for c in name), _LONGEST_NAME)
+
+
+def shortened(text: str, length: int) -> str:
+    """Its ends are kept, as they tell most."""
+    head = length // 2
+    return text if len(text) <= length else f"{text[:head]}…{text[head + 1 - length :]}"

@@ -1,7 +1,7 @@
 """Trains and scores every fold, side by side where the device gains by it."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any
@@ -19,10 +19,12 @@ from fastasc.data.wording import some_of
 from fastasc.errors import InputError
 from fastasc.learning.calibration import sharpened
 from fastasc.learning.examples import Examples
-from fastasc.learning.metrics import Report
+from fastasc.learning.metrics import Report, require_columns
 from fastasc.learning.recipe import Recipe
 from fastasc.learning.scoring import Decision, require_decision
 from fastasc.learning.stages import StageRecord
+from fastasc.plots.canvas import require_plotting
+from fastasc.plots.confusion import draw_confusion
 from fastasc.workflows.job import Job
 from fastasc.workflows.plan import Plan, require_every_class, score
 from fastasc.workflows.progress import Meter, Progress
@@ -107,6 +109,8 @@ def crossval(
     seed: int = 0,
     settings: Mapping[str, object] | None = None,
     decision: Decision = "confidence",
+    by: str | Sequence[str] = (),
+    plot: PathLike | None = None,
     channel: int | None = None,
     skip_bad: bool = False,
     device: Device = "auto",
@@ -114,8 +118,13 @@ def crossval(
     precision: Precision = "auto",
     progress: Progress | None = None,
 ) -> CrossValidation:
-    """Score a recipe on every fold. Each has the result of ``train`` and ``eval`` on that fold."""
+    """Score a recipe on every fold. Each has the result of ``train`` and ``eval`` on that fold.
+
+    ``by`` and ``plot`` are as for ``eval``, over all folds' test clips.
+    """
     require_decision(decision)
+    if plot is not None:
+        require_plotting(plot)
     dataset = data if isinstance(data, Dataset) else open_dataset(data)
     plan = Plan.of(
         dataset.clips, recipe, taxonomy, settings, epochs=epochs, batch_size=batch_size, seed=seed
@@ -123,6 +132,7 @@ def crossval(
     folds = folds_of(dataset)
     for fold in folds:
         check_fold(fold)
+    columns = require_columns([clip for fold in folds for clip in fold.test], by)
 
     job = Job.open(device, threads, precision, channel, progress)
     used = dict.fromkeys(clip for fold in folds for clip in (*fold.train, *fold.test))
@@ -141,7 +151,7 @@ def crossval(
     with ThreadPoolExecutor(job.backend.jobs, "fastasc-fold") as pool:
         try:
             runs = [
-                pool.submit(_run_fold, job.backend, plan, train, test, decision, meter)
+                pool.submit(_run_fold, job.backend, plan, train, test, decision, columns, meter)
                 for train, test in splits.values()
             ]
             _await(runs)
@@ -153,7 +163,10 @@ def crossval(
         for index, stage in enumerate(plan.recipe.stages)
     )
     grouped = any(clip.group for clip in dataset.clips)
-    return CrossValidation(tuple(splits), stages, bool(dataset.given_folds), grouped)
+    result = CrossValidation(tuple(splits), stages, bool(dataset.given_folds), grouped)
+    if plot is not None:
+        draw_confusion(plot, result.pooled)
+    return result
 
 
 def _await(runs: list[Future[list[FoldScore]]]) -> None:
@@ -176,7 +189,13 @@ def _warn_of_copies(splits: Iterable[tuple[Examples, Examples]]) -> None:
 
 
 def _run_fold(
-    backend: Backend, plan: Plan, train: Examples, test: Examples, decision: Decision, meter: Meter
+    backend: Backend,
+    plan: Plan,
+    train: Examples,
+    test: Examples,
+    decision: Decision,
+    columns: tuple[str, ...],
+    meter: Meter,
 ) -> list[FoldScore]:
     taxonomy, results = plan.taxonomy_of(train), []
     sharpness = plan.sharpness(backend, train, meter.advance)
@@ -189,7 +208,8 @@ def _run_fold(
         if stage is plan.recipe.stages[-1]:
             confidence = sharpened(confidence.astype(np.float64), sharpness)
         predicted = (votes if decision == "votes" else confidence).argmax(axis=1)
-        report = Report.of(taxonomy.classes(level), truth, predicted, confidence)
+        classes = Taxonomy(tuple(dict.fromkeys(row[level:] for row in taxonomy.lineages)))
+        report = Report(classes, test.clips, truth, predicted, confidence, columns)
         by_frame = np.average(votes[np.arange(len(truth)), truth], weights=test.frames.lengths)
         results.append(FoldScore(record, report, float(by_frame)))
     return results

@@ -1,6 +1,7 @@
 """Scores a model on labelled clips."""
 
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,10 +12,12 @@ from fastasc.data.folds import fold_of
 from fastasc.data.layouts import open_dataset
 from fastasc.data.wording import some_of, suggestion
 from fastasc.errors import InputError
-from fastasc.learning.metrics import Report
+from fastasc.learning.metrics import Report, require_columns
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import load
 from fastasc.learning.scoring import Decision, require_decision
+from fastasc.plots.canvas import require_plotting
+from fastasc.plots.confusion import draw_confusion
 from fastasc.workflows.job import Job, report_left_out
 from fastasc.workflows.progress import Progress
 
@@ -25,6 +28,8 @@ def evaluate(
     *,
     fold: int | None = None,
     decision: Decision = "confidence",
+    by: str | Sequence[str] = (),
+    plot: PathLike | None = None,
     channel: int | None = None,
     skip_bad: bool = False,
     device: Device = "auto",
@@ -32,11 +37,17 @@ def evaluate(
     precision: Precision = "auto",
     progress: Progress | None = None,
 ) -> Report:
-    """Score the model on all of ``data``, or on one fold's test part."""
+    """Score the model on all of ``data``, or on one fold's test part.
+
+    ``by`` names columns of the manifest to score by, and ``plot`` a file for the confusion matrix.
+    """
     require_decision(decision)
+    if plot is not None:
+        require_plotting(plot)
     model = model if isinstance(model, Model) else load(model)
     dataset = data if isinstance(data, Dataset) else open_dataset(data)
     clips = dataset.clips if fold is None else fold_of(dataset, fold).test
+    columns = require_columns(clips, by)
     if unknown := [label for label in labels_of(clips) if label not in model.labels]:
         raise InputError(
             f"The model does not know {some_of(map(repr, unknown))}. "
@@ -57,8 +68,9 @@ def evaluate(
     report_left_out(clips, bad, silent, skip_bad=skip_bad)
 
     scored = {clip: tally for clip, tally in tallies.items() if tally.frames and not tally.problem}
-    return Report.of(
-        model.labels,
+    report = Report(
+        model.taxonomy,
+        tuple(scored),
         truth=model.taxonomy.targets(clip.label for clip in scored),
         predicted=np.array(
             [tally.scores(decision, model.sharpness).argmax() for tally in scored.values()]
@@ -66,4 +78,8 @@ def evaluate(
         confidence=np.array(
             [tally.scores("confidence", model.sharpness) for tally in scored.values()]
         ),
+        columns=columns,
     )
+    if plot is not None:
+        draw_confusion(plot, report)
+    return report

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from fastasc.data.dataset import Clip
 from fastasc.learning.calibration import fit_sharpness, held_out_splits, sharpened
 from fastasc.learning.examples import example_writer
-from fastasc.learning.metrics import Report
 
 
 def examples_of(labels_and_groups):
@@ -44,12 +43,3 @@ def test_held_out_clips_share_no_group_with_training_and_take_no_class_from_it(c
 def test_a_class_of_one_clip_does_not_stop_the_others_being_held_out():
     splits = held_out_splits(examples_of([("a", None), ("b", None), ("b", None)]))
     assert [held_out.labels for _, held_out in splits] == [["b"], ["b"]]
-
-
-def test_calibration_error_is_the_gap_within_each_tenth():
-    confidence = np.array([[0.95, 0.05]] * 4 + [[0.45, 0.55]] * 2)
-    truth = np.array([0, 0, 0, 1, 1, 1])
-    report = Report.of(("a", "b"), truth, confidence.argmax(axis=1), confidence)
-    expected = (4 * (0.95 - 0.75) + 2 * (1 - 0.55)) / 6
-    assert report.calibration_error == pytest.approx(expected)
-    assert Report.pooled([report, report]).calibration_error == pytest.approx(expected)

@@ -1,18 +1,34 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.stats import binomtest
 from sklearn import metrics
 
-from fastasc import Report
+from fastasc import InputError, Report, Taxonomy
+from fastasc.data.dataset import Clip
+from fastasc.learning.interval import accuracy_interval
 
-LABELS = ("a", "b", "c", "d")
+TAXONOMY = Taxonomy((("a", "x"), ("b", "y"), ("c", "x"), ("d", "y")))
+
+
+def report_of(truth, confidence, taxonomy=TAXONOMY):
+    """The clips come in groups of two, and from three devices in turn."""
+    clips = tuple(
+        Clip(Path(f"{n}.wav"), taxonomy.labels[true], f"g{n // 2}", {"Device ID": "pqr"[n % 3]})
+        for n, true in enumerate(truth)
+    )
+    confidence = np.array(confidence, float)
+    return Report(taxonomy, clips, np.array(truth), confidence.argmax(axis=1), confidence)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_scores_are_scikit_learns(seed):
     rng = np.random.default_rng(seed)
     truth, confidence = rng.integers(3, size=40), rng.dirichlet(np.ones(4), 40)
-    predicted = confidence.argmax(axis=1)
-    report = Report.of(LABELS, truth, predicted, confidence)
+    predicted, report = confidence.argmax(axis=1), report_of(truth, confidence)
 
     every = {"labels": range(4)}
     assert report.accuracy == metrics.accuracy_score(truth, predicted)
@@ -25,11 +41,69 @@ def test_scores_are_scikit_learns(seed):
         np.transpose([(s.precision, s.recall, s.f1, s.clips) for s in report.per_class.values()]),
         metrics.precision_recall_fscore_support(truth, predicted, zero_division=0, **every),
     )
+    assert report.level_accuracy == [
+        metrics.accuracy_score(truth, predicted),
+        metrics.accuracy_score(truth % 2, predicted % 2),
+    ]
+    assert {value: part.accuracy for value, part in report.by("device_id").items()} == {
+        value: metrics.accuracy_score(truth[n::3], predicted[n::3]) for n, value in enumerate("pqr")
+    }
+
+
+def test_calibration_error_is_the_gap_within_each_tenth():
+    confidence = [[0.95, 0.05]] * 4 + [[0.45, 0.55]] * 2
+    report = report_of([0, 0, 0, 1, 1, 1], confidence, Taxonomy.flat("ab"))
+    expected = (4 * (0.95 - 0.75) + 2 * (1 - 0.55)) / 6
+    assert report.calibration_error == pytest.approx(expected)
+    assert Report.pooled([report, report]).calibration_error == pytest.approx(expected)
 
 
 def test_pooling_matches_classes_by_name():
-    first = Report(("a", "c"), np.array([[1, 2], [0, 1]]), 1, np.zeros(10))
-    second = Report(("b", "c"), np.array([[0, 0], [1, 0]]), 6, np.zeros(10))
+    first = report_of([0, 0, 1], [[0.8, 0.2], [0.4, 0.6], [0.1, 0.9]], Taxonomy.flat("ac"))
+    second = report_of([1], [[0.7, 0.3]], Taxonomy.flat("bc"))
     pooled = Report.pooled([first, second])
-    assert pooled.confusion.tolist() == [[1, 0, 2], [0, 0, 0], [0, 1, 1]]
-    assert (pooled.labels, pooled.log_loss) == (("a", "b", "c"), 2)
+    assert pooled.labels == ("a", "b", "c")
+    assert pooled.confusion.tolist() == [[1, 0, 1], [0, 0, 0], [0, 1, 1]]
+    assert pooled.log_loss == pytest.approx(-np.log([0.8, 0.4, 0.9, 0.3]).mean())
+
+
+def test_the_worst_mistakes_come_first():
+    confidence = [[0.4, 0.6], [0.7, 0.3], [0.9, 0.1], [0.2, 0.8]]
+    report = report_of([0, 1, 1, 1], confidence, Taxonomy.flat("ab"))
+    assert [(p.label, p.predicted, p.clips) for p in report.confused] == [
+        ("b", "a", 2),
+        ("a", "b", 1),
+    ]
+    assert [(m.path.stem, m.label, m.predicted, m.confidence) for m in report.misclassified] == [
+        ("2", "b", "a", 0.9),
+        ("1", "b", "a", 0.7),
+        ("0", "a", "b", 0.6),
+    ]
+    assert report.groups == 2
+
+
+def test_an_unknown_column_is_refused_with_those_that_there_are():
+    with pytest.raises(InputError, match=r"no column 'city'\. Choose from 'Device ID'"):
+        report_of([0], [[1, 0, 0, 0]]).by("city")
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.booleans(), st.integers(0, 5)), min_size=2))
+def test_the_interval_is_wilsons_and_groups_only_widen_it(clips):
+    right, groups = map(np.array, zip(*clips, strict=True))
+    wilson = binomtest(int(right.sum()), len(right)).proportion_ci(method="wilson")
+    assert accuracy_interval(right, np.arange(len(right))) == pytest.approx(wilson)
+    low, high = accuracy_interval(right, np.unique(groups, return_inverse=True)[1])
+    assert 0 <= low <= wilson.low + 1e-12 and wilson.high - 1e-12 <= high <= 1
+
+
+@pytest.mark.parametrize(("recordings", "accuracy"), [(8, 0.8), (40, 0.8), (40, 0.95)])
+def test_the_interval_holds_the_truth_when_cuts_of_a_recording_agree(recordings, accuracy):
+    rng, grouped, naive = np.random.default_rng(0), [], []
+    for _ in range(1000):
+        groups = np.repeat(np.arange(recordings), rng.integers(4, 20, recordings))
+        right = rng.random(len(groups)) < rng.beta(accuracy, 1 - accuracy, recordings)[groups]
+        for held, units in ((grouped, groups), (naive, np.arange(len(groups)))):
+            low, high = accuracy_interval(right, units)
+            held.append(low <= accuracy <= high)
+    assert np.mean(naive) < 0.7 and 0.92 < np.mean(grouped) < 0.99

@@ -13,8 +13,11 @@ from hypothesis import strategies as st
 import fastasc
 from fastasc import LEAF, PARENT, InputError, LogMel, Recipe, Stage
 from fastasc.backend.cpu.trainer import CpuTrainer
+from fastasc.backend.cuda.trainer import CudaTrainer
 from fastasc.learning import journal
-from tests.sounds import SMALL, tone, weights_of, write
+from fastasc.workflows import job
+from tests.conftest import open_backend
+from tests.sounds import SMALL, tone, weights_of, write, write_classes
 
 # 104 steps an epoch, in slices of 32, so that checkpoints fall within epochs.
 SHAPE = {"epochs": 2, "batch_size": 4, "mixup": 0.3, "gain": 3, "learning_rate": 0.002}
@@ -95,6 +98,15 @@ def test_a_run_survives_many_stops_with_and_without_a_plot(classes, unbroken, ou
     for share in (0.2, 0.6):
         stop(classes, output, share, resume=True)
     assert_same(train(classes, output, resume=True, plot=output.with_name("c.png")), unbroken)
+
+
+@pytest.mark.usefixtures("always_due")
+def test_each_device_goes_on_to_the_same_model(backend, tmp_path, output, monkeypatch):
+    monkeypatch.setattr(job, "select_backend", lambda *_, **__: backend)
+    data = write_classes(tmp_path / "data", clips=2, seconds=0.1)
+    options = {"recipe": "dnn", "settings": SMALL, "epochs": 20}
+    stop(data, output, 0.5, **options)
+    assert_same(train(data, output, resume=True, **options), train(data, **options))
 
 
 def test_a_killed_process_resumes_and_spares_the_earlier_model(classes, unbroken, output):
@@ -193,3 +205,14 @@ def test_only_a_plot_takes_the_loss_within_an_epoch(classes, output, monkeypatch
     (plain, few), (plotted, many) = waits(), waits(plot=output.with_name("curves.svg"))
     assert (few, many) == (1, 13)
     assert_same(plotted, plain)
+
+
+@pytest.mark.emulated
+@pytest.mark.usefixtures("always_due")
+def test_no_checkpoint_makes_a_gpu_wait_within_an_epoch(tmp_path, output, monkeypatch):
+    calls, take_loss = [], CudaTrainer.take_loss
+    monkeypatch.setattr(CudaTrainer, "take_loss", lambda self: calls.append(1) or take_loss(self))
+    monkeypatch.setattr(job, "select_backend", lambda *_, **__: open_backend("emulated", "fp32"))
+    data = write_classes(tmp_path / "data", clips=2, seconds=0.1)
+    model = train(data, output, recipe="dnn", settings=SMALL | {"batch_size": 1}, epochs=1)
+    assert model.history[0].steps > 32 and len(calls) == 1

@@ -1,0 +1,107 @@
+"""A report, as paragraphs that fit a terminal."""
+
+import os
+
+from fastasc.cli.console import fits, fitted_table, percent, table
+from fastasc.data.wording import counted
+from fastasc.learning.metrics import Report
+from fastasc.workflows.crossval import CrossValidation
+
+_MOST_EXAMPLES = 5
+_MOST_VALUES = 20
+_MOST_CONFUSION_COLUMNS = 20
+_UNGROUPED = (
+    "Each file was taken as a recording of its own. If some were cut from one,\n"
+    "this score flatters: name the recording in a manifest's group column."
+)
+
+
+def evaluation(report: Report) -> list[str]:
+    return [*_details(report), _verdict(report, report.accuracy, counted(report.clips, "clip"))]
+
+
+def cross_validation(result: CrossValidation) -> list[str]:
+    headings = ["Stage", "Classes", *(f"Fold {n}" for n in result.folds), "Mean", "By frame"]
+    columns = [headings]
+    for stage in result.stages:
+        shares = *(s.report.accuracy for s in stage.folds), stage.accuracy, stage.frame_accuracy
+        classes = max(len(score.report.labels) for score in stage.folds)
+        columns.append([stage.name, str(classes), *map(percent, shares)])
+    stages = table(columns) if fits(table(columns)) else table([*zip(*columns, strict=True)])
+    pooled = result.pooled
+    folds = counted(len(result.folds), "given fold" if result.given_folds else "stratified fold")
+    caveat = [] if result.given_folds or result.grouped else [_UNGROUPED]
+    return [*_details(pooled), stages, *caveat, _verdict(pooled, result.accuracy, folds)]
+
+
+def _details(report: Report) -> list[str]:
+    columns = (_column(report, name) for name in report.columns)
+    return [*_classes(report), *_mistakes(report), *columns]
+
+
+def _verdict(report: Report, accuracy: float, basis: str) -> str:
+    groups = f" in {counted(report.groups, 'group')}" if report.groups < report.clips else ""
+    lines = [
+        f"Accuracy {percent(accuracy)} on {basis}; macro {percent(report.macro_accuracy)}, "
+        f"log-loss {report.log_loss:.3f}",
+        f"95 % interval {_interval(report)}, from {counted(report.clips, 'clip')}{groups}",
+    ]
+    for level, share in enumerate(report.level_accuracy[1:], start=1):
+        classes = len(report.taxonomy.classes(level))
+        lines.append(f"Accuracy {percent(share)} on the {classes} classes of level {level}")
+    lines.append(f"Confidence differs from accuracy by {100 * report.calibration_error:.1f} points")
+    return "\n".join(lines)
+
+
+def _classes(report: Report) -> list[str]:
+    """A confusion matrix that would wrap is left to --plot and --json."""
+    names = [f"{number:>2} {label}" for number, label in enumerate(report.labels, start=1)]
+    rows = [
+        (name, score.clips, *map(percent, (score.precision, score.recall, score.f1)))
+        for name, score in zip(names, report.per_class.values(), strict=True)
+    ]
+    scores = fitted_table([("   Class", "Clips", "Precision", "Recall", "F1"), *rows])
+    if len(names) > _MOST_CONFUSION_COLUMNS:
+        return [scores]
+    counts = [
+        (name, *(count or "." for count in row))
+        for name, row in zip(names, report.confusion.tolist(), strict=True)
+    ]
+    matrix = fitted_table([("   True \\ as", *range(1, len(names) + 1)), *counts])
+    return [scores, matrix] if fits(matrix) else [scores]
+
+
+def _mistakes(report: Report) -> list[str]:
+    confused, wrong = report.confused, report.misclassified
+    if not wrong:
+        return []
+    folder = os.path.commonpath([clip.path.absolute().parent for clip in report.scored])
+    pairs = [(pair.label, pair.predicted, pair.clips) for pair in confused[:_MOST_EXAMPLES]]
+    files = [
+        (os.path.relpath(m.path, folder), m.label, m.predicted, percent(m.confidence))
+        for m in wrong[:_MOST_EXAMPLES]
+    ]
+    return [
+        fitted_table([("Most confused", "Taken for", "Clips"), *pairs], left=2),
+        fitted_table([("Misclassified", "Label", "Taken for", "Confidence"), *files], left=3)
+        + _more(len(wrong) - len(files)),
+    ]
+
+
+def _column(report: Report, name: str) -> str:
+    parts = sorted(report.by(name).items(), key=lambda item: item[1].accuracy)
+    rows = [
+        (value or "(empty)", part.clips, percent(part.accuracy), _interval(part))
+        for value, part in parts[:_MOST_VALUES]
+    ]
+    heading = (f"By {name}", "Clips", "Accuracy", "95 % interval")
+    return fitted_table([heading, *rows]) + _more(len(parts) - len(rows))
+
+
+def _interval(report: Report) -> str:
+    low, high = report.interval
+    return f"{100 * low:.1f} to {percent(high)}"
+
+
+def _more(count: int) -> str:
+    return f"\nand {count:,} more, which --json lists" if count else ""

@@ -64,6 +64,22 @@ def mel_bank(
     return MelBank(_frozen(window), int(hop_length), _frozen(triangles.clip(0) * 2 / (high - low)))
 
 
+@lru_cache(maxsize=16)
+def mirrored(bank: MelBank, share: float) -> MelBank:
+    """The bank for audio that had only ``share`` of its sample rate, and so lacks the top bands.
+
+    Left empty, they would lie far outside all that a network has seen. Each reads its mirror image
+    among the others instead, 6 dB an octave quieter, as most sounds are.
+    """
+    heard = int(np.sum(bank.spans[:, 1] <= share * (1 + PASSBAND) / 2 * bank.n_fft / 2))
+    if not heard:
+        return bank
+    sources = np.pad(np.arange(heard), (0, bank.bands - heard), "reflect")
+    centres = bank.filters.argmax(axis=1).clip(1)
+    gains = (centres[sources] / centres) ** 2
+    return MelBank(bank.window, bank.hop, _frozen(bank.filters[sources] * gains[:, None]))
+
+
 @lru_cache(maxsize=8, typed=True)
 def polyphase(source_rate: int, target_rate: int) -> Polyphase:
     """A Kaiser-windowed sinc with no delay, whose aliases and images are at least 80 dB down.

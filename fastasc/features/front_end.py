@@ -12,7 +12,7 @@ from fastasc.backend.texture import LONGEST_WINDOW, MOST_BANDS, TextureLayout
 from fastasc.backend.values import LOG_FLOOR, Array, Clips, Floats, MelBank
 from fastasc.data.frame_files import MOST_DIMS
 from fastasc.data.limits import require_count, require_number
-from fastasc.features.filters import mel_bank, polyphase
+from fastasc.features.filters import mel_bank, mirrored, polyphase
 from fastasc.features.textures import textures
 
 _SILENCE = math.log(LOG_FLOOR)
@@ -83,7 +83,8 @@ class LogMel:
     def frames(self, backend: Backend, samples: Clips, sample_rate: int) -> Clips:
         if sample_rate != self.sample_rate:
             samples = backend.resample(samples, polyphase(sample_rate, self.sample_rate))
-        return backend.logmel(samples, self.bank)
+        share = sample_rate / self.sample_rate
+        return backend.logmel(samples, mirrored(self.bank, share) if share < 1 else self.bank)
 
     def rows(self, backend: Backend, frames: Iterable[Array]) -> Iterator[Array]:
         """What the network reads of one clip, block by block. Silence gives nothing."""

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fastasc.backend.values import LOG_FLOOR, Clips
-from fastasc.features.filters import mel_bank
+from fastasc.features.filters import mel_bank, mirrored
 from tests.backend.cases import (
     assert_close,
     assert_logmel_like_reference,
@@ -58,6 +58,11 @@ def test_random_sizes_agree_with_the_reference(backend, seed):
     window, hop = rng.integers(n_fft // 4, n_fft, 2).tolist()
     bank = mel_bank(RATE, n_fft=n_fft, win_length=window, hop_length=hop, n_mels=7, fmin=300.0)
     assert_logmel_like_reference(backend, random_clips(rng.integers(1, 3 * n_fft, 3)), bank)
+
+
+def test_bands_need_not_rise(backend):
+    bank = mirrored(mel_bank(RATE, **settings("Xu's")), 0.1)
+    assert_logmel_like_reference(backend, random_clips((1500,)), bank)
 
 
 def test_a_subset_reads_its_own_clips(backend):

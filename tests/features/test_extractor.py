@@ -11,6 +11,7 @@ from fastasc.backend import select_backend
 from fastasc.features import extractor, pieces
 from fastasc.features.extractor import Extractor
 from fastasc.features.front_end import LogMel, without_silence
+from fastasc.features.waveforms import as_clip
 from tests.sounds import tone, write
 
 CPU = select_backend("cpu", threads=1)
@@ -21,7 +22,7 @@ def frames_of(paths, **front_end):
 
 
 def whole(samples, rate, **options):
-    return fastasc.logmel(fastasc.resample(samples, rate, 16000), 16000, threads=1, **options)
+    return LogMel(**options).frames(CPU, as_clip(samples), rate).values
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)

@@ -9,6 +9,7 @@ from fastasc.data.synthetic import write_scenes
 from fastasc.errors import InputError
 from fastasc.learning.metrics import Report
 from fastasc.learning.model import Model
+from fastasc.learning.model_file import save
 from fastasc.workflows.evaluate import evaluate
 from fastasc.workflows.progress import Progress
 from fastasc.workflows.train import train
@@ -44,7 +45,6 @@ def demo(
 
     model = train(
         folder / "meta.csv",
-        folder / "model.npz",
         fold=1,
         recipe="hierarchical",
         taxonomy=folder / "taxonomy.csv",
@@ -54,6 +54,7 @@ def demo(
         precision=precision,
         progress=progress,
     )
+    save(model, folder / "model.npz")  # not by train, whose checkpoint would block the next demo
     report = evaluate(
         model,
         folder / "meta.csv",

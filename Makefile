@@ -3,7 +3,7 @@ VENV ?= .venv
 IN_VENV := . $(VENV)/bin/activate &&
 COMPILED := pyproject.toml setup.py $(wildcard kernels/common/*.h $(addprefix kernels/cpu/*.,h pxi pyx))
 
-.PHONY: install demo test lint wheel-test
+.PHONY: install demo test lint bounds-test wheel-test
 
 install: $(VENV)/.installed
 
@@ -21,6 +21,16 @@ lint: $(VENV)/.developing
 	rm -rf build/typed && mkdir -p build/typed
 	cp -R fastasc bench/xu2016.py build/typed && cp -R cli kernels build/typed/fastasc
 	$(IN_VENV) cd build/typed && mypy --config-file ../../pyproject.toml --cache-dir ../mypy .
+
+# The checked kernels are built and tested in a copy, so the fast ones stay installed.
+# Kernels cannot raise, so a failed check is only a warning until -W makes it an error.
+bounds-test: $(VENV)/.developing
+	$(IN_VENV) scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
+	cp -R fastasc cli kernels tests setup.py pyproject.toml README.md LICENSE "$$scratch" && \
+	cd "$$scratch" && FASTASC_BOUNDS_CHECKS=1 pip install --quiet --no-deps --target site . && \
+	mv tests pyproject.toml site && cd site && \
+	python -m pytest --quiet tests/backend --ignore tests/backend/cuda -m "not emulated and not gpu" \
+		-W error::pytest.PytestUnraisableExceptionWarning
 
 # The wheel is built from the sdist, and runs with no extras, outside the checkout.
 wheel-test: $(VENV)/.developing

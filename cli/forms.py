@@ -145,4 +145,5 @@ def _record(cells: Iterable[str], delimiter: str) -> str:
     csv.writer(text, delimiter=delimiter).writerow(
         f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell for cell in cells
     )
-    return text.getvalue().removesuffix("\r\n")
+    # The name of a file need not be valid Unicode.
+    return text.getvalue().removesuffix("\r\n").encode(errors="backslashreplace").decode()

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,7 @@ _FOR_STREAMS = ("rate", "channels", "sample_format")
     "--top",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Labels to show.  [default: 3; in a timeline 1]",
+    help="Labels to show: 3, or 1 in a timeline.",
 )
 @click.option(
     "--unknown-below",
@@ -120,7 +120,7 @@ def predict(
 
     loaded = fastasc.load(model)
     top = min(top or (1 if timed else 3), len(loaded.labels))
-    with _ending_on_interrupt(live), _lines_to(output) as write:
+    with _ending_on_interrupt() if live else nullcontext(), _lines_to(output) as write:
         report = _Report(form, forms.Columns(loaded.taxonomy, files, timed, top), write)
         if timed:
             _report_timelines(report, loaded, files, chosen)
@@ -191,11 +191,11 @@ def _lines_to(output: Path | None) -> Iterator[Callable[[str], Any]]:
         yield show
         return
     with replacing(output) as file:
-        yield lambda lines: file.write(f"{lines}\n".encode(errors="surrogateescape"))
+        yield lambda lines: file.write(f"{lines}\n".encode())
 
 
 @contextmanager
-def _ending_on_interrupt(live: bool) -> Iterator[None]:
+def _ending_on_interrupt() -> Iterator[None]:
     """Ctrl-C is how live input ends, so the first one keeps the last stretch, output and plot."""
     earlier = signal.getsignal(signal.SIGINT)
 
@@ -203,7 +203,7 @@ def _ending_on_interrupt(live: bool) -> Iterator[None]:
         signal.signal(signal.SIGINT, earlier)
         os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
 
-    signal.signal(signal.SIGINT, end_input if live else earlier)
+    signal.signal(signal.SIGINT, end_input)
     try:
         yield
     finally:

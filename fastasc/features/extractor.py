@@ -23,7 +23,7 @@ from fastasc.features.pieces import PIECE_VALUES, Piece, pieces_of
 
 _BATCH_VALUES = 2**22
 _MOST_DECODERS = 16
-_LIVE_SECONDS = 0.5
+_LIVE_SECONDS = 1.0
 _PARTS_PER_TASK = 2
 """A task that returns fewer has reached the end of its file."""
 

@@ -42,12 +42,13 @@ def pieces_of(
     margin = math.ceil(reach / stride)
     values_per_stride = max(stride, frames_per_stride * max(hop, front_end.bands))
     strides = int(min(PIECE_VALUES / values_per_stride, most_seconds * sample_rate / stride))
-    blocks = blocks_of(stride * max(strides, 2 * margin))
+    size = stride * max(strides, 2 * margin)
 
-    samples, first = next(blocks), 0
-    for block in blocks:
-        stop = (len(samples) // stride - margin) * frames_per_stride
-        yield Piece(samples, sample_rate, slice(first, stop))
-        samples = np.concatenate((samples[-2 * margin * stride :], block))
-        first = margin * frames_per_stride
+    samples, first = np.empty(0, np.float32), 0
+    for block in blocks_of(size):
+        samples = np.concatenate((samples, block)) if first else block
+        if len(block) == size:
+            stop = (len(samples) // stride - margin) * frames_per_stride
+            yield Piece(samples, sample_rate, slice(first, stop))
+            samples, first = samples[-2 * margin * stride :], margin * frames_per_stride
     yield Piece(samples, sample_rate, slice(first, None))

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,7 +29,8 @@ from fastasc.plots.timeline import Bar, Spectrogram, draw_timeline
 from fastasc.workflows.answer import SILENT, Answer
 from fastasc.workflows.job import Job, device_for, require_not_an_input, require_readable
 
-SMOOTH = 3.0
+SMOOTH = 4.0
+"""As long as a default texture: windows that straddle a change often get a third label."""
 STREAM = Path("-")
 """The path of a stream."""
 
@@ -65,7 +67,7 @@ def timeline(
     """The stretches of a file or a binary stream, end to end, each as soon as it is known.
 
     A label needs about ``smooth`` seconds of certainty, or longer with less, to interrupt another.
-    ``every`` also ends a stretch each so many seconds. ``plot`` is drawn after the last stretch.
+    Stretches also end at each multiple of ``every`` seconds. ``plot`` is drawn after the last.
     A stream holds WAV, or raw samples with this ``rate``, ``channels`` and ``sample_format``.
     """
     require_decision(decision)
@@ -130,7 +132,7 @@ class _Labeller:
         """Spans of sound, and the positions where silences stop."""
         model, backend = self.model, self.backend
         per_second = model.front_end.sample_rate / model.front_end.hop_length
-        longest = math.ceil(self.every * per_second) if self.every else 2**62
+        longest = math.ceil(self.every * per_second) if self.every else sys.maxsize
         classifier = backend.classifier(unrolled(model.network))
         smoother = Smoother(
             len(model.labels), shortest=self.smooth * per_second, unknown_below=self.unknown_below

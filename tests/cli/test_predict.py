@@ -109,7 +109,7 @@ def test_a_timeline_is_the_same_in_every_form():
 def test_odd_names_stay_text(model, tmp_path):
     fastasc.save(replace(model, taxonomy=fastasc.Taxonomy.flat(ODD_LABELS)), "odd.npz")
     name = "=$a\tb\n$.wav"
-    write(tmp_path / name, np.concatenate([tone(hertz, 4) for hertz in (1500, 450, 200, 3000)]))
+    write(tmp_path / name, np.concatenate([tone(hertz, 5) for hertz in (1500, 450, 200, 3000)]))
     command = f"odd.npz '{name}' --timeline --format"
     guarded = [f"'{label}" for label in ODD_LABELS]
     rows = records(run(f"{command} csv").stdout)
@@ -119,7 +119,13 @@ def test_odd_names_stay_text(model, tmp_path):
     track = [line.split("\t")[2:] for line in run(f"{command} audacity").stdout.splitlines()]
     assert track == [["=1+1"], ["@a$b$<"], ["-c\\td"], ["+e\\nf"]]
     assert len(run(f"{command} table --plot odd.svg").stdout.splitlines()) == 5
-    assert "<!-- @a$b$&lt; -->" in Path("odd.svg").read_text()
+    assert ">@a$b$&lt;</text>" in Path("odd.svg").read_text()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse such names.")
+def test_a_name_that_is_not_unicode_is_spelt_out():
+    Path("hum.wav").rename("caf\udce9.wav")
+    assert records(run("m.npz . --format csv").stdout)[0]["path"] == "caf\\udce9.wav"
 
 
 @pytest.mark.parametrize(
@@ -163,7 +169,7 @@ def test_standard_input_gives_the_timeline_of_the_file():
 def test_live_lines_come_while_the_pipe_is_open_and_ctrl_c_keeps_the_last():
     command = [*FASTASC, "predict", "m.npz", "-", "--rate", "16000", "--json"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        process.stdin.write(pcm(np.concatenate([tone(200, 5), tone(1500, 7)])))
+        process.stdin.write(pcm(np.concatenate([tone(200, 5), tone(1500, 9)])))
         process.stdin.flush()
         assert select.select([process.stdout], [], [], 60)[0]
         assert json.loads(process.stdout.readline())["label"] == "hum"

@@ -17,7 +17,7 @@ from fastasc.cli import forms, options
 from fastasc.cli.console import ProgressBar, complain, show
 from fastasc.cli.options import PATH
 from fastasc.data.files import find_clips, names_a_clip, replacing
-from fastasc.features.streams import SAMPLE_FORMATS
+from fastasc.frontend.streams import SAMPLE_FORMATS
 from fastasc.workflows.job import require_not_an_input
 from fastasc.workflows.timeline import SMOOTH, STREAM
 

@@ -5,8 +5,8 @@ from fastasc.data.dataset import Dataset
 from fastasc.data.layouts import open_dataset
 from fastasc.data.taxonomy import LEAF, PARENT, Taxonomy
 from fastasc.errors import DeviceError, InputError
-from fastasc.features.front_end import LogMel
-from fastasc.features.waveforms import logmel, resample
+from fastasc.frontend.logmel import LogMel
+from fastasc.frontend.waveforms import logmel, resample
 from fastasc.learning.metrics import Report
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import load, save

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import fastasc
-from fastasc.features import waveforms
+from fastasc.frontend import waveforms
 from tests.sounds import write_classes
 
 ROOT = Path(__file__).parents[1]

@@ -29,11 +29,11 @@ def _require(condition: object, message: str) -> None:
 
 
 def _require_floats(array: Array, name: str, *dimensions: int) -> None:
-    _require(
-        array.dtype == np.float32 and array.flags.c_contiguous and array.ndim in dimensions,
-        f"{name} must be contiguous float32 with {' or '.join(map(str, dimensions))} dimensions, "
-        f"not {array.dtype} of shape {array.shape}.",
-    )
+    if array.dtype != np.float32 or not array.flags.c_contiguous or array.ndim not in dimensions:
+        raise InputError(
+            f"{name} must be contiguous float32 with {' or '.join(map(str, dimensions))} "
+            f"dimensions, not {array.dtype} of shape {array.shape}."
+        )
 
 
 @dataclass(frozen=True, eq=False)

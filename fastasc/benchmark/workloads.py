@@ -8,7 +8,7 @@ import numpy as np
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Array, Clips, Layer, MelBank, Network, Training
 from fastasc.benchmark.timing import Work
-from fastasc.features.filters import mel_bank, polyphase
+from fastasc.frontend.filters import mel_bank, polyphase
 
 SOURCE_RATE, SAMPLE_RATE, CLIP_SECONDS = 44_100, 16_000, 30
 BANDS, CONTEXT, HIDDEN, CLASSES = 40, 11, (500, 500), 15

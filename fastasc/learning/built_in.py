@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from fastasc.data.taxonomy import LEAF
 from fastasc.data.wording import some_of, suggestion
 from fastasc.errors import InputError
-from fastasc.features.front_end import LogMel
+from fastasc.frontend.logmel import LogMel
 from fastasc.learning.recipe import Recipe, Stage
 
 NAMES = ("default", "dnn", "hierarchical")

@@ -10,8 +10,8 @@ from fastasc.backend.values import Array, Clips, Network
 from fastasc.data.limits import require_number
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.errors import InputError
-from fastasc.features.front_end import LogMel
-from fastasc.features.waveforms import as_clip
+from fastasc.frontend.logmel import LogMel
+from fastasc.frontend.waveforms import as_clip
 from fastasc.learning.calibration import LEAST_SHARPNESS, MOST_SHARPNESS
 from fastasc.learning.recipe import Recipe
 from fastasc.learning.scoring import Decision, decide, require_decision

@@ -10,7 +10,7 @@ from fastasc.backend.values import Network
 from fastasc.data.files import PathLike
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.errors import InputError
-from fastasc.features.front_end import LogMel
+from fastasc.frontend.logmel import LogMel
 from fastasc.learning.archive import (
     DAMAGE,
     Archive,

@@ -8,7 +8,7 @@ from typing import Literal
 from fastasc.data.limits import require_count, require_number
 from fastasc.data.taxonomy import LEAF
 from fastasc.errors import InputError
-from fastasc.features.front_end import LogMel
+from fastasc.frontend.logmel import LogMel
 
 MOST_PARAMETERS = 2**27
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from fastasc.data.wording import suggestion
 from fastasc.errors import InputError
-from fastasc.features.front_end import LogMel
+from fastasc.frontend.logmel import LogMel
 from fastasc.learning.built_in import DEFAULT_FRONT_END
 from fastasc.learning.recipe import Recipe, Stage
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastasc.backend.values import Floats
 from fastasc.data.files import PathLike
-from fastasc.features.front_end import LogMel
+from fastasc.frontend.logmel import LogMel
 from fastasc.plots import canvas
 
 if TYPE_CHECKING:

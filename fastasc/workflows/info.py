@@ -1,6 +1,5 @@
 """Describes the devices, a model or a data set."""
 
-import math
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -53,8 +52,7 @@ class ModelSummary:
         if not self.model.reads_audio:
             return None
         front_end = self.model.front_end
-        frames_per_row = math.ceil(front_end.texture / 2) or 1
-        rows_per_second = front_end.sample_rate / (front_end.hop_length * frames_per_row)
+        rows_per_second = front_end.sample_rate / (front_end.hop_length * front_end.frames_per_row)
         return round(self.macs_per_row * rows_per_second)
 
 

@@ -13,8 +13,8 @@ from fastasc.data.dataset import Clip
 from fastasc.data.files import holds_frames
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
-from fastasc.features.extractor import Extractor
-from fastasc.features.front_end import LogMel
+from fastasc.frontend.extractor import Extractor
+from fastasc.frontend.logmel import LogMel
 from fastasc.learning.examples import Examples, example_writer
 from fastasc.learning.model import READS_NO_AUDIO, Model
 from fastasc.learning.scoring import Scorer, Tally

@@ -16,10 +16,10 @@ from fastasc.backend.values import Floats
 from fastasc.data.files import PathLike
 from fastasc.data.limits import require_number
 from fastasc.errors import InputError
-from fastasc.features.extractor import Extractor
-from fastasc.features.passages import Silence
-from fastasc.features.steps import Stepper, unrolled
-from fastasc.features.streams import open_stream
+from fastasc.frontend.extractor import Extractor
+from fastasc.frontend.passages import Silence
+from fastasc.frontend.steps import Stepper, unrolled
+from fastasc.frontend.streams import open_stream
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import load
 from fastasc.learning.scoring import Decision, decide, require_decision

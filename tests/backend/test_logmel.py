@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fastasc.backend.values import LOG_FLOOR, Clips
-from fastasc.features.filters import mel_bank, mirrored
+from fastasc.frontend.filters import mel_bank, mirrored
 from tests.backend.cases import (
     assert_close,
     assert_logmel_like_reference,

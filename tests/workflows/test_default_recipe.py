@@ -33,6 +33,22 @@ def test_a_long_file_scores_as_the_same_sound_in_memory(default, tmp_path):
     np.testing.assert_allclose([*prediction.probabilities.values()], expected, atol=1e-4)
 
 
+def test_short_clips_teach_a_sound_that_goes_on(tmp_path):
+    """A pure tone's cut edges are clicks, far louder than all else outside its own band."""
+
+    def pure(hertz, seconds, seed):
+        return 0.3 * np.sin(2 * np.pi * hertz * np.arange(seconds * 16000) / 16000) + (
+            tone(0, seconds, seed=seed) / 20
+        )
+
+    pitches = {"a": 220, "b": 440, "c": 880}
+    for label, hertz in pitches.items():
+        for clip in range(4):
+            write(tmp_path / label / f"{clip}.wav", pure(hertz + clip, 1, clip))
+    model = fastasc.train(tmp_path, device="cpu")
+    assert [label_of(model, pure(hertz, 20, 9)) for hertz in pitches.values()] == [*pitches]
+
+
 def test_an_unsure_answer_is_unknown(default, tmp_path):
     path = write(tmp_path / "a.wav", tone(450, seed=1))
     best = max(fastasc.predict(default, path)[0].probabilities.values())

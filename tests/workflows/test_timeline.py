@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import fastasc
 from fastasc import InputError, LogMel
-from fastasc.features import extractor, pieces
+from fastasc.frontend import extractor, pieces
 from fastasc.plots.timeline import Spectrogram
 from fastasc.workflows import job
 from tests.sounds import PITCHES, SMALL, tone, write, write_classes

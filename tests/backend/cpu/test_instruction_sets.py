@@ -6,7 +6,7 @@ import pytest
 from fastasc.backend.cpu.backend import CpuBackend, instruction_sets
 from fastasc.backend.values import Clips, MelBank, Polyphase
 from fastasc.errors import DeviceError
-from fastasc.features.filters import mel_bank, polyphase
+from fastasc.frontend.filters import mel_bank, polyphase
 from tests.backend import test_logmel, test_scores, test_texture, test_training
 from tests.backend.cases import (
     assert_close,

@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 
 from fastasc.backend.cpu.backend import CpuBackend
 from fastasc.backend.values import Clips
-from fastasc.features.filters import mel_bank, polyphase
+from fastasc.frontend.filters import mel_bank, polyphase
 from tests.backend.cases import (
     assert_identical,
     noise,

@@ -15,7 +15,7 @@ from fastasc.backend.cuda.kernel import COMPILER_OPTIONS
 from fastasc.backend.cuda.runtime import Gpu
 from fastasc.backend.texture import TextureLayout
 from fastasc.benchmark.workloads import xu_bank
-from fastasc.features.filters import mel_bank, polyphase
+from fastasc.frontend.filters import mel_bank, polyphase
 from tests.backend.cases import random_clips, random_network, random_training
 from tests.backend.cuda.forcing import force_tiles
 from tests.emulator.runtime import Emulator

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from fastasc.backend.values import Clips
 from fastasc.benchmark import workloads
 from fastasc.errors import DeviceError
-from fastasc.features.filters import polyphase
+from fastasc.frontend.filters import polyphase
 from tests.backend.cases import (
     assert_close,
     assert_identical,

@@ -5,7 +5,7 @@ import pytest
 
 from fastasc.backend.cuda.backend import CudaBackend
 from fastasc.backend.cuda.kernel import Kernel
-from fastasc.features.filters import mel_bank, polyphase
+from fastasc.frontend.filters import mel_bank, polyphase
 from tests.backend.cases import random_clips, random_network, random_training
 from tests.emulator.runtime import Emulator
 

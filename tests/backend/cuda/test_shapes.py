@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 from fastasc.backend.cuda import classifier, tiles
 from fastasc.backend.cuda.backend import CudaBackend
-from fastasc.features.filters import mel_bank
+from fastasc.frontend.filters import mel_bank
 from tests.backend.cases import (
     assert_identical,
     assert_logmel_like_reference,

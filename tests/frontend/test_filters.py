@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fastasc.errors import InputError
-from fastasc.features.filters import mel_bank, polyphase
+from fastasc.frontend.filters import mel_bank, polyphase
 from tests import reference
 from tests.backend.cases import assert_close
 

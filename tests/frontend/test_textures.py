@@ -7,7 +7,7 @@ import fastasc
 from fastasc import LogMel
 from fastasc.backend import select_backend
 from fastasc.backend.texture import TextureLayout
-from fastasc.features.textures import textures
+from fastasc.frontend.textures import textures
 from tests.sounds import tone
 
 CPU = select_backend("cpu", threads=1)
@@ -31,6 +31,12 @@ def rows_of(blocks, window, hop):
 def test_windows_cover_every_frame_and_none_repeats(frames, middles):
     ramp = np.repeat(np.arange(frames, dtype=np.float32)[:, None], 2, axis=1)
     assert rows_of([ramp], window=4, hop=2)[:, 0].tolist() == middles
+
+
+@pytest.mark.parametrize(("frames", "peaks"), [(9, [4, 2]), (26, [9.5, 9.5, 7.5]), (31, [9.5] * 3)])
+def test_a_short_clip_is_also_read_without_its_edges(frames, peaks):
+    ramp = np.repeat(np.arange(frames, dtype=np.float32)[:, None], 2, axis=1)
+    assert rows_of([ramp], window=20, hop=10)[:, 5].tolist() == peaks
 
 
 @settings(max_examples=80, derandomize=True, deadline=None)

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 import fastasc
 from fastasc.backend import select_backend
-from fastasc.features import extractor, pieces
-from fastasc.features.extractor import Extractor
-from fastasc.features.front_end import LogMel, without_silence
-from fastasc.features.waveforms import as_clip
+from fastasc.frontend import extractor, pieces
+from fastasc.frontend.extractor import Extractor
+from fastasc.frontend.logmel import LogMel, without_silence
+from fastasc.frontend.waveforms import as_clip
 from tests.sounds import tone, write
 
 CPU = select_backend("cpu", threads=1)

@@ -6,7 +6,7 @@ import pytest
 import soundfile
 
 from fastasc import InputError
-from fastasc.features.streams import SAMPLE_FORMATS, open_stream
+from fastasc.frontend.streams import SAMPLE_FORMATS, open_stream
 
 STEREO = np.random.default_rng(0).uniform(-0.9, 0.9, (1001, 2))
 

@@ -10,8 +10,8 @@ import numpy as np
 from fastasc.backend.protocol import Backend
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.values import Clips, Floats, Indices, Network
-from fastasc.features.front_end import LogMel
-from fastasc.features.passages import Silence, Sound, passages
+from fastasc.frontend.logmel import LogMel
+from fastasc.frontend.passages import Silence, Sound, passages
 
 _STEP_SECONDS = 0.5
 _BATCH_VALUES = 2**20
@@ -42,8 +42,8 @@ class Stepper:
     def __init__(self, backend: Backend, front_end: LogMel) -> None:
         self._backend, self._front_end = backend, front_end
         self._window = front_end.texture or 1
-        between_rows = -(-self._window // 2)
-        self._context = between_rows * (np.arange(front_end.context) - front_end.context // 2)
+        neighbours = np.arange(front_end.context) - front_end.context // 2
+        self._context = front_end.frames_per_row * neighbours
         self._step = max(round(_STEP_SECONDS * front_end.sample_rate / front_end.hop_length), 1)
         self._layout = TextureLayout(front_end.bands) if front_end.texture else None
 

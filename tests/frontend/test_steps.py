@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from fastasc.backend import select_backend
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.values import Clips
-from fastasc.features.front_end import LogMel
-from fastasc.features.steps import Stepper, Steps
+from fastasc.frontend.logmel import LogMel
+from fastasc.frontend.steps import Stepper, Steps
 
 CPU = select_backend("cpu", threads=1)
 

@@ -4,7 +4,7 @@ import pytest
 import fastasc
 from fastasc import LogMel
 from fastasc.backend import select_backend
-from fastasc.features.waveforms import as_clip
+from fastasc.frontend.waveforms import as_clip
 
 CPU = select_backend("cpu", threads=1)
 

@@ -5,7 +5,7 @@ import numpy as np
 from fastasc.backend import device_of, select_backend
 from fastasc.backend.values import Array, Clips
 from fastasc.errors import InputError
-from fastasc.features.filters import mel_bank, polyphase
+from fastasc.frontend.filters import mel_bank, polyphase
 
 
 def logmel(

@@ -18,8 +18,8 @@ from fastasc.data.audio import AudioFile, open_audio
 from fastasc.data.files import holds_frames
 from fastasc.data.frame_files import frame_blocks
 from fastasc.errors import InputError
-from fastasc.features.front_end import LogMel
-from fastasc.features.pieces import PIECE_VALUES, Piece, pieces_of
+from fastasc.frontend.logmel import LogMel
+from fastasc.frontend.pieces import PIECE_VALUES, Piece, pieces_of
 
 _BATCH_VALUES = 2**22
 _MOST_DECODERS = 16

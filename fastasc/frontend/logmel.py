@@ -12,8 +12,8 @@ from fastasc.backend.texture import LONGEST_WINDOW, MOST_BANDS, TextureLayout
 from fastasc.backend.values import LOG_FLOOR, Array, Clips, Floats, MelBank
 from fastasc.data.frame_files import MOST_DIMS
 from fastasc.data.limits import require_count, require_number
-from fastasc.features.filters import mel_bank, mirrored, polyphase
-from fastasc.features.textures import textures
+from fastasc.frontend.filters import mel_bank, mirrored, polyphase
+from fastasc.frontend.textures import textures
 
 _SILENCE = math.log(LOG_FLOOR)
 _SILENCE_MARGIN = math.log(2)
@@ -59,6 +59,11 @@ class LogMel:
         return self._layout.width if self.texture else self.bands
 
     @property
+    def frames_per_row(self) -> int:
+        """From one row to the next."""
+        return -(-self.texture // 2) or 1
+
+    @property
     def decibel(self) -> Floats:
         """How a row moves when the sound is 1 dB louder."""
         level = self._layout.level_direction if self.texture else np.ones(self.bands, np.float32)
@@ -91,11 +96,16 @@ class LogMel:
         sounding: Iterator[Array] = filter(len, map(without_silence, frames))
         if not self.texture:
             return sounding
-        return textures(backend, sounding, self._layout, self.texture, -(-self.texture // 2))
+        return textures(backend, sounding, self._layout, self.texture, self.frames_per_row)
+
+
+def is_sound(frames: Array) -> Array:
+    """Which frames are not digital silence."""
+    return abs(frames - _SILENCE).max(axis=1) > _SILENCE_MARGIN
 
 
 def without_silence(frames: Array) -> Array:
-    """The frames that are not digital silence, wherever they are held. There may be none."""
+    """The frames of sound, wherever they are held. There may be none."""
     if float(frames[:, 0].min()) > _SILENCE + _SILENCE_MARGIN:
         return frames
-    return frames[abs(frames - _SILENCE).max(axis=1) > _SILENCE_MARGIN]
+    return frames[is_sound(frames)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastasc.backend.values import Floats, Indices
-from fastasc.features.front_end import _SILENCE, _SILENCE_MARGIN
+from fastasc.frontend.logmel import is_sound
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ def passages(blocks: Iterable[Floats], least: int) -> Iterator[Sound | Silence]:
     """
     read = quiet_since = 0
     for block in blocks:
-        heard = np.flatnonzero(abs(block - _SILENCE).max(axis=1) > _SILENCE_MARGIN)
+        heard = np.flatnonzero(is_sound(block))
         for part in filter(len, np.split(heard, np.flatnonzero(np.diff(heard) > least) + 1)):
             positions = read + part
             if positions[0] - quiet_since >= least:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastasc.backend.values import Floats
-from fastasc.features.filters import polyphase
-from fastasc.features.front_end import LogMel
+from fastasc.frontend.filters import polyphase
+from fastasc.frontend.logmel import LogMel
 
 PIECE_VALUES = 2**20
 

@@ -69,6 +69,11 @@ class LogMel:
         level = self._layout.level_direction if self.texture else np.ones(self.bands, np.float32)
         return level * np.float32(math.log(10) / 10)
 
+    @property
+    def resolution(self) -> float:
+        """Differences in a row that mean little, however steady the training sounds were."""
+        return 0.2 if self.texture else 0.0
+
     @cached_property
     def _layout(self) -> TextureLayout:
         return TextureLayout(self.bands)

@@ -51,13 +51,13 @@ class Examples:
     def held_by(self, backend: Backend) -> Self:
         return replace(self, frames=backend.hold(self.frames))
 
-    def normaliser(self, jitter: Floats | float = 0.0) -> tuple[Floats, Floats]:
+    def normaliser(self, noise: Floats | float = 0.0) -> tuple[Floats, Floats]:
         """The mean and the inverse deviation of each band, over these clips alone.
 
-        ``jitter`` is the deviation of what training will add, which may dwarf their own.
+        ``noise`` is a deviation that they will meet besides, which may dwarf their own.
         """
         mean, square = self.moments.sum(axis=0) / self.frames.total
-        deviation = np.sqrt((square - mean**2).clip(0) + jitter**2)
+        deviation = np.sqrt((square - mean**2).clip(0) + noise**2)
         least = max(_LEAST_DEVIATION, 1 / len(self.clips))
         deviation = deviation.clip(least * deviation.mean() or 1)
         return mean.astype(np.float32), (1 / deviation).astype(np.float32)

@@ -44,7 +44,7 @@ def run_stages(
     """
     front_end, journal = recipe.front_end, journal or Journal()
     jitters = [np.float32(stage.gain) * front_end.decibel for stage in recipe.stages]
-    normaliser = examples.normaliser(np.max(jitters, axis=0))
+    normaliser = examples.normaliser(np.hypot(np.max(jitters, axis=0), front_end.resolution))
     weights = Weights(*normaliser, front_end.context, hidden=(), heads={})
     for index, stage in enumerate(recipe.stages):
         rng = np.random.default_rng([seed, index])

@@ -49,7 +49,9 @@ def test_each_stage_is_scored_on_its_own_level(classes):
 
 def test_a_copy_across_folds_is_pointed_out(tmp_path):
     shutil.copy(write_classes(tmp_path) / "hum/0.wav", tmp_path / "hum/0 copy.wav")
-    with pytest.warns(UserWarning, match=r"have a copy.*0 copy\.wav, .*0\.wav\."):
+    rows = [f"{p},{p.parent.name},{1 + (p.stem > '0')}\n" for p in sorted(tmp_path.glob("*/*.wav"))]
+    (tmp_path / "meta.csv").write_text("path,label,fold\n" + "".join(rows))
+    with pytest.warns(UserWarning, match=r"test clips have a copy.*0 copy\.wav, .*0\.wav\."):
         fastasc.crossval(tmp_path, settings=SMALL, epochs=1)
 
 

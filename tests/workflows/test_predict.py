@@ -7,7 +7,7 @@ from fastasc import InputError
 from tests.sounds import SMALL, tone, touch, write
 
 
-def test_one_sound_in_many_forms_has_one_label(model, tmp_path):
+def test_one_sound_in_many_forms_has_one_label(classes, tmp_path):
     for name, rate, channels, subtype in [
         ("a.wav", 8000, 1, "PCM_U8"),
         ("b.WAV", 192000, 8, "PCM_24"),
@@ -19,6 +19,7 @@ def test_one_sound_in_many_forms_has_one_label(model, tmp_path):
     ]:
         samples = np.stack([tone(1500, rate=rate)] * channels, axis=1)
         write(tmp_path / name, samples, rate, subtype=subtype)
+    model = fastasc.train(classes, device="cpu")
     assert [each.label for each in fastasc.predict(model, tmp_path)] == ["beep"] * 7
 
 

@@ -19,7 +19,7 @@ lint: $(VENV)/.developing
 	$(IN_VENV) ruff check && ruff format --check
 	$(IN_VENV) cython-lint kernels/cpu/*.pyx kernels/cpu/*.pxi
 	rm -rf build/typed && mkdir -p build/typed
-	cp -R fastasc bench/xu2016.py build/typed && cp -R cli kernels build/typed/fastasc
+	cp -R fastasc build/typed && cp -R cli kernels build/typed/fastasc
 	$(IN_VENV) cd build/typed && mypy --config-file ../../pyproject.toml --cache-dir ../mypy .
 
 # The checked kernels are built and tested in a copy, so the fast ones stay installed.

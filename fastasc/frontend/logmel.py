@@ -15,9 +15,11 @@ from fastasc.data.limits import require_count, require_number
 from fastasc.frontend.filters import mel_bank, mirrored, polyphase
 from fastasc.frontend.textures import textures
 
-_SILENCE = math.log(LOG_FLOOR)
-_SILENCE_MARGIN = math.log(2)
-"""A band within it has less power than the floor: a tenth of 16-bit rounding noise."""
+_BELOW_SILENCE = math.log(LOG_FLOOR / 2)
+"""No log-mel is lower. Frames that are must be on another scale."""
+_DITHER = -17.0
+"""The dither of 16-bit audio stays under this in every band."""
+_SHARE_OF_BANDS_WITH_DC = 1 / 15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,12 +107,17 @@ class LogMel:
 
 
 def is_sound(frames: Array) -> Array:
-    """Which frames are not digital silence."""
-    return abs(frames - _SILENCE).max(axis=1) > _SILENCE_MARGIN
+    """Which frames are more than digital silence: zeros, dither, or a constant as in A-law."""
+    bands = _clear_of_dc(frames)
+    return (bands.max(axis=1) > _DITHER) | (bands.min(axis=1) < _BELOW_SILENCE)
 
 
 def without_silence(frames: Array) -> Array:
     """The frames of sound, wherever they are held. There may be none."""
-    if float(frames[:, 0].min()) > _SILENCE + _SILENCE_MARGIN:
+    if float(_clear_of_dc(frames)[:, 0].min()) > _DITHER:
         return frames
     return frames[is_sound(frames)]
+
+
+def _clear_of_dc(frames: Array) -> Array:
+    return frames[:, round(frames.shape[1] * _SHARE_OF_BANDS_WITH_DC) :]

@@ -1,6 +1,11 @@
 """The recipes that have names: the default one, and Xu's two systems."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fastasc.data.taxonomy import LEAF
 from fastasc.data.wording import some_of, suggestion
@@ -13,43 +18,68 @@ ALPHA = 0.6
 """The labels' share of the multi-level loss: Xu's Eq. 4."""
 
 DEFAULT_FRONT_END = LogMel(bands=60, context=1, texture=200)
+_RATE, _BATCH_SIZE, _INPUTS = 0.06, 128, 512
 _FEWEST_FRAMES = 16
 _MOST_MEL_BANDS = 256
+_ROUGHEST_SPECTRUM = 0.7
 
 
 @dataclass(frozen=True)
-class FrameShape:
-    """Of a typical file, in a data set of ``.npy`` files."""
+class TypicalFile:
+    """Of a data set of ``.npy`` files."""
 
     frames: int
     bands: int
+    roughness: float
+    """The squared difference of neighbouring values over that of distant ones: 1 if unordered."""
+
+    @classmethod
+    def among(cls, files: Sequence[NDArray[Any]]) -> Self:
+        widths = [file.shape[1] for file in files]
+        bands = max(widths, key=widths.count)
+        sample = np.concatenate(
+            [file[:: len(file) // 8 + 1] for file in files if file.shape[1] == bands], dtype=float
+        )
+        with np.errstate(all="ignore"):  # silence has no ratio, and a bad file is reported later
+            near, far = (((sample - np.roll(sample, n, 1)) ** 2).sum(1) for n in (1, bands // 2))
+            ratios = near / far
+        ratios = ratios[np.isfinite(ratios)]
+        roughness = float(np.median(ratios)) if len(ratios) else 1.0
+        return cls(int(np.median([*map(len, files)])), bands, roughness)
 
     @property
-    def is_embedding(self) -> bool:
-        """Too few or too wide to be log-mel frames."""
-        return self.frames < _FEWEST_FRAMES or self.bands > _MOST_MEL_BANDS
+    def is_log_mel(self) -> bool:
+        """Else it is taken for embeddings."""
+        return (
+            self.frames >= _FEWEST_FRAMES
+            and self.bands <= _MOST_MEL_BANDS
+            and self.roughness < _ROUGHEST_SPECTRUM
+        )
 
 
-def default(shape: FrameShape | None = None) -> Recipe:
+def default(npy: TypicalFile | None = None) -> Recipe:
     """One hidden layer on textures of 4 s, or on embeddings as they are."""
-    front_end, gain = DEFAULT_FRONT_END, 7.0
-    if shape and shape.is_embedding:
-        front_end, gain = replace(front_end, texture=0, bands=shape.bands), 0.0
-    elif shape:
-        front_end = replace(front_end, bands=shape.bands)
+    front_end = DEFAULT_FRONT_END
     stage = Stage(
         "mlp",
         heads={LEAF: 1.0},
         hidden=(256,),
         input_dropout=0.15,
-        batch_size=128,
-        # Standardised inputs pull harder the more of them there are.
-        learning_rate=0.06 * min(512 / front_end.width, 1),
+        batch_size=_BATCH_SIZE,
+        learning_rate=_RATE,
         weight_decay=0.002,
         mixup=0.5,
-        gain=gain,
+        gain=7.0,
     )
+    if npy and not npy.is_log_mel:
+        front_end, stage = replace(front_end, texture=0), replace(stage, gain=0, weight_decay=0.03)
     return Recipe(front_end, [stage], calibrate=True)
+
+
+def stable_rate(recipe: Recipe) -> float:
+    """The default recipe's rate, less for a smaller batch or for more inputs, which pull harder."""
+    inputs = recipe.front_end.context * recipe.front_end.width
+    return _RATE * min(recipe.stages[0].batch_size / _BATCH_SIZE, 1) * min(_INPUTS / inputs, 1)
 
 
 def dnn() -> Recipe:
@@ -65,12 +95,12 @@ def hierarchical(levels: int = 2) -> Recipe:
     return Recipe(LogMel(), [Stage(f"dnn{number}", heads) for number, heads in objectives])
 
 
-def built_in(name: str, levels: int, shape: FrameShape | None = None) -> Recipe:
+def built_in(name: str, levels: int, npy: TypicalFile | None = None) -> Recipe:
     """The recipe of that name, for a taxonomy of so many levels."""
     if name not in NAMES:
         raise InputError(
             f"There is no recipe {name!r}, only {some_of(NAMES)}.{suggestion(name, NAMES)}"
         )
     if name == "default":
-        return default(shape)
+        return default(npy)
     return dnn() if name == "dnn" else hierarchical(max(levels, 2))

@@ -18,7 +18,7 @@ from fastasc.data.limits import require_count
 from fastasc.data.taxonomy import Taxonomy, open_taxonomy
 from fastasc.data.wording import some_of
 from fastasc.errors import InputError
-from fastasc.learning.built_in import FrameShape, built_in
+from fastasc.learning.built_in import TypicalFile, built_in, stable_rate
 from fastasc.learning.calibration import fit_sharpness, held_out_splits
 from fastasc.learning.examples import Examples
 from fastasc.learning.journal import Journal
@@ -61,12 +61,10 @@ class Plan:
         taxonomy = taxonomy.restricted_to(labels)
 
         reads_audio = not all(holds_frames(clip.path) for clip in clips)
-        shape = None if reads_audio else _usual_shape(clips)
-        if not isinstance(recipe, Recipe):
-            recipe = built_in(recipe, taxonomy.levels, shape)
-        options = {"epochs": epochs, "batch_size": batch_size, "bands": shape and shape.bands}
-        given = {key: value for key, value in options.items() if value is not None}
-        recipe = with_settings(recipe, {**given, **(settings or {})})
+        npy = None if reads_audio else _typical_file(clips)
+        options = {"epochs": epochs, "batch_size": batch_size, "bands": npy and npy.bands}
+        chosen = {key: value for key, value in options.items() if value is not None}
+        recipe = _settled(recipe, taxonomy.levels, npy, {**chosen, **(settings or {})})
         if recipe.levels > taxonomy.levels:
             raise InputError(
                 f"The recipe needs {recipe.levels} levels of classes, and these labels have "
@@ -143,13 +141,19 @@ def warn_of_single_clips(clips: Sequence[Clip]) -> None:
         )
 
 
-def _usual_shape(clips: Sequence[Clip]) -> FrameShape | None:
+def _settled(
+    recipe: str | Recipe, levels: int, npy: TypicalFile | None, settings: dict[str, object]
+) -> Recipe:
+    base = recipe if isinstance(recipe, Recipe) else built_in(recipe, levels, npy)
+    if recipe == "default":
+        settings = {"learning_rate": stable_rate(with_settings(base, settings))} | settings
+    return with_settings(base, settings)
+
+
+def _typical_file(clips: Sequence[Clip]) -> TypicalFile | None:
     """From an even sample of the files. Bad ones are reported later, with all the others."""
-    shapes = []
+    files = []
     for clip in clips[:: -(-len(clips) // _FILES_TO_PEEK_AT)]:
         with suppress(InputError, OSError):
-            shapes.append(open_frames(clip.path).shape)
-    if not shapes:
-        return None
-    frames, bands = zip(*shapes, strict=True)
-    return FrameShape(int(np.median(frames)), max(bands, key=bands.count))
+            files.append(open_frames(clip.path))
+    return TypicalFile.among(files) if files else None

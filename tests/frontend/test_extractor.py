@@ -72,7 +72,16 @@ def test_memory_does_not_grow_with_a_files_length(tmp_path, monkeypatch):
 
 
 def test_only_digital_silence_is_dropped():
-    faint = np.random.default_rng(0).integers(-1, 2, 8000) / 32768
+    faint = np.random.default_rng(0).integers(-8, 9, 8000) / 32768
     assert len(without_silence(fastasc.logmel(faint, 16000))) == 26
     assert len(without_silence(fastasc.logmel(np.pad(faint, 32000), 16000))) == 26
     assert len(without_silence(np.full((5, 4), -80, np.float32))) == 5
+
+
+@pytest.mark.parametrize("bands", [40, 60, 128])
+@pytest.mark.parametrize("kind", ["dither", "A-law zero", "minus one"])
+def test_silence_need_not_be_zeros(kind, bands):
+    dither = np.random.default_rng(0).triangular(-1, 0, 1, 32000).round()
+    steps = {"dither": dither, "A-law zero": np.full(32000, 8.0), "minus one": -np.ones(32000)}
+    frames = fastasc.logmel(steps[kind] / 32768, 16000, n_mels=bands)
+    assert not len(without_silence(frames[1:-1]))

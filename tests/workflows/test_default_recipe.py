@@ -49,6 +49,17 @@ def test_short_clips_teach_a_sound_that_goes_on(tmp_path):
     assert [label_of(model, pure(hertz, 20, 9)) for hertz in pitches.values()] == [*pitches]
 
 
+def test_the_rate_follows_the_batch_and_the_width_unless_it_is_set(classes):
+    def rate(**settings):
+        model = fastasc.train(classes, epochs=1, settings=settings, device="cpu")
+        return model.recipe.stages[0].learning_rate
+
+    assert [rate(), rate(batch_size=16), rate(bands=128)] == pytest.approx(
+        [0.06, 0.0075, 0.03], 0.01
+    )
+    assert rate(batch_size=16, learning_rate=0.02) == 0.02
+
+
 def test_an_unsure_answer_is_unknown(default, tmp_path):
     path = write(tmp_path / "a.wav", tone(450, seed=1))
     best = max(fastasc.predict(default, path)[0].probabilities.values())
@@ -71,7 +82,7 @@ def test_rare_classes_are_learnt_beside_a_common_and_a_long_one(tmp_path):
     assert [label_of(model, tone(hertz, 0.2, seed=1)) for hertz in PITCHES.values()] == [*PITCHES]
 
 
-@pytest.mark.parametrize("shape", [(128,), (1, 2048), (3, 768)])
+@pytest.mark.parametrize("shape", [(128,), (1, 2048), (3, 768), (20, 128)])
 def test_embeddings_are_read_as_they_are(tmp_path, shape):
     rng = np.random.default_rng(0)
     for label in "abc":

@@ -1,4 +1,4 @@
-"""Finds clips that are one file under several names."""
+"""Finds clips that are one sound under several names."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
@@ -15,6 +15,11 @@ def copies_among(clips: Iterable[Clip]) -> list[list[Clip]]:
         for suspects in _alike(clips, attrgetter("glimpse"))
         for copies in _alike(suspects, attrgetter("digest"))
     ]
+
+
+def twins_among(clips: Iterable[Clip]) -> list[list[Clip]]:
+    """The sets of clips whose paths differ only in suffix: one sound in several formats."""
+    return _alike(clips, lambda clip: clip.path.with_suffix(""))
 
 
 def _alike(clips: Iterable[Clip], key: Callable[[Clip], Hashable]) -> list[list[Clip]]:

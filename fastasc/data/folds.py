@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastasc.data.copies import copies_among
+from fastasc.data.copies import copies_among, twins_among
 from fastasc.data.dataset import Clip, Dataset, Fold, labels_of
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
@@ -55,10 +55,17 @@ def check_fold(fold: Fold) -> None:
             f"({some_of(shared)}), which may flatter its score.",
             stacklevel=2,
         )
+    train, twins = {*fold.train}, twins_among((*fold.train, *fold.test))
+    if parted := [alike[0].path for alike in twins if len({c in train for c in alike}) > 1]:
+        warnings.warn(
+            f"Fold {fold.number} trains on one format of a clip and tests another, which "
+            f"flatters its score: {some_of(parted)}.",
+            stacklevel=2,
+        )
 
 
 def groups_of(clips: Sequence[Clip]) -> list[list[Clip]]:
-    """The clips that must stay together: those of one group, and those joined by a copy."""
+    """The clips that must stay together: those of one group, and those joined by a copy or twin."""
     joined: dict[str | Clip, str | Clip] = {}
 
     def head(clip: Clip) -> str | Clip:
@@ -67,7 +74,7 @@ def groups_of(clips: Sequence[Clip]) -> list[list[Clip]]:
             group = joined[group]
         return group
 
-    for first, *others in copies_among(clips):
+    for first, *others in (*copies_among(clips), *twins_among(clips)):
         for other in others:
             if head(other) != head(first):
                 joined[head(other)] = head(first)

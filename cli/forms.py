@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,14 @@ NAMES = ("table", "csv", "json", "dcase", "audacity")
 BY_SUFFIX = {".csv": "csv", ".json": "json", ".jsonl": "json"}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _CLOCK_WIDTH = len("0:00:00.0")
+_FIRST_LINES = (
+    r"(File +)?(Start +End +)?Label +(Parent +)?Confidence",
+    r"path,(start,end,)?label,(parent,)?confidence(,(label|parent|confidence)_\d+)*",
+    r'\{"path": .*"probabilities": .*"top": .*',
+    r"0\.000000\t\d+\.\d{6}\t.*",
+)
+"""Of a table, CSV, JSON and a label track."""
+_START_CHARACTERS = 2**17
 
 
 @dataclass(frozen=True)
@@ -128,6 +137,17 @@ def form_named(name: str, columns: Columns) -> Table | Csv | Dcase | JsonLines |
     forms: dict[str, type[Table | Csv | Dcase | JsonLines]]
     forms = {"table": Table, "csv": Csv, "dcase": Dcase, "json": JsonLines}
     return forms[name](columns)
+
+
+def holds_answers(path: Path) -> bool:
+    """Whether the file starts as one of these forms does."""
+    with path.open(encoding="utf-8", errors="replace") as file:
+        start = file.read(_START_CHARACTERS)
+    if start.startswith(("filename\tscene_label\t", "filename\tonset\toffset\tscene_label\t")):
+        # DCASE's manifests start so too, but have no column for each class.
+        row = next(csv.DictReader(io.StringIO(start), delimiter="\t"), {})
+        return row.get("scene_label", "") in (*row, SILENT, UNKNOWN)
+    return any(re.fullmatch(line, start.partition("\n")[0]) for line in _FIRST_LINES)
 
 
 def _times(result: Result) -> list[float]:

@@ -117,6 +117,10 @@ def predict(
         _require_writable(target, [model, *([Path("/dev/stdin")] if live else files)])
     if output and plot and output.resolve() == plot.resolve():
         raise click.UsageError("--output and --plot need different files.")
+    if output and output.exists() and output.stat().st_size and not forms.holds_answers(output):
+        raise InputError(
+            f"{output} exists and is not an output of predict, so it is kept. Choose another name."
+        )
 
     loaded = fastasc.load(model)
     top = min(top or (1 if timed else 3), len(loaded.labels))

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from fastasc.backend import Device, Precision
 from fastasc.data.files import FRAMES_SUFFIX, PathLike, as_paths, find_clips, holds_frames
-from fastasc.data.frame_files import write_frames
+from fastasc.data.frame_files import open_frames, write_frames
 from fastasc.data.wording import counted
 from fastasc.errors import InputError
 from fastasc.learning.settings import front_end_of
@@ -32,6 +33,8 @@ def features(
     """
     front_end = front_end_of(settings or {})
     sources = _sources_by_target(as_paths(paths), Path(output))
+    for target in sources:
+        _require_replaceable(target, front_end.bands)
     job = Job.open(device, threads, precision, channel, progress)
     bad = []
     for target, blocks in zip(sources, job.frames(front_end, [*sources.values()]), strict=True):
@@ -59,3 +62,16 @@ def _sources_by_target(paths: list[Path], output: Path) -> dict[Path, Path]:
         if (other := sources.setdefault(target, clip)) != clip:
             raise InputError(f"{other} and {clip} would both be written to {target}. Rename one.")
     return sources
+
+
+def _require_replaceable(target: Path, bands: int) -> None:
+    """Any other array, such as an embedding, cannot be made again from the audio by this verb."""
+    if not target.exists() or not target.stat().st_size:
+        return
+    with suppress(InputError):
+        if open_frames(target).shape[1] == bands:
+            return
+    raise InputError(
+        f"{target} exists and does not hold frames of {bands} bands, so it is kept. "
+        "Remove it, or choose another folder."
+    )

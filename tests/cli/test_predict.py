@@ -153,7 +153,7 @@ def test_a_failure_is_one_message_and_harms_no_file(tmp_path, arguments, status,
     def contents():
         return {path: path.read_bytes() for path in tmp_path.iterdir()}
 
-    Path("earlier.csv").write_text("results")
+    Path("earlier.csv").write_text("path,label,confidence\n")
     Path("link.csv").symlink_to("hum.wav")
     before, result = contents(), run(arguments, status, stdin=bytes(100))
     assert message in result.stderr and not result.stdout
@@ -193,3 +193,33 @@ def test_predicting_one_clip_imports_nothing_heavy(options):
     words = {*subprocess.check_output(command, text=True).split()}
     assert "hum" in words
     assert not {"scipy", "cupy", "matplotlib", "numpy.random", "fastasc.backend.cuda"} & words
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "path,label\nhum.wav,hum\n",
+        "path,label,confidence,notes\nhum.wav,hum,1,checked\n",
+        "filename\tscene_label\tidentifier\tsource_label\nhum.wav\thum\toslo-1\ta\n",
+        '{"path": "hum.wav", "label": "hum"}\n',
+        "1.500000\t2.000000\thum\n",
+    ],
+)
+def test_a_file_that_predict_did_not_write_is_kept(text):
+    Path("labels.csv").write_text(text)
+    assert "labels.csv exists and is not" in run("m.npz hum.wav -o labels.csv", status=1).stderr
+    assert Path("labels.csv").read_text() == text
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *(f"--format {form}" for form in ("table", "csv", "json", "dcase")),
+        *(f"--timeline --format {form}" for form in ("table", "csv", "json", "dcase", "audacity")),
+    ],
+)
+def test_an_empty_file_or_an_earlier_output_is_replaced(options):
+    Path("out").touch()
+    for name in ("hum.wav", "quiet.wav", "long.wav"):
+        run(f"m.npz {name} {options} -o out")
+    assert Path("out").read_text() == run(f"m.npz long.wav {options}").stdout

@@ -18,6 +18,7 @@ from fastasc.cli.console import ProgressBar, complain, show
 from fastasc.cli.options import PATH
 from fastasc.data.files import find_clips, names_a_clip, replacing
 from fastasc.frontend.streams import SAMPLE_FORMATS
+from fastasc.workflows.answer import require_unambiguous
 from fastasc.workflows.job import require_not_an_input
 from fastasc.workflows.timeline import SMOOTH, STREAM
 
@@ -123,6 +124,7 @@ def predict(
         )
 
     loaded = fastasc.load(model)
+    require_unambiguous(loaded.taxonomy, chosen["unknown_below"])
     top = min(top or (1 if timed else 3), len(loaded.labels))
     with _ending_on_interrupt() if live else nullcontext(), _lines_to(output) as write:
         report = _Report(form, forms.Columns(loaded.taxonomy, files, timed, top), write)

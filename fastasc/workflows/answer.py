@@ -7,10 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastasc.data.taxonomy import PARENT, Taxonomy
+from fastasc.errors import InputError
 
 UNKNOWN = "unknown"
 SILENT = "(silent)"
 """Stands where a label would, in tables and plots."""
+
+
+def require_unambiguous(taxonomy: Taxonomy, unknown_below: float) -> None:
+    if unknown_below and UNKNOWN in taxonomy.labels:
+        raise InputError(
+            f"The model has a class named {UNKNOWN!r}, which is also what --unknown-below answers. "
+            "Leave the option out, or rename the class and train again."
+        )
 
 
 class Candidate(NamedTuple):
@@ -29,6 +38,7 @@ class Answer:
 
     def scored(self, scores: NDArray[np.float64], taxonomy: Taxonomy, unknown_below: float) -> Self:
         """With the likeliest label, or ``unknown`` if that is not likely enough."""
+        require_unambiguous(taxonomy, unknown_below)
         labels = taxonomy.labels
         label = labels[scores.argmax()] if scores.max() >= unknown_below else UNKNOWN
         probabilities = dict(zip(labels, scores.tolist(), strict=True))

@@ -223,3 +223,13 @@ def test_an_empty_file_or_an_earlier_output_is_replaced(options):
     for name in ("hum.wav", "quiet.wav", "long.wav"):
         run(f"m.npz {name} {options} -o out")
     assert Path("out").read_text() == run(f"m.npz long.wav {options}").stdout
+
+
+def test_a_class_named_unknown_rules_out_the_threshold(model):
+    fastasc.save(replace(model, taxonomy=fastasc.Taxonomy.flat(["unknown", *"abc"])), "u.npz")
+    assert "unknown" in run("u.npz hum.wav --top 4").stdout
+    result = run("u.npz quiet.wav hum.wav long.wav --timeline --unknown-below 0.5", status=1)
+    assert result.stderr.count("class named 'unknown'") == 1 and not result.stdout
+    for function in (fastasc.predict, fastasc.timeline):
+        with pytest.raises(fastasc.InputError, match="class named 'unknown'"):
+            list(function("u.npz", "hum.wav", unknown_below=0.5))

@@ -9,6 +9,7 @@ from pathlib import Path
 from fastasc.data.labels import require_one_spelling
 
 _GLIMPSE_BYTES = 64
+_PROBES, _PROBE_BYTES = 16, 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +28,17 @@ class Clip:
 
     @cached_property
     def fingerprint(self) -> int:
-        """64 bits that tell this file from others, and reveal neither its name nor its sound."""
+        """64 bits that tell this content from others wherever it lies, and do not reveal it."""
         from hashlib import blake2b  # prediction does not pay for the import
 
-        identity = os.fsencode(f"{self.place} {self.path.stat().st_size}")
-        return int.from_bytes(blake2b(identity, digest_size=8).digest())
+        size, probes = self.path.stat().st_size, []
+        with self.path.open("rb", buffering=0) as file:
+            for index in range(_PROBES):
+                file.seek(size * index // _PROBES)
+                probes.append(file.read(_PROBE_BYTES))
+        # Probes that repeat have met silence, and may have missed the sound between them.
+        content = b"".join(probes) if len({*probes}) == _PROBES else self.digest
+        return int.from_bytes(blake2b(size.to_bytes(8) + content, digest_size=8).digest())
 
     @cached_property
     def glimpse(self) -> bytes:

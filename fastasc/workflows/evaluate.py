@@ -54,12 +54,6 @@ def evaluate(
             f"Its labels are {some_of(map(repr, model.labels))}."
             + suggestion(unknown[0], model.labels)
         )
-    if seen := sum(clip.fingerprint in model.trained_on for clip in clips):
-        warnings.warn(
-            f"The model was trained on {seen:,} of these {len(clips):,} clips, so the score "
-            "flatters it. Use other clips, crossval, or the same --fold for train and eval.",
-            stacklevel=2,
-        )
 
     job = Job.open(device, threads, precision, channel, progress)
     tallies = dict(zip(clips, job.tallies(model, [clip.path for clip in clips]), strict=True))
@@ -68,6 +62,12 @@ def evaluate(
     report_left_out(clips, bad, silent, skip_bad=skip_bad)
 
     scored = {clip: tally for clip, tally in tallies.items() if tally.frames and not tally.problem}
+    if seen := sum(clip.fingerprint in model.trained_on for clip in scored):
+        warnings.warn(
+            f"The model was trained on {seen:,} of these {len(scored):,} clips, so the score "
+            "flatters it. Use other clips, crossval, or the same --fold for train and eval.",
+            stacklevel=2,
+        )
     report = Report(
         model.taxonomy,
         tuple(scored),

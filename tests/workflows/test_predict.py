@@ -1,9 +1,12 @@
+import shutil
+
 import numpy as np
 import pytest
 import soundfile
 
 import fastasc
 from fastasc import InputError
+from fastasc.data.dataset import Clip
 from tests.sounds import SMALL, tone, touch, write
 
 
@@ -88,9 +91,16 @@ def test_eval_stops_at_bad_files_and_unknown_labels(model, tmp_path):
         fastasc.eval(model, tmp_path)
 
 
-def test_eval_on_training_clips_is_pointed_out(model, classes):
+def test_eval_on_training_clips_is_pointed_out_wherever_they_lie(model, classes, tmp_path):
     with pytest.warns(UserWarning, match="trained on 4 of these 4 clips"):
-        fastasc.eval(model, classes, fold=1)
+        fastasc.eval(model, shutil.copytree(classes, tmp_path / "copy"), fold=1)
+
+
+def test_short_sounds_in_long_silences_have_their_own_fingerprints(tmp_path):
+    sounds = [np.pad(tone(hertz, seconds=0.01), (33000, 127000)) for hertz in (200, 450, 200)]
+    paths = [write(tmp_path / f"{index}.wav", sound) for index, sound in enumerate(sounds)]
+    first, other, copy = (Clip(path, "a").fingerprint for path in paths)
+    assert first == copy != other
 
 
 def test_features_keep_folders_and_finish_the_good_files(tmp_path):

@@ -17,7 +17,7 @@ from fastasc.workflows.answer import SILENT, UNKNOWN
 Result: TypeAlias = Prediction | Stretch
 
 NAMES = ("table", "csv", "json", "dcase", "audacity")
-BY_SUFFIX = {".csv": "csv", ".json": "json", ".jsonl": "json"}
+BY_SUFFIX = {".csv": "csv", ".tsv": "dcase", ".json": "json", ".jsonl": "json"}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _CLOCK_WIDTH = len("0:00:00.0")
 _FIRST_LINES = (

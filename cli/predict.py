@@ -99,6 +99,7 @@ def predict(
     """
     live = STREAM in paths
     timed = timed or live
+    output = None if output == STREAM else output
     if as_json and form not in (None, "json"):
         raise click.UsageError(f"Choose --json or --format {form}.")
     by_suffix = forms.BY_SUFFIX.get(output.suffix.lower()) if output else None

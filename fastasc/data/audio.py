@@ -103,6 +103,8 @@ class AudioFile:
 @contextmanager
 def open_audio(path: Path, channel: int | None = None) -> Iterator[AudioFile]:
     """Whatever is wrong with the file's content, now or while it is read, is an InputError."""
+    if path.is_dir():
+        raise InputError("There is no audio under this folder.")
     with path.open("rb") as file:
         if not file.seekable():
             raise InputError("It is a pipe. Save the audio to a file first.")
@@ -129,6 +131,10 @@ def open_audio(path: Path, channel: int | None = None) -> Iterator[AudioFile]:
                         f"it can be read. {_how_to_convert(path)}"
                     )
         except soundfile.LibsndfileError as error:
+            if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+                raise InputError(
+                    "It is not audio. Name recordings or folders; `fastasc eval` takes manifests."
+                ) from error
             if path.suffix.lower() in FOREIGN_SUFFIXES or error.code == _UNIMPLEMENTED:
                 raise InputError(f"This format cannot be read. {_how_to_convert(path)}") from error
             raise InputError(

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from fastasc.errors import InputError
-
 PathLike: TypeAlias = str | os.PathLike[str]
 
 FRAMES_SUFFIX = ".npy"
@@ -52,13 +50,14 @@ def as_paths(paths: PathLike | Iterable[PathLike]) -> list[Path]:
 
 
 def find_clips(paths: Iterable[Path]) -> list[Path]:
-    """The paths, with the clips under each folder in its place."""
+    """The paths, with the clips under each folder in its place.
+
+    A folder without any stays, to be reported with the bad files when it is opened.
+    """
     clips = []
     for path in paths:
-        found = [*clips_under(path)] if path.is_dir() else [path]
-        if not found:
-            raise InputError(f"There is no audio under {path}.")
-        clips += found
+        found = [*clips_under(path)] if path.is_dir() else []
+        clips += found or [path]
     return clips
 
 

@@ -54,6 +54,8 @@ def _sources_by_target(paths: list[Path], output: Path) -> dict[Path, Path]:
     clips = [clip for clip in find_clips(paths) if not holds_frames(clip)]
     if not clips:
         raise InputError("There is no audio to read: .npy files are frames already.")
+    if empty := [clip for clip in clips if clip.is_dir()]:
+        raise InputError(f"There is no audio under {empty[0]}.")
     folders = (path if path.is_dir() else path.parent for path in paths)
     shared = os.path.commonpath([*map(os.path.abspath, folders)])
     sources: dict[Path, Path] = {}

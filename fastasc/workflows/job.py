@@ -71,7 +71,9 @@ class Job:
 
 
 def require_readable(model: Model, paths: Sequence[Path]) -> None:
-    if not model.reads_audio and (audio := [p for p in paths if not holds_frames(p)]):
+    if not model.reads_audio and (
+        audio := [p for p in paths if not (holds_frames(p) or p.is_dir())]
+    ):
         raise InputError(f"{audio[0]} is audio. {READS_NO_AUDIO}")
 
 

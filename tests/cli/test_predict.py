@@ -233,3 +233,20 @@ def test_a_class_named_unknown_rules_out_the_threshold(model):
     for function in (fastasc.predict, fastasc.timeline):
         with pytest.raises(fastasc.InputError, match="class named 'unknown'"):
             list(function("u.npz", "hum.wav", unknown_below=0.5))
+
+
+@pytest.mark.parametrize("options", ["", "--timeline"])
+def test_an_empty_folder_or_a_manifest_is_reported_and_passed_over(options):
+    Path("empty").mkdir()
+    Path("meta.csv").write_text("filename,label\nhum.wav,hum\n")
+    result = run(f"m.npz empty meta.csv hum.wav --format csv {options}", status=1)
+    assert [row["label"] for row in records(result.stdout)] == ["hum"]
+    folder, manifest = result.stderr.splitlines()
+    assert folder == "Error: empty: There is no audio under this folder."
+    assert "`fastasc eval` takes manifests" in manifest
+
+
+def test_the_outputs_name_chooses_a_submission_or_stdout():
+    run("m.npz hum.wav -o sub.tsv")
+    assert Path("sub.tsv").read_text() == run("m.npz hum.wav --format dcase -o -").stdout
+    assert not Path("-").exists()

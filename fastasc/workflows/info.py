@@ -99,6 +99,11 @@ def info(
     if isinstance(subject, Dataset):
         return _summarise(subject, [], channel, progress)
     path = Path(subject)
+    if path.is_file() and path.suffix == ".checkpoint":
+        raise InputError(
+            f"{path} is the checkpoint of an unfinished run. "
+            "To get its model, repeat the train command with --resume."
+        )
     if path.is_file() and (path.suffix == ".npz" or is_model(path)):
         return ModelSummary(load(path), path.stat().st_size)
     names = ColumnNames(path_column, label_column, fold_column, group_column)

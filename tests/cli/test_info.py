@@ -124,3 +124,9 @@ def test_a_model_of_frames_claims_no_cost_a_second(tmp_path):
         np.save(f"data/{index % 2}/{index}.npy", np.random.default_rng(index).random((9, 6)))
     train("data", LogMel(bands=6, context=1))
     assert ["Multiply-accumulates", "80 a row"] in info("m.npz")[0]
+
+
+def test_a_checkpoint_is_named_with_the_way_on(tmp_path):
+    touch(tmp_path, "m.npz.checkpoint")
+    with pytest.raises(fastasc.InputError, match=r"is the checkpoint.*--resume"):
+        fastasc.info("m.npz.checkpoint")

@@ -123,7 +123,34 @@ def _from_manifest(
         by_file: dict[str, Clip | None] = dict.fromkeys(entry.file for entry in entries)
         by_file |= {entry.file: clips[clip.place] for entry, clip in listed}
         folds = listed_folds(manifest.parent / "evaluation_setup", by_file, problems)
+    folds = folds or _split_fold(manifest, [clip for _, clip in listed], clips, problems)
     return Dataset(manifest, tuple(clips.values()), folds)
+
+
+def _split_fold(
+    manifest: Path, rows: list[Clip], clips: Mapping[str, Clip], problems: list[str]
+) -> tuple[Fold, ...]:
+    """The one fold that a ``split`` column of train and test gives."""
+    places: dict[str, set[str]] = {}
+    for row in rows:
+        for heading, cell in row.columns.items():
+            if as_heading(heading) == "split":
+                places.setdefault(cell.casefold(), set()).add(row.place)
+    if places.keys() != {"train", "test"}:
+        if len(places) > 1:
+            warnings.warn(
+                f"{manifest}: the split column is ignored, as it holds "
+                f"{some_of(map(repr, sorted(places)))} and not just 'train' and 'test'.",
+                stacklevel=5,
+            )
+        return ()
+    if shared := sorted(clips[place].path for place in places["train"] & places["test"]):
+        problems.append(f"{manifest}: keep these in train or in test, not both: {some_of(shared)}.")
+    train, test = (
+        tuple(clip for place, clip in clips.items() if place in places[part])
+        for part in ("train", "test")
+    )
+    return (Fold(1, train, test),)
 
 
 def _clip(path: Path, label: str, group: str | None, columns: Mapping[str, str]) -> Clip:

@@ -224,3 +224,13 @@ def test_lists_that_leak_or_disagree_are_refused(dcase, rows, message):
     (dcase / "evaluation_setup/fold1_evaluate.txt").write_text(rows)
     with pytest.raises(InputError, match=message):
         open_dataset(dcase)
+
+
+def test_a_split_column_of_train_and_test_is_one_fold(opened):
+    text = "file,label,Split\nx/a.wav,park,train\nx/b.wav,bus,Test\nx/c.wav,bus,train\n"
+    (fold,) = opened(text).given_folds
+    assert (names(fold.train), names(fold.test)) == (["a.wav", "c.wav"], ["b.wav"])
+    with pytest.warns(UserWarning, match="split column is ignored.*'val'"):
+        assert not opened(text.replace("Test", "val")).given_folds
+    with pytest.warns(UserWarning), pytest.raises(InputError, match=r"not both.*a\.wav"):
+        opened(text + "x/a.wav,park,test\n")

@@ -3,7 +3,7 @@
 import math
 from fractions import Fraction
 from functools import lru_cache
-from numbers import Integral
+from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,23 +81,23 @@ def mirrored(bank: MelBank, share: float) -> MelBank:
 
 
 @lru_cache(maxsize=8, typed=True)
-def polyphase(source_rate: int, target_rate: int) -> Polyphase:
+def polyphase(sample_rate: float, target_rate: float) -> Polyphase:
     """A Kaiser-windowed sinc with no delay, whose aliases and images are at least 80 dB down.
 
     The ratio is exact for all rates up to 50 kHz and all usual ones above. Any other is rounded,
     by at most 10 parts in a million, to keep the filter small.
     """
-    _require_counts(source_rate=source_rate, target_rate=target_rate)
-    slower, faster = sorted((int(source_rate), int(target_rate)))
+    _require_counts(sample_rate=_int_if_whole(sample_rate), target_rate=_int_if_whole(target_rate))
+    slower, faster = sorted((int(sample_rate), int(target_rate)))
     if faster > LARGEST_FACTOR * slower:
         raise InputError(
-            f"Cannot resample from {source_rate} to {target_rate} Hz: "
+            f"Cannot resample from {sample_rate} to {target_rate} Hz: "
             f"the rates must be within a factor of {LARGEST_FACTOR}."
         )
     ratio = Fraction(slower, faster).limit_denominator(LARGEST_TERM)
     if ratio == 1:
         return Polyphase(_frozen(np.ones((1, 1))), down=1, lead=0)
-    up, down = (ratio if target_rate < source_rate else 1 / ratio).as_integer_ratio()
+    up, down = (ratio if target_rate < sample_rate else 1 / ratio).as_integer_ratio()
 
     # Frequencies are in half-cycles, and times in samples, of the input.
     stop = min(1, up / down)
@@ -121,6 +121,10 @@ def _to_mel(hertz: float) -> float:
 def _to_hertz(mels: NDArray[np.float64]) -> NDArray[np.float64]:
     above_knee = np.exp((mels - KNEE_MEL) / MELS_PER_NEPER)
     return KNEE_HZ * np.where(mels < KNEE_MEL, mels / KNEE_MEL, above_knee)
+
+
+def _int_if_whole(rate: object) -> object:
+    return int(float(rate)) if isinstance(rate, Real) and float(rate).is_integer() else rate
 
 
 def _require_counts(**counts: object) -> None:

@@ -40,7 +40,7 @@ def logmel(
 
 
 def resample(
-    samples: Array, sample_rate: int, target_rate: int, *, threads: int | None = None
+    samples: Array, sample_rate: float, target_rate: float, *, threads: int | None = None
 ) -> Array:
     """A mono waveform at another rate, as float32, with no delay and aliases 80 dB down.
 

@@ -130,3 +130,12 @@ def test_features_replace_only_frames_of_their_own_width(tmp_path, shape):
     np.save(tmp_path / "b.npy", np.ones((3, 60)))
     fastasc.features(tmp_path, tmp_path, device="cpu")
     assert np.load(tmp_path / "b.npy").shape == (26, 60)
+
+
+def test_a_sample_rate_may_be_a_whole_float(model):
+    samples = tone(200, rate=44100)
+    for function in (model.probabilities, lambda x, rate: fastasc.resample(x, rate, 16e3)):
+        np.testing.assert_array_equal(function(samples, 44100.0), function(samples, 44100))
+        for rate in (44100.5, np.nan, 0.0, "44100"):
+            with pytest.raises(InputError, match="sample_rate must be a whole number"):
+                function(samples, rate)

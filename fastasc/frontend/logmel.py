@@ -92,7 +92,7 @@ class LogMel:
             fmax=self.fmax,
         )
 
-    def frames(self, backend: Backend, samples: Clips, sample_rate: int) -> Clips:
+    def frames(self, backend: Backend, samples: Clips, sample_rate: float) -> Clips:
         if sample_rate != self.sample_rate:
             samples = backend.resample(samples, polyphase(sample_rate, self.sample_rate))
         share = sample_rate / self.sample_rate

@@ -64,7 +64,7 @@ class Model:
     def probabilities(
         self,
         samples: Array,
-        sample_rate: int,
+        sample_rate: float,
         *,
         decision: Decision = "confidence",
         threads: int | None = None,

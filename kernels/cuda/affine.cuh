@@ -2,13 +2,12 @@
 #pragma once
 #include "tile.cuh"
 
-// Calls finish(row, column, values) on each quad. Only layer 0 comes straight after an update.
+// Calls finish(row, column, values) on each quad.
 template <class Finish>
 FASTASC_INLINE void affine_tile(Factor<DEPTH_LAST> inputs, const Operand* weights,
-                                const float* bias, int width, int layer, int tile, Finish finish) {
+                                const float* bias, int width, int tile, Finish finish) {
     multiply_tile(
         inputs, Factor<DEPTH_FIRST>{weights, width, inputs.depth}, tile,
-        layer == 0 ? NOTHING : FETCHED_AND_B,
         [&](int, int column) { return load_quad(bias + column); },
         [&](int row, int column, Quad sums, Quad offsets) {
 #pragma unroll

@@ -8,7 +8,7 @@ backward(const Operand* deltas, const Operand* weights, const Operand* inputs,
     const float keep = 1.0f / (1.0f - dropout);
     multiply_tile(
         Factor<DEPTH_LAST>{deltas, rows, depth}, Factor<DEPTH_LAST>{weights, width, depth},
-        blockIdx.x, FETCHED_AND_B,
+        blockIdx.x,
         [&](int row, int column) { return load_quad(inputs + (row * width + column)); },
         [&](int row, int column, Quad sums, Quad passed) {
 #pragma unroll

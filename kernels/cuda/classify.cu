@@ -3,8 +3,8 @@
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 classify(const Operand* inputs, const Operand* weights, const float* bias, float* probabilities,
-         int rows, int depth, int pitch, int width, int layer, int classes, int* winners) {
-    write_logits({inputs, rows, depth, pitch}, weights, bias, probabilities, width, layer);
+         int rows, int depth, int pitch, int width, int classes, int* winners) {
+    write_logits({inputs, rows, depth, pitch}, weights, bias, probabilities, width);
 
     const int row = blockIdx.x * TILE_ROWS + threadIdx.x / ROW_LANES;
     if (row >= rows) classes = 0;

@@ -9,7 +9,7 @@ forward(const Operand* inputs, const Operand* weights, const float* bias, Operan
         int rows, int depth, int pitch, int width, int units, int layer, float dropout,
         unsigned seed, const unsigned* first_step, int slot) {
     const unsigned step = dropout > 0.0f ? *first_step : 0;
-    affine_tile({inputs, rows, depth, pitch}, weights, bias, width, layer, blockIdx.x,
+    affine_tile({inputs, rows, depth, pitch}, weights, bias, width, blockIdx.x,
                 [&](int row, int column, Quad values) {
 #pragma unroll
                     for (int i = 0; i < 4; i++)

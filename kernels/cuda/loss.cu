@@ -8,7 +8,7 @@
 // the sum needs no atomics.
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 loss(const Operand* inputs, const Operand* weights, const float* bias, float* logits, int rows,
-     int depth, int pitch, int width, int layer, int heads, const int* head_offsets,
+     int depth, int pitch, int width, int heads, const int* head_offsets,
      const float* head_weights, const int* targets, const int* row_clips,
      const unsigned* first_step, int slot, float mixup, unsigned seed, Operand* deltas,
      double* losses) {
@@ -18,7 +18,7 @@ loss(const Operand* inputs, const Operand* weights, const float* bias, float* lo
     const int partner = exists ? row_clips[2 * row + 1] : -1;
     const float share = partner_share(seed, *first_step + slot, row, mixup);
     const double earlier_loss = exists ? losses[row] : 0.0;
-    write_logits({inputs, rows, depth, pitch}, weights, bias, logits, width, layer);
+    write_logits({inputs, rows, depth, pitch}, weights, bias, logits, width);
 
     float row_loss = 0.0f;
     for (int head = 0; head < heads; head++) {

@@ -66,13 +66,4 @@ FASTASC_INLINE unsigned round_pair(float first, float second) {
     return pair;
 }
 
-// From sm_90 a launch may start while the one before it still runs. This waits for that one to
-// end, and then lets the next one start. So ahead of this call a kernel may read whatever the
-// launch before it does not write, and may write nothing.
-FASTASC_INLINE void await_previous_launch() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
-#endif
-}
-
 #endif

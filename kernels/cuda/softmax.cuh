@@ -7,10 +7,10 @@ constexpr int ROW_LANES = THREADS / TILE_ROWS;
 static_assert(ROW_LANES >= 1 && ROW_LANES <= 32);
 
 FASTASC_INLINE void write_logits(Factor<DEPTH_LAST> inputs, const Operand* weights,
-                                 const float* bias, float* logits, int width, int layer) {
+                                 const float* bias, float* logits, int width) {
     const int tiles = tiles_across(width);
     for (int across = 0; across < tiles; across++) {
-        affine_tile(inputs, weights, bias, width, layer, blockIdx.x * tiles + across,
+        affine_tile(inputs, weights, bias, width, blockIdx.x * tiles + across,
                     [&](int row, int column, Quad values) {
                         store(logits + (row * width + column), values);
                     });

@@ -99,14 +99,11 @@ FASTASC_INLINE void accumulate(Sums& sums, const float* a, const float* b) {
 
 FASTASC_INLINE int tiles_across(int width) { return (width + TILE_COLUMNS - 1) / TILE_COLUMNS; }
 
-// What the previous launch does not write, and so can be read while it still runs.
-enum Settled { NOTHING, FETCHED, FETCHED_AND_B };
-
 // Calls finish(row, column, sums, fetch(row, column)) on each quad of one tile of a · b, numbered
 // by rows. `fetch` reads what the epilogue needs, early enough for the product to hide the wait.
 template <Layout LEFT, Layout RIGHT, class Fetch, class Finish>
-FASTASC_INLINE void multiply_tile(Factor<LEFT> a, Factor<RIGHT> b, int tile, Settled settled,
-                                  Fetch fetch, Finish finish) {
+FASTASC_INLINE void multiply_tile(Factor<LEFT> a, Factor<RIGHT> b, int tile, Fetch fetch,
+                                  Finish finish) {
     using A = Panel<LEFT, TILE_ROWS>;
     using B = Panel<RIGHT, TILE_COLUMNS>;
     const int top = tile / tiles_across(b.extent) * TILE_ROWS;
@@ -133,18 +130,16 @@ FASTASC_INLINE void multiply_tile(Factor<LEFT> a, Factor<RIGHT> b, int tile, Set
     };
     constexpr bool FETCH_EARLY = QUADS == FEW;  // a large tile has no registers to spare
 
-    if (settled == NOTHING) await_previous_launch();
-    if (FETCH_EARLY) for_few_quads(0, fetch_quad);
-    if (settled == FETCHED) await_previous_launch();
-#pragma unroll
-    for (int slab = 0; slab < STAGES; slab++)
-        if (slab < slabs) B::fill(b_panel(slab), b, left, slab);
-    if (settled == FETCHED_AND_B) await_previous_launch();
-#pragma unroll
-    for (int slab = 0; slab < STAGES; slab++) {
-        if (slab < slabs) A::fill(a_panel(slab), a, top, slab);
+    const auto start_slab = [&](int slab) {
+        if (slab < slabs) {
+            A::fill(a_panel(slab), a, top, slab);
+            B::fill(b_panel(slab), b, left, slab);
+        }
         commit_copies();
-    }
+    };
+#pragma unroll
+    for (int slab = 0; slab < STAGES; slab++) start_slab(slab);
+    if (FETCH_EARLY) for_few_quads(0, fetch_quad);
 
     const int warp = threadIdx.x / 32, split = warp / WARPS_PER_SPLIT;
     const int warp_top = warp % WARPS_PER_SPLIT / WARPS_ACROSS * WARP_ROWS;
@@ -153,14 +148,7 @@ FASTASC_INLINE void multiply_tile(Factor<LEFT> a, Factor<RIGHT> b, int tile, Set
     for (int slab = 0; slab < slabs; slab++) {
         await_copies<STAGES - 2>();
         __syncthreads();
-        if (slab > 0) {  // every warp is done with the slab before: refill its stage
-            const int next = slab - 1 + STAGES;
-            if (next < slabs) {
-                A::fill(a_panel(next), a, top, next);
-                B::fill(b_panel(next), b, left, next);
-            }
-            commit_copies();
-        }
+        if (slab > 0) start_slab(slab - 1 + STAGES);  // every warp is done with that stage
 #pragma unroll
         for (int k = 0; k < SLAB; k += 16 * SPLITS)
             accumulate<A, B>(sums, a_panel(slab) + A::index(warp_top, k + 16 * split),

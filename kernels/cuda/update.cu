@@ -24,7 +24,6 @@ FASTASC_INLINE void sum_strip(const Layer& layer, int rows, int strip, Fetch fet
     constexpr int ACROSS = STRIP / 4, DOWN = THREADS / ACROSS;
     const int column = strip * STRIP + threadIdx.x % ACROSS * 4;
     const auto fetched = fetch(layer.depth, column);
-    await_previous_launch();
 
     Quad sums = {};
     const auto add = [&](Quad part) {
@@ -75,5 +74,5 @@ update(const __grid_constant__ Layers layers, int count, int rows, const float* 
     if (is_bias) return sum_strip(layer, rows, block - layer.first_strip, fetch, descend);
     multiply_tile(Factor<DEPTH_FIRST>{layer.inputs, layer.depth, rows},
                   Factor<DEPTH_FIRST>{layer.deltas, layer.width, rows}, block - layer.first_tile,
-                  FETCHED, fetch, descend);
+                  fetch, descend);
 }

@@ -3,7 +3,6 @@
 import ctypes
 import mmap
 import threading
-import weakref
 from contextlib import contextmanager
 
 import numpy as np
@@ -39,7 +38,6 @@ class Emulator:
         self.graphs = []
         self._reverse = reverse
         self._free_bytes = free_bytes
-        self._allocations = weakref.WeakValueDictionary()
 
     @contextmanager
     def active(self):
@@ -62,7 +60,6 @@ class Emulator:
     def empty(self, shape, dtype):
         self.calls.append("empty")
         memory = guarded_bytes(int(np.prod(shape)) * np.dtype(dtype).itemsize)
-        self._allocations[id(memory)] = memory
         return memory.view(dtype).reshape(shape)
 
     def clear(self, array):
@@ -84,22 +81,19 @@ class Emulator:
 
     def launch(self, launch):
         self.calls.append("launch")
-        self._run(launch, [])
+        self._run(launch)
 
     def record(self, launches):
         self.graphs.append([launch.kernel.name for launch in launches])
 
         def replay():
             self.calls.append("replay")
-            changes = []
             for launch in launches:
-                before = [(memory, memory.copy()) for memory in self._allocations.values()]
-                self._run(launch, changes if launch.overlaps else [])
-                changes = [pair for pair in before if not np.array_equal(*pair)]
+                self._run(launch)
 
         return replay
 
-    def _run(self, launch, changes):
+    def _run(self, launch):
         kernel = launch.kernel
         assert kernel.threads <= 1024 and kernel.shared_bytes <= self.gpu.shared_bytes
         entry, sizes = compiled(kernel)
@@ -109,7 +103,6 @@ class Emulator:
         ]
         assert [len(value) for value in values] == sizes
         shared = guarded_bytes(kernel.shared_bytes)
-        table = np.array([(a.ctypes.data, b.ctypes.data, a.size) for a, b in changes], np.uint64)
         failure = scheduler().launch(
             entry,
             (ctypes.c_char_p * len(values))(*values),
@@ -118,7 +111,5 @@ class Emulator:
             shared.ctypes,
             ctypes.c_size_t(shared.size),
             self._reverse,
-            table.ctypes,
-            len(table),
         )
         assert not failure, f"{kernel.name}: {failure.decode()}"

@@ -15,7 +15,7 @@ void* dynamic_shared_memory;
 namespace {
 
 constexpr int POISON = 0xff, STACK_BYTES = 1 << 17;
-enum State { READY, AT_WARP_BARRIER, AT_BLOCK_BARRIER, AT_PREVIOUS_LAUNCH, DONE };
+enum State { READY, AT_WARP_BARRIER, AT_BLOCK_BARRIER, DONE };
 
 struct Copy {
     void* target;
@@ -29,12 +29,6 @@ struct Fibre {
     int groups, shown;
     std::deque<Copy> copies;
     char* stack;
-};
-
-// Memory that the previous launch changed, and what it held before.
-struct Change {
-    char *current, *earlier;
-    size_t size;
 };
 
 Fibre fibres[1024];
@@ -99,8 +93,6 @@ bool run_warps(int threads, bool reverse) {
 
 void __syncthreads() { yield(AT_BLOCK_BARRIER); }
 
-void await_previous_launch() { yield(AT_PREVIOUS_LAUNCH); }
-
 const Shown* show_to_warp(const void* value, unsigned size) {
     Shown* table = shown[threadIdx.x / 32][self().shown++ % 2];
     memcpy(table + threadIdx.x % 32, value, size);
@@ -125,14 +117,8 @@ void await_copy_groups(int pending) {
         memcpy(copies.front().target, copies.front().bytes, 16);
 }
 
-// Until a block awaits the previous launch, it sees memory as it was before that launch.
 extern "C" const char* launch(void (*entry)(void**), void** values, unsigned blocks, int threads,
-                              void* shared, size_t shared_bytes, bool reverse,
-                              const Change* changes, int change_count) {
-    const auto swap_changes = [&] {
-        for (const Change* c = changes; c < changes + change_count; c++)
-            std::swap_ranges(c->current, c->current + c->size, c->earlier);
-    };
+                              void* shared, size_t shared_bytes, bool reverse) {
     kernel = entry, arguments = values, dynamic_shared_memory = shared, gridDim.x = blocks;
     for (unsigned block = 0; block < blocks; block++) {
         blockIdx.x = reverse ? blocks - 1 - block : block;
@@ -141,18 +127,12 @@ extern "C" const char* launch(void (*entry)(void**), void** values, unsigned blo
             fibre->state = READY, fibre->groups = fibre->shown = 0;
             fibre->copies.clear();
         }
-        swap_changes();
-        for (bool early = true;; early = false) {
-            const bool converged = run_warps(threads, reverse);
-            if (early) swap_changes();
-            if (!converged) {
+        do {
+            if (!run_warps(threads, reverse)) {
                 for (Fibre& fibre : fibres) fibre.stack = nullptr;  // abandon them mid-kernel
                 return "part of a warp missed a shuffle";
             }
-            if (!release(fibres, fibres + threads, AT_PREVIOUS_LAUNCH) &&
-                !release(fibres, fibres + threads, AT_BLOCK_BARRIER))
-                break;
-        }
+        } while (release(fibres, fibres + threads, AT_BLOCK_BARRIER));
     }
     return nullptr;
 }

@@ -115,6 +115,7 @@ class CudaClassifier:
                 **products[layer.index],
                 outputs=buffers[1 - layer.index % 2],
                 units=layer.units,
+                layer=layer.index,
                 dropout=0,
                 seed=0,
                 first_step=self._no_step,

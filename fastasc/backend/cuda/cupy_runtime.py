@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fastasc.backend.cuda.kernel import COMPILER_OPTIONS, Kernel, Launch
-from fastasc.backend.cuda.overlap import FIRST_CAPABILITY, launch_overlapping
 from fastasc.backend.cuda.runtime import Gpu
 from fastasc.backend.values import Array
 from fastasc.errors import DeviceError, InputError
@@ -88,14 +87,12 @@ class CupyRuntime:
         )
 
     def record(self, launches: Sequence[Launch]) -> Callable[[], None]:
-        functions = [_compile(launch.kernel, self.device).kernel.ptr for launch in launches]
+        for launch in launches:
+            _compile(launch.kernel, self.device)  # not while the stream records
         self.stream.begin_capture()
         try:
-            for launch, function in zip(launches, functions, strict=True):
-                if launch.overlaps and self.gpu.capability >= FIRST_CAPABILITY:
-                    launch_overlapping(launch, function, self.stream.ptr)
-                else:
-                    self.launch(launch)
+            for launch in launches:
+                self.launch(launch)
         finally:
             graph = self.stream.end_capture()
         return _Replay(graph, launches)

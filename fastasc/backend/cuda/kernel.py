@@ -97,8 +97,6 @@ class Launch:
     blocks: int
     arguments: tuple[Any, ...]
     """Device arrays for pointers; NumPy scalars, or one-element arrays for structs."""
-    overlaps: bool = False
-    """Whether, in a graph, it may start before the previous launch ends. See ``ptx.cuh``."""
 
 
 def blocks_for(items: int, per_block: int) -> int:

@@ -81,7 +81,6 @@ class DeviceLayer:
             "depth": self.depth,
             "pitch": self.depth,
             "width": self.width,
-            "layer": self.index,
         }
 
 

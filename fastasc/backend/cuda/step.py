@@ -72,6 +72,7 @@ class Step:
             **layer.product(inputs, self._rows),
             outputs=self._outputs[layer.index],
             units=layer.units,
+            layer=layer.index,
             dropout=self._training.dropout[layer.index + 1],
             seed=self._training.seed,
             first_step=self.first_step,

@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -94,13 +95,10 @@ class CudaTrainer:
         return self._step.launches(slot, self._batches[rows], self._row_clips[rows])
 
     def _record(self, steps: list[list[Launch]]) -> Callable[[], None]:
-        first, *rest = (launch for step in steps for launch in step)
         advance = Kernel.of("advance", 1).bind(
             1, first_step=self._step.first_step, steps=len(steps)
         )
-        # A step's kernels read their batch early, so the first must not overlap the gathering.
-        overlapping = (replace(launch, overlaps=True) for launch in rest)
-        return self._runtime.record([self._gather(len(steps)), first, *overlapping, advance])
+        return self._runtime.record([self._gather(len(steps)), *chain(*steps), advance])
 
     def _gather(self, steps: int) -> Launch:
         rows, training = steps * self._rows, self._training

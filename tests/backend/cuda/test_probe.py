@@ -35,12 +35,12 @@ class Faulty(Emulator):
         super().__init__()
         self.fault = kernel, argument
 
-    def _run(self, launch, changes):
+    def _run(self, launch):
         arguments = tuple(
             value * 0 if (launch.kernel.name, parameter.name) == self.fault else value
             for parameter, value in zip(launch.kernel.parameters, launch.arguments, strict=True)
         )
-        super()._run(replace(launch, arguments=arguments), changes)
+        super()._run(replace(launch, arguments=arguments))
 
 
 @pytest.mark.emulated

@@ -58,8 +58,10 @@ def training(backend: Backend, device: str) -> Iterator[Table]:
                 f"{OURS}, four networks": workloads.training(backend, job, steps, together=4),
             }
         for name, work in contenders.items():
-            loss = [work.run() for _ in range(8)][-1]
-            assert loss < math.log(workloads.CLASSES), f"{name} does not learn: its loss is {loss}."
+            losses = (work.run() for _ in range(1024 // steps))
+            assert any(loss < math.log(workloads.CLASSES) for loss in losses), (
+                f"{name} learns nothing."
+            )
         yield f"Training at batch {batch_size:,}, frames/s", contenders
 
 

@@ -10,26 +10,27 @@ from fastasc.cli.console import ProgressBar, show, show_json
 from fastasc.cli.options import PATH
 from fastasc.cli.scores import cross_validation, evaluation
 
-_by_option = click.option(
-    "--by",
-    multiple=True,
-    metavar="COLUMN",
-    help="Also score each value of a manifest's column, such as device. Repeatable.",
-)
-_plot_option = click.option(
-    "--plot", type=PATH, metavar="FILE", help="Draw the confusion matrix: PNG, SVG or PDF."
+_scoring_options = options.together(
+    options.decision_option,
+    click.option(
+        "--by",
+        multiple=True,
+        metavar="COLUMN",
+        help="Also score each value of a manifest's column, such as device. Repeatable.",
+    ),
+    click.option(
+        "--plot", type=PATH, metavar="FILE", help="Draw the confusion matrix: PNG, SVG or PDF."
+    ),
+    options.json_option,
+    options.data_argument,
+    options.device_options,
 )
 
 
 @click.command("eval")
 @click.argument("model", type=PATH)
 @click.option("--fold", type=int, metavar="K", help="Score on this fold's test part.")
-@options.decision_option
-@_by_option
-@_plot_option
-@options.json_option
-@options.data_argument
-@options.device_options
+@_scoring_options
 def evaluate(as_json: bool, **chosen: Any) -> None:
     """Score a model on labelled clips."""
     report = fastasc.eval(progress=ProgressBar(), **chosen)
@@ -41,12 +42,7 @@ def evaluate(as_json: bool, **chosen: Any) -> None:
 
 @click.command()
 @options.recipe_options
-@options.decision_option
-@_by_option
-@_plot_option
-@options.json_option
-@options.data_argument
-@options.device_options
+@_scoring_options
 def crossval(as_json: bool, **chosen: Any) -> None:
     """Train and score a recipe on every fold.
 

@@ -20,7 +20,7 @@ PATH = click.Path(path_type=Path, readable=False)
 _COUNT = click.IntRange(min=1)
 
 
-def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -35,7 +35,7 @@ def _as_settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) 
     return {key.strip(): value for key, value in (pair.split("=", 1) for pair in pairs)}
 
 
-device_options = _together(
+device_options = together(
     click.option(
         "--device",
         type=click.Choice(get_args(Device)),
@@ -60,7 +60,7 @@ settings_option = click.option(
     help="Change a setting, such as bands=40. Repeatable.",
 )
 
-recipe_options = _together(
+recipe_options = together(
     click.option(
         "--recipe",
         default="default",
@@ -98,7 +98,7 @@ channel_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 _MANIFEST_OPTIONS = ("root", "path_column", "label_column", "fold_column", "group_column")
-manifest_options = _together(
+manifest_options = together(
     click.option(
         "--root",
         type=PATH,

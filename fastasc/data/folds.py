@@ -85,7 +85,11 @@ def groups_of(clips: Sequence[Clip]) -> list[list[Clip]]:
 
 
 def groups_by_label(clips: Sequence[Clip]) -> Counter[str]:
-    return Counter(label for group in groups_of(clips) for label in labels_of(group))
+    return _count_by_label(groups_of(clips))
+
+
+def _count_by_label(groups: list[list[Clip]]) -> Counter[str]:
+    return Counter(label for group in groups for label in labels_of(group))
 
 
 def stratified_folds(clips: tuple[Clip, ...]) -> tuple[Fold, ...]:
@@ -94,7 +98,7 @@ def stratified_folds(clips: tuple[Clip, ...]) -> tuple[Fold, ...]:
     Nothing is random, so fold K is the same for ``train``, ``eval`` and ``crossval``.
     """
     groups = sorted(groups_of(clips), key=len, reverse=True)
-    count = min(MOST_FOLDS, max(groups_by_label(clips).values()))
+    count = min(MOST_FOLDS, max(_count_by_label(groups).values()))
     sizes = Counter(clip.label for clip in clips)
     shares = {label: np.zeros(count) for label in sizes}
     totals = np.zeros(count)

@@ -15,10 +15,7 @@ include "backward.pxi"
 include "update.pxi"
 include "pool.pxi"
 
-include "fft.pxi"
-include "logmel.pxi"
-include "resample.pxi"
-include "describe.pxi"
+include "front_end.pxi"
 
 PANEL_WIDTH = PANEL
 

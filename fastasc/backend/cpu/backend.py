@@ -28,20 +28,16 @@ _THREADS_PER_JOB = 4
 
 
 class CpuBackend:
-    """Calls made at the same time divide ``threads`` among them.
-
-    The CPU kernels compute in fp32, whether or not ``fp32`` insists on it.
-    """
+    """Calls made at the same time divide ``threads`` among them."""
 
     def __init__(
         self, threads: int | None = None, fp32: bool = False, *, instruction_set: str | None = None
     ) -> None:
-        self._machine = Machine(threads, instruction_set)
+        self._machine = Machine(threads, instruction_set, fp32=fp32)
 
     @property
     def description(self) -> str:
-        name, threads = self._machine.instruction_set, self._machine.threads
-        return f"CPU ({name}, {threads} thread{'s' * (threads > 1)}, fp32)"
+        return self._machine.description
 
     @property
     def jobs(self) -> int:

@@ -18,7 +18,9 @@ _PACKAGE = "fastasc.kernels.cpu"
 class Machine:
     """By default, the fastest kernels on all the cores that the process may use."""
 
-    def __init__(self, threads: int | None = None, instruction_set: str | None = None) -> None:
+    def __init__(
+        self, threads: int | None = None, instruction_set: str | None = None, *, fp32: bool = False
+    ) -> None:
         usable = instruction_sets()
         self.instruction_set = instruction_set or usable[0]
         if self.instruction_set not in usable:
@@ -26,6 +28,11 @@ class Machine:
         self.threads = threads or _usable_cores()
         self.kernels = _load(self.instruction_set)
         self.team = self.kernels.Team(self.threads)
+
+    @property
+    def description(self) -> str:
+        threads = f"{self.threads} thread{'s' * (self.threads > 1)}"
+        return f"CPU ({self.instruction_set}, {threads}, fp32)"
 
 
 def instruction_sets() -> tuple[str, ...]:

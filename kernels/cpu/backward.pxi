@@ -6,17 +6,18 @@
 cdef class Backward(Product):
     """`out = deltas @ weights / (1 - dropout)` where `inputs` is positive, and else 0.
 
-    The deltas of a `hidden` layer are mostly zeros.
+    With no `inputs` it is the bare product. The deltas of a `hidden` layer are mostly zeros.
     """
 
     cdef const float[:, :, ::1] deltas, weights, inputs
     cdef float[:, :, ::1] out
     cdef float gain
+    cdef bint masks
 
     def __init__(self, layer, inputs, deltas, out, *, hidden, dropout):
         super().__init__(rows=out.shape[1], terms=layer.outputs, panels=len(out), sparse=hidden)
         self.weights, self.inputs, self.deltas, self.out = layer.weights, inputs, deltas, out
-        self.gain = dropout_on(0, dropout, 0).gain
+        self.gain, self.masks = dropout_on(0, dropout, 0).gain, inputs is not None
 
     cdef void run(self, Py_ssize_t task, int64_t step, float* scratch) noexcept nogil:
         cdef Block block = self.block(task)
@@ -32,8 +33,9 @@ cdef class Backward(Product):
                 block.panels,
                 out,
             )
-        for panel in range(block.first_panel, block.first_panel + block.panels):
-            self.finish(block, panel)
+        if self.masks:
+            for panel in range(block.first_panel, block.first_panel + block.panels):
+                self.finish(block, panel)
 
     cdef inline void finish(self, Block block, Py_ssize_t panel) noexcept nogil:
         cdef const float* inputs = &self.inputs[panel, block.first_row, 0]

@@ -41,6 +41,12 @@ class Classifier(Protocol):
 
     def score(self, frames: Clips) -> Scores: ...
 
+    def activations(self, frames: Clips, layer: int) -> Array:
+        """The outputs of ``network.layers[layer]``, with a row for each frame of each clip.
+
+        Those of a hidden layer have passed ReLU, and those of the last are logits.
+        """
+
 
 class Backend(Protocol):
     """One device at one precision.

@@ -215,6 +215,12 @@ class Network:
             f"not an array of shape {frames.values.shape}.",
         )
 
+    def check_layer(self, layer: int) -> None:
+        _require(
+            0 <= layer < len(self.layers),
+            f"The network has layers 0 to {len(self.layers) - 1}, and no layer {layer}.",
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Training:
@@ -245,6 +251,8 @@ class Training:
     first_step: int = 0
     velocity: tuple[Layer, ...] = ()
     """Of the layers that learn, when a run goes on from ``first_step``. Without it they rest."""
+    rate_shares: tuple[float, ...] = ()
+    """A factor on the learning rate for each layer, frozen or not. Without them it is 1."""
 
     def __post_init__(self) -> None:
         heads, depth = self.network.heads, len(self.network.layers)
@@ -269,6 +277,10 @@ class Training:
         if self.jitter is not None:
             _require_floats(self.jitter, "The jitter", 1)
             _require(len(self.jitter) == self.network.bands, "The jitter needs a value a band.")
+        _require(
+            len(self.rate_shares) in (0, depth) and all(0 <= s < np.inf for s in self.rate_shares),
+            "Each layer needs a finite share of the learning rate, of at least 0.",
+        )
         shapes = [layer.weights.shape for layer in self.network.layers[self.frozen :]]
         _require(
             not self.velocity or [layer.weights.shape for layer in self.velocity] == shapes,
@@ -278,6 +290,9 @@ class Training:
     @property
     def steps_per_epoch(self) -> int:
         return -(-self.frames.total // self.batch_size)
+
+    def rate_share(self, layer: int) -> float:
+        return self.rate_shares[layer] if self.rate_shares else 1.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,3 +15,11 @@ FASTASC_INLINE void affine_tile(Factor<DEPTH_LAST> inputs, const Operand* weight
             finish(row, column, sums);
         });
 }
+
+// ReLU: Xu's Eq. 1.
+FASTASC_INLINE Quad rectify(Quad values) {
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        if (values.at[i] < 0.0f) values.at[i] = 0.0f;  // fmaxf would hide a NaN
+    return values;
+}

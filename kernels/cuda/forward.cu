@@ -1,5 +1,5 @@
-// A hidden layer: the product, the bias, ReLU (Xu's Eq. 1) and dropout in one pass. Only the
-// result is written; the backward pass reads the mask off its zeros.
+// A hidden layer: the product, the bias, ReLU and dropout in one pass. Only the result is
+// written; the backward pass reads the mask off its zeros.
 #include "affine.cuh"
 #include "dropout.cuh"
 
@@ -11,11 +11,8 @@ forward(const Operand* inputs, const Operand* weights, const float* bias, Operan
     const unsigned step = dropout > 0.0f ? *first_step : 0;
     affine_tile({inputs, rows, depth, pitch}, weights, bias, width, blockIdx.x,
                 [&](int row, int column, Quad values) {
-#pragma unroll
-                    for (int i = 0; i < 4; i++)
-                        if (values.at[i] < 0.0f) values.at[i] = 0.0f;  // fmaxf would hide a NaN
                     const unsigned key = dropout_key(seed, step + slot, layer + 1);
                     store(outputs + (row * width + column),
-                          drop(values, dropout, key, row * units + column));
+                          drop(rectify(values), dropout, key, row * units + column));
                 });
 }

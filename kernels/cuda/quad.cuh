@@ -31,3 +31,10 @@ FASTASC_INLINE void store(bf16* target, Quad q) {
 FASTASC_INLINE void store(float* target, float value) { *target = value; }
 
 FASTASC_INLINE void store(bf16* target, float value) { *target = (bf16)round_pair(value, 0.0f); }
+
+// The first `count` values, if any, into a row that need not be aligned.
+FASTASC_INLINE void store_some(float* target, Quad q, int count) {
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        if (i < count) target[i] = q.at[i];
+}

@@ -12,6 +12,7 @@ struct Layer {
     float* velocity;
     Operand* weights;
     int depth, width, first_tile, first_strip;
+    float rate_share;
 };
 
 struct Layers {
@@ -53,7 +54,7 @@ update(const __grid_constant__ Layers layers, int count, int rows, const float* 
     struct State {
         Quad parameters, velocity;
     };
-    const float step_size = *rate;
+    const float step_size = *rate * layer.rate_share;
     const auto fetch = [&](int row, int column) {
         const int at = row * layer.width + column;
         return State{load_quad(layer.parameters + at), load_quad(layer.velocity + at)};

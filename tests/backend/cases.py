@@ -87,6 +87,18 @@ def assert_scores_like_reference(backend, network, frames, *, bf16=False):
     assert_close(backend.to_host(scores.votes), votes, atol=1e-6)
 
 
+def assert_activations_like_reference(backend, network, frames, *, bf16=False):
+    classifier, values = backend.classifier(network), reference.windows(network, frames)
+    operand = reference.to_bf16 if bf16 else reference.unrounded
+    for index, layer in enumerate(network.layers):
+        values = operand(values) @ operand(layer.weights) + layer.bias
+        if layer is not network.layers[-1]:
+            values = np.maximum(values, 0)
+        actual = backend.to_host(classifier.activations(frames, index))
+        assert actual.dtype == np.float32
+        assert_close(actual, values, atol=(2**-8 if bf16 else 2e-6) * np.abs(values).max())
+
+
 def host_clips(backend, clips):
     """A backend's answer as one host array a clip, which must lie end to end."""
     values = backend.to_host(clips.values)

@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 from fastasc.errors import InputError
 from tests import reference
 from tests.backend.cases import (
+    assert_activations_like_reference,
     assert_close,
     assert_scores_like_reference,
     random_clips,
@@ -40,6 +41,27 @@ def test_scores_agree_with_the_reference(backend, case):
 @pytest.mark.parametrize("case", CASES)
 def test_bf16_scores_agree_with_the_rounded_reference(bf16_backend, case):
     assert_scores_like_reference(bf16_backend, *network_and_frames(case), bf16=True)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_each_layers_activations_agree_with_the_reference(backend, case):
+    assert_activations_like_reference(backend, *network_and_frames(case))
+
+
+def test_bf16_activations_agree_with_the_rounded_reference(bf16_backend):
+    network, frames = network_and_frames("wider than a tile")
+    assert_activations_like_reference(bf16_backend, network, frames, bf16=True)
+
+
+def test_activations_of_many_batches_follow_the_clips_order(backend):
+    frames = random_clips((300, 9, 4, 402), 5).take([3, 1, 0, 1])
+    assert_activations_like_reference(backend, random_network(), frames)
+
+
+@pytest.mark.parametrize("layer", [-1, 2])
+def test_a_layer_that_the_network_lacks_is_refused(backend, layer):
+    with pytest.raises(InputError, match="layers 0 to 1"):
+        backend.classifier(random_network()).activations(random_clips((4,), 5), layer)
 
 
 def test_a_subset_scores_its_own_clips(backend):

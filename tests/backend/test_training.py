@@ -1,11 +1,15 @@
 """Every backend takes the same SGD steps as the reference."""
 
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from fastasc.backend.cpu.machine import Machine
+from fastasc.backend.cpu.trainer import CpuTrainer
+from fastasc.errors import InputError
 from tests import reference
 from tests.backend.cases import (
     assert_close,
@@ -167,6 +171,35 @@ def test_frozen_layers_stay_bit_identical(backend):
     before, after = parameters(training.network), parameters(trainer.network())
     unchanged = [np.array_equal(*pair) for pair in zip(before, after, strict=True)]
     assert unchanged == [True] * 4 + [False] * 2
+
+
+@pytest.mark.parametrize(("frozen", "passes"), [(0, (2, 3)), (1, (1, 2)), (2, (0, 1))])
+def test_frozen_layers_cost_the_cpu_no_backward_pass_or_update(frozen, passes):
+    machine = Machine(1)
+    kernels = machine.kernels = Mock(wraps=machine.kernels, PANEL_WIDTH=machine.kernels.PANEL_WIDTH)
+    CpuTrainer(machine, random_training(hidden=(13, 9), frozen=frozen))
+    assert (kernels.Backward.call_count, kernels.Update.call_count) == passes
+
+
+@pytest.mark.parametrize("frozen", [0, 1])
+def test_each_layer_moves_by_its_share_of_the_rate(backend, frozen):
+    plain, shares = random_training(hidden=(13, 9), frozen=frozen), (0.0, 0.1, 2.0)
+    trainer, expected = (
+        backend.trainer(replace(plain, rate_shares=shares)),
+        reference.Trainer(plain),
+    )
+    for each in (trainer, expected):
+        each.run(1, 0.05)
+    moves = zip(trainer.velocity(), expected.velocity(), shares[frozen:], strict=True)
+    for actual, whole, share in moves:
+        assert_close(actual.weights, share * whole.weights, atol=1e-7 * share)
+        assert_close(actual.bias, share * whole.bias, atol=1e-7 * share)
+
+
+@pytest.mark.parametrize("shares", [(1.0,), (1.0, -1.0), (np.nan, 1.0)])
+def test_rate_shares_must_fit_the_layers(shares):
+    with pytest.raises(InputError, match="share of the learning rate"):
+        random_training(rate_shares=shares)
 
 
 def test_training_changes_no_network_that_the_caller_holds(backend):

@@ -4,8 +4,8 @@ import numpy as np
 
 from fastasc.backend.cpu.forward import ForwardPasses
 from fastasc.backend.cpu.machine import Machine
-from fastasc.backend.cpu.panels import PanelLayer
-from fastasc.backend.values import Clips, Network, Scores
+from fastasc.backend.cpu.panels import PanelLayer, from_panels
+from fastasc.backend.values import Clips, Floats, Network, Scores
 
 _ROWS_PER_THREAD = 240
 
@@ -19,8 +19,7 @@ class CpuClassifier:
     def score(self, frames: Clips) -> Scores:
         self._network.check_frames(frames)
         machine, kernels, classes = self._machine, self._machine.kernels, self._layers[-1].outputs
-        # Batches of equal size, so that the last is not mostly padding.
-        rows = -(-frames.total // -(-frames.total // (_ROWS_PER_THREAD * machine.threads)))
+        rows = self._batch_size(frames)
         forward = ForwardPasses(machine, self._network, self._layers, frames, rows)
         logits, winners = forward.values[-1], np.empty(rows, np.int32)
         sums = np.zeros((2, len(frames), classes))
@@ -29,3 +28,19 @@ class CpuClassifier:
         program = kernels.Program([*forward.passes, softmax, pool])
         machine.team.advance(program, -(-frames.total // rows))
         return Scores(*(sums / frames.lengths[:, None]).astype(np.float32))
+
+    def activations(self, frames: Clips, layer: int) -> Floats:
+        self._network.check_frames(frames)
+        self._network.check_layer(layer)
+        machine, layers, rows = self._machine, self._layers[: layer + 1], self._batch_size(frames)
+        forward = ForwardPasses(machine, self._network, layers, frames, rows)
+        program = machine.kernels.Program(forward.passes)
+        out = np.empty((frames.total, layers[-1].outputs), np.float32)
+        for batch in np.split(out, range(rows, len(out), rows)):
+            machine.team.advance(program, 1)
+            batch[:] = from_panels(forward.values[-1], *batch.shape)
+        return out
+
+    def _batch_size(self, frames: Clips) -> int:
+        """Batches are of equal size, so that the last is not mostly padding."""
+        return -(-frames.total // -(-frames.total // (_ROWS_PER_THREAD * self._machine.threads)))

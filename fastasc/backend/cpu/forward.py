@@ -12,7 +12,8 @@ from fastasc.backend.values import Clips, Network, Training
 class ForwardPasses:
     """``values[i]`` holds the inputs of layer ``i`` for a batch, and ``values[-1]`` its logits.
 
-    Without ``training``, step ``s`` shows the frames from ``s * rows`` on, in order.
+    Without ``training``, step ``s`` shows the frames from ``s * rows`` on, in order. ``layers`` may
+    stop short of the network's last.
     """
 
     def __init__(
@@ -36,7 +37,7 @@ class ForwardPasses:
                 values[index],
                 values[index + 1],
                 index=index,
-                hidden=layer is not layers[-1],
+                hidden=index < len(network.layers) - 1,
                 dropout=rates[index + 1],
                 seed=training.seed if training else 0,
             )

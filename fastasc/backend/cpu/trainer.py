@@ -58,12 +58,13 @@ class CpuTrainer:
             )
             for i, velocity in zip(learning, self._velocity, strict=True)
         ]
+        self._rate_shares = [training.rate_share(i) for i in learning]
         passes = [*forward.passes, loss, *backward, *self._updates]
         self._program = kernels.Program(passes, training.first_step)
 
     def run(self, steps: int, rate: float) -> None:
-        for update in self._updates:
-            update.rate = rate
+        for update, share in zip(self._updates, self._rate_shares, strict=True):
+            update.rate = rate * share
         self._team.advance(self._program, steps)
 
     def take_loss(self) -> float:

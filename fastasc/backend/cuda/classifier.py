@@ -1,21 +1,36 @@
 """Inference on the GPU, from frames to each clip's scores."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from fastasc.backend.cuda import tiles
 from fastasc.backend.cuda.kernel import Kernel, Launch, blocks_for
-from fastasc.backend.cuda.network import DeviceNetwork
+from fastasc.backend.cuda.network import DeviceLayer, DeviceNetwork
 from fastasc.backend.cuda.runtime import Runtime, on_device, zeros
-from fastasc.backend.values import Array, Clips, Layer, Network, Scores
+from fastasc.backend.values import Array, Clips, Indices, Layer, Network, Scores
 
 _MOST_VALUES_PER_PASS = 2**26
 _MOST_BYTES_PER_UPLOAD = 2**28
 _FRAME_ALIGNMENT = 8
 """So that every window starts where a copy of 16 bytes may."""
 _THREADS = 512
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """Each clip has a margin of rows after its own, whose windows straddle two clips."""
+
+    frames: Array
+    starts: Array
+    offsets: Array
+    host_offsets: Indices
+    spans: list[range]
+    """The rows of each pass through the network. The first is the longest."""
+    buffers: tuple[Array, ...]
 
 
 class CudaClassifier:
@@ -41,13 +56,24 @@ class CudaClassifier:
         with runtime.active():
             confidence, votes = runtime.empty((2, len(frames), self._classes), np.float32)
             for clips, group in self._groups_on_device(frames):
-                for launch in self._launches(group, Scores(confidence[clips], votes[clips])):
+                for launch in self._scoring(group, Scores(confidence[clips], votes[clips])):
                     runtime.launch(launch)
         return Scores(confidence, votes)
 
+    def activations(self, frames: Clips, layer: int) -> Array:
+        self._host_network.check_frames(frames)
+        self._host_network.check_layer(layer)
+        runtime, top = self._runtime, self._network.layers[layer]
+        with runtime.active():
+            out = runtime.empty((frames.total, top.units), np.float32)
+            for clips, group in self._groups_on_device(frames):
+                for launch in self._activating(group, top, out[frames.offsets[clips.start] :]):
+                    runtime.launch(launch)
+        return out
+
     def _groups_on_device(self, frames: Clips) -> Iterator[tuple[slice, Clips]]:
         if self._runtime.owns(frames.values):
-            yield slice(None), frames
+            yield slice(0, len(frames)), frames
             return
         room = min(self._runtime.free_bytes() // 4 + 1, _MOST_BYTES_PER_UPLOAD)
         groups = frames.offsets[:-1] * frames.values[0].nbytes // room
@@ -56,64 +82,90 @@ class CudaClassifier:
             group = Clips.packed(on_device(self._runtime, values), frames.lengths[first:stop])
             yield slice(first, stop), group
 
-    def _launches(self, frames: Clips, scores: Scores) -> Iterator[Launch]:
-        """Each clip has a margin of rows after its own, whose windows straddle two clips."""
-        runtime, clips, margin = self._runtime, len(frames), self._margin
-        offsets = frames.offsets + margin * np.arange(clips + 1)
-        table = on_device(runtime, np.concatenate([frames.starts, offsets]))
-        total, widest = int(offsets[-1]) - margin, self._network.widest
-        most_rows = blocks_for(total, blocks_for(total * widest, _MOST_VALUES_PER_PASS))
-        buffers = tuple(runtime.empty((2, (most_rows + margin) * widest), self._tiling.dtype))
-        probabilities = runtime.empty((most_rows, self._network.layers[-1].width), np.float32)
-        winners = runtime.empty(most_rows, np.int32)
-
-        for first_row in range(0, total, most_rows):
-            rows = min(most_rows, total - first_row)
-            yield Kernel.of("normalise", _THREADS, Operand=self._tiling.operand).bind(
-                blocks_for((rows + margin) * self._pitch, 4 * _THREADS),
-                frames=frames.values,
-                starts=table[:clips],
-                offsets=table[clips:],
-                clips=clips,
-                bands=self._host_network.bands,
-                context=margin + 1,
-                mean=self._network.mean,
-                scale=self._network.scale,
-                first_row=first_row,
-                rows=rows + margin,
-                pitch=self._pitch,
-                inputs=buffers[0],
+    def _scoring(self, frames: Clips, scores: Scores) -> Iterator[Launch]:
+        runtime, head, (kernel, tile) = self._runtime, self._network.layers[-1], self._classify
+        rows = self._lay_out(frames)
+        probabilities = runtime.empty((len(rows.spans[0]), head.width), np.float32)
+        winners = runtime.empty(len(rows.spans[0]), np.int32)
+        for span in rows.spans:
+            product = yield from self._up_to(head, rows, span)
+            yield kernel.bind(
+                tile.count(len(span), 1),
+                **product,
+                probabilities=probabilities,
+                classes=self._classes,
+                winners=winners,
             )
-            yield from self._layers(rows, buffers, probabilities, winners)
-
-            first, last = offsets.searchsorted((first_row, first_row + rows - 1), "right") - 1
+            first, last = rows.host_offsets.searchsorted((span[0], span[-1]), "right") - 1
             yield Kernel.of("pool", _THREADS).bind(
                 (last - first + 1) * blocks_for(self._classes, 32),
                 probabilities=probabilities,
                 winners=winners,
-                rows=rows,
-                width=probabilities.shape[1],
+                rows=len(span),
+                width=head.width,
                 classes=self._classes,
-                first_row=first_row,
-                offsets=table[clips:],
-                margin=margin,
+                first_row=span.start,
+                offsets=rows.offsets,
+                margin=self._margin,
                 first_clip=first,
                 confidence=scores.confidence,
                 votes=scores.votes,
             )
 
-    def _layers(
-        self, rows: int, buffers: tuple[Array, ...], probabilities: Array, winners: Array
-    ) -> Iterator[Launch]:
-        *hidden, head = self._network.layers
-        products = [layer.product(buffers[layer.index % 2], rows) for layer in (*hidden, head)]
-        products[0].update(pitch=self._pitch, depth=self._network.layers[0].inputs)
+    def _activating(self, frames: Clips, layer: DeviceLayer, out: Array) -> Iterator[Launch]:
+        rows, (_, tile) = self._lay_out(frames), self._classify
+        for span in rows.spans:
+            product = yield from self._up_to(layer, rows, span)
+            yield self._tiling.kernel("outputs", tile).bind(
+                tile.count(len(span), layer.width),
+                **product,
+                matrix=out,
+                units=layer.units,
+                rectifies=layer is not self._network.layers[-1],
+                first_row=span.start,
+                offsets=rows.offsets,
+                clips=len(frames),
+                margin=self._margin,
+            )
+
+    def _lay_out(self, frames: Clips) -> _Rows:
+        runtime, clips, margin = self._runtime, len(frames), self._margin
+        offsets = frames.offsets + margin * np.arange(clips + 1)
+        table = on_device(runtime, np.concatenate([frames.starts, offsets]))
+        total, widest = int(offsets[-1]) - margin, self._network.widest
+        most = blocks_for(total, blocks_for(total * widest, _MOST_VALUES_PER_PASS))
+        spans = [range(first, min(first + most, total)) for first in range(0, total, most)]
+        buffers = runtime.empty((2, (most + margin) * widest), self._tiling.dtype)
+        return _Rows(frames.values, table[:clips], table[clips:], offsets, spans, tuple(buffers))
+
+    def _up_to(
+        self, top: DeviceLayer, rows: _Rows, span: range
+    ) -> Generator[Launch, None, dict[str, Any]]:
+        """Compute the inputs of ``top``, and return the arguments of its product."""
+        count, layers = len(span), self._network.layers[: top.index + 1]
+        yield Kernel.of("normalise", _THREADS, Operand=self._tiling.operand).bind(
+            blocks_for((count + self._margin) * self._pitch, 4 * _THREADS),
+            frames=rows.frames,
+            starts=rows.starts,
+            offsets=rows.offsets,
+            clips=len(rows.starts),
+            bands=self._host_network.bands,
+            context=self._margin + 1,
+            mean=self._network.mean,
+            scale=self._network.scale,
+            first_row=span.start,
+            rows=count + self._margin,
+            pitch=self._pitch,
+            inputs=rows.buffers[0],
+        )
+        products = [layer.product(rows.buffers[layer.index % 2], count) for layer in layers]
+        products[0].update(pitch=self._pitch, depth=layers[0].inputs)
         kernel, tile = self._forward
-        for layer in hidden:
+        for layer in layers[:-1]:
             yield kernel.bind(
-                tile.count(rows, layer.width),
+                tile.count(count, layer.width),
                 **products[layer.index],
-                outputs=buffers[1 - layer.index % 2],
+                outputs=rows.buffers[1 - layer.index % 2],
                 units=layer.units,
                 layer=layer.index,
                 dropout=0,
@@ -121,14 +173,7 @@ class CudaClassifier:
                 first_step=self._no_step,
                 slot=0,
             )
-        kernel, tile = self._classify
-        yield kernel.bind(
-            tile.count(rows, 1),
-            **products[-1],
-            probabilities=probabilities,
-            classes=self._classes,
-            winners=winners,
-        )
+        return products[-1]
 
 
 def _with_aligned_frames(network: Network) -> Network:

@@ -14,6 +14,8 @@ _LAYERS_PER_UPDATE = 8
 _UPDATE_LAYER = np.dtype(
     [(name, np.uint64) for name in ("inputs", "deltas", "parameters", "velocity", "weights")]
     + [(name, np.int32) for name in ("depth", "width", "first_tile", "first_strip")]
+    + [("rate_share", np.float32)],
+    align=True,
 )
 """``struct Layer`` of ``update.cu``."""
 
@@ -134,7 +136,8 @@ class Step:
                 layer.weights,
             )
             addresses = map(self._runtime.address, arrays)
-            table["at"][0, n] = (*addresses, *shapes[n], firsts[n], firsts[len(layers) + n])
+            share = self._training.rate_share(layer.index)
+            table["at"][0, n] = (*addresses, *shapes[n], firsts[n], firsts[len(layers) + n], share)
         kernel = self._tiling.kernel("update", tile, MAX_LAYERS=_LAYERS_PER_UPDATE, STRIP=ALIGNMENT)
         return kernel.bind(
             firsts[-1],

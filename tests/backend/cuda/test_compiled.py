@@ -45,6 +45,7 @@ def kernels_for(gpu, fp32, monkeypatch):
         force_tiles(size, monkeypatch)
         backend.trainer(random_training())
     backend.classifier(random_network()).score(random_clips((3,), 5))
+    backend.classifier(random_network()).activations(random_clips((3,), 5), 0)
     backend.texture(random_clips((9,), 60), TextureLayout(60))
     backend.resample(random_clips((9,)), polyphase(3, 2))
     backend.logmel(random_clips((9,)), xu_bank())

@@ -9,6 +9,7 @@ from fastasc.backend.cuda import classifier, tiles
 from fastasc.backend.cuda.backend import CudaBackend
 from fastasc.frontend.filters import mel_bank
 from tests.backend.cases import (
+    assert_activations_like_reference,
     assert_identical,
     assert_logmel_like_reference,
     assert_scores_like_reference,
@@ -83,12 +84,14 @@ def test_frames_that_do_not_fit_are_scored_in_groups(device, monkeypatch):
     without_room(backend, monkeypatch)
     frames = random_clips((2, 1, 11, 3, 1), 5).take([4, 2, 0, 1, 3])
     assert_scores_like_reference(backend, random_network(), frames)
+    assert_activations_like_reference(backend, random_network(), frames)
 
 
 def test_clips_may_span_passes(device, monkeypatch):
     monkeypatch.setattr(classifier, "_MOST_VALUES_PER_PASS", 10 * 32)
-    frames = random_clips((3, 7, 25, 1, 4), 5)
-    assert_scores_like_reference(open_backend(device, "fp32"), random_network(), frames)
+    backend, frames = open_backend(device, "fp32"), random_clips((3, 7, 25, 1, 4), 5)
+    assert_scores_like_reference(backend, random_network(), frames)
+    assert_activations_like_reference(backend, random_network(), frames)
 
 
 def test_a_clip_scores_the_same_alone_and_among_others(cuda):

@@ -236,11 +236,12 @@ class Trainer:
         for _ in range(steps):
             loss, gradients = self.loss_and_gradients(self.step)
             for layer, velocities in enumerate(self.velocities, start=training.frozen):
+                share = training.rate_shares[layer] if training.rate_shares else 1
                 for values, velocity, gradient in zip(
                     self.parameters[layer], velocities, gradients[layer], strict=True
                 ):
                     velocity *= training.momentum
-                    velocity -= rate * (gradient + training.weight_decay * values)
+                    velocity -= share * rate * (gradient + training.weight_decay * values)
                     values += velocity
             self.loss += loss
             self.step += 1

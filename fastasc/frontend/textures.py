@@ -8,7 +8,7 @@ from fastasc.backend.protocol import Backend
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.values import Array, Clips
 
-_EDGE_FRAMES = 2
+EDGE_FRAMES = 2
 """At each end of a sound, so many may straddle the cut, which they hear as a click."""
 
 
@@ -36,8 +36,8 @@ def textures(
         rows += len(spans)
         if block is None:
             spans.append((last_start, length))
-            if rows < 2 and length > 4 * _EDGE_FRAMES:
-                spans.append((last_start + _EDGE_FRAMES, length - 2 * _EDGE_FRAMES))
+            if rows < 2 and length > 4 * EDGE_FRAMES:
+                spans.append((last_start + EDGE_FRAMES, length - 2 * EDGE_FRAMES))
         if spans:
             yield backend.texture(Clips(kept, *np.array(spans).T.copy()), layout)
         kept = kept[last_start:]

@@ -4,7 +4,7 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -29,6 +29,13 @@ def require_writable_folder(path: Path) -> None:
     folder = path.resolve().parent
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write {path}: {folder} is not a folder that can be written to.")
+
+
+def require_replaceable(path: Path, kind: str, is_of_kind: Callable[[Path], bool]) -> None:
+    """Only an empty file, or an earlier one of the same kind, may be written over."""
+    require_writable_folder(path)
+    if path.exists() and not (path.is_file() and (not path.stat().st_size or is_of_kind(path))):
+        raise InputError(f"{path} exists and is not {kind}, so it is kept. Choose another name.")
 
 
 def write_archive(path: Path, kind: str, header: Header, arrays: Mapping[str, Any]) -> None:

@@ -15,7 +15,7 @@ from fastasc.learning.archive import (
     DAMAGE,
     Archive,
     arrays_of,
-    require_writable_folder,
+    require_replaceable,
     write_archive,
 )
 from fastasc.learning.model import Model
@@ -53,9 +53,7 @@ def save(model: Model, path: PathLike) -> None:
 
 def require_destination(path: Path) -> None:
     """Refuse, before any training, a place where a model cannot or should not be written."""
-    require_writable_folder(path)
-    if path.exists() and not (path.is_file() and (not path.stat().st_size or is_model(path))):
-        raise InputError(f"{path} exists and is not a model, so it is kept. Choose another name.")
+    require_replaceable(path, "a model", is_model)
 
 
 def is_model(path: Path) -> bool:

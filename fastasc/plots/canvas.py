@@ -5,13 +5,13 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fastasc.data.files import PathLike, replacing
 from fastasc.data.wording import some_of
 from fastasc.errors import InputError
+from fastasc.extras import require_extra
 from fastasc.learning.archive import require_writable_folder
 
 if TYPE_CHECKING:
@@ -25,8 +25,7 @@ _LONGEST_NAME = 32
 def require_plotting(path: PathLike) -> None:
     """Refuse, before any work, a plot that could not be made."""
     path = Path(path)
-    if not find_spec("matplotlib"):
-        raise InputError("Plots need matplotlib, the plot extra: pip install matplotlib")
+    require_extra("plot", "matplotlib", "Plots")
     if path.suffix.lower() not in _SUFFIXES:
         raise InputError(f"Cannot draw {path}: its name must end in one of {some_of(_SUFFIXES)}.")
     if path.is_dir():

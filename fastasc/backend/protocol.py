@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from fastasc.backend.cepstra import CepstrumLayout
+from fastasc.backend.mixture import Mixtures, Moments
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.values import (
     Array,
@@ -48,6 +50,16 @@ class Classifier(Protocol):
         """
 
 
+class Densities(Protocol):
+    """Gaussian mixtures, ready for frames. Threads may share them."""
+
+    def score(self, frames: Clips) -> Scores:
+        """Here a clip's ``confidence`` is the mean of its frames' log-likelihoods."""
+
+    def moments(self, frames: Clips) -> Moments:
+        """Wait, and return the E-step of the only mixture."""
+
+
 class Backend(Protocol):
     """One device at one precision.
 
@@ -76,9 +88,14 @@ class Backend(Protocol):
     def logmel(self, samples: Clips, bank: MelBank) -> Clips:
         """Each clip's ``log(mel power + LOG_FLOOR)`` as frames × bands, end to end."""
 
+    def cepstra(self, frames: Clips, layout: CepstrumLayout) -> Array:
+        """A row of MFCCs, deltas and accelerations for each frame, end to end."""
+
     def texture(self, windows: Clips, layout: TextureLayout) -> Array:
         """A row of statistics for each window of frames."""
 
     def trainer(self, training: Training) -> Trainer: ...
 
     def classifier(self, network: Network) -> Classifier: ...
+
+    def mixtures(self, mixtures: Mixtures) -> Densities: ...

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fastasc.backend.cepstra import cosines
 from fastasc.backend.values import Clips, Floats
 from fastasc.errors import InputError
 
@@ -43,10 +44,7 @@ class TextureLayout:
 
     @cached_property
     def cosines(self) -> Floats:
-        """The orthonormal DCT-II, as bands × coefficients."""
-        index = np.arange(self.bands)
-        cosines = np.cos(np.pi / self.bands * np.outer(index + 0.5, index))
-        return np.asarray(cosines / np.linalg.norm(cosines, axis=0), np.float32)
+        return cosines(self.bands, self.bands)
 
     @property
     def level_direction(self) -> Floats:

@@ -7,11 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
+from fastasc.backend.cepstra import MOST_COEFFICIENTS, CepstrumLayout
 from fastasc.backend.protocol import Backend
 from fastasc.backend.texture import LONGEST_WINDOW, MOST_BANDS, TextureLayout
 from fastasc.backend.values import LOG_FLOOR, Array, Clips, Floats, MelBank
 from fastasc.data.frame_files import MOST_DIMS
 from fastasc.data.limits import require_count, require_number
+from fastasc.errors import InputError
+from fastasc.frontend.cepstra import cepstra
 from fastasc.frontend.filters import mel_bank, mirrored, polyphase
 from fastasc.frontend.textures import textures
 
@@ -39,6 +42,8 @@ class LogMel:
     context: int = 11
     texture: int = 0
     """If not 0, the network reads the statistics of windows of so many frames, half overlapping."""
+    cepstra: int = 0
+    """If not 0, it reads so many MFCCs from c0 on, with their deltas and accelerations."""
 
     def __post_init__(self) -> None:
         require_count("sample_rate", self.sample_rate, 1000, 768_000)
@@ -50,6 +55,9 @@ class LogMel:
         require_count("texture", self.texture, 0, LONGEST_WINDOW)
         if self.texture:
             require_count("With a texture, bands", self.bands, 1, MOST_BANDS)
+        require_count("cepstra", self.cepstra, 0, min(self.bands, MOST_COEFFICIENTS))
+        if self.texture and self.cepstra:
+            raise InputError("A front end has a texture or cepstra, not both. Set one to 0.")
         nyquist = self.sample_rate / 2
         if self.fmax is not None:
             require_number("fmax", self.fmax, 0, math.nextafter(nyquist, math.inf))
@@ -57,8 +65,8 @@ class LogMel:
 
     @property
     def width(self) -> int:
-        """Of a row that the network reads: a frame, or a texture."""
-        return self._layout.width if self.texture else self.bands
+        """Of a row that the network reads: a frame, its cepstra, or a texture."""
+        return self.layout.width if self.layout else self.bands
 
     @property
     def frames_per_row(self) -> int:
@@ -68,7 +76,7 @@ class LogMel:
     @property
     def decibel(self) -> Floats:
         """How a row moves when the sound is 1 dB louder."""
-        level = self._layout.level_direction if self.texture else np.ones(self.bands, np.float32)
+        level = self.layout.level_direction if self.layout else np.ones(self.bands, np.float32)
         return level * np.float32(math.log(10) / 10)
 
     @property
@@ -77,8 +85,11 @@ class LogMel:
         return 0.2 if self.texture else 0.0
 
     @cached_property
-    def _layout(self) -> TextureLayout:
-        return TextureLayout(self.bands)
+    def layout(self) -> TextureLayout | CepstrumLayout | None:
+        """Of a row, unless that is a frame as it is."""
+        if self.texture:
+            return TextureLayout(self.bands)
+        return CepstrumLayout(self.bands, self.cepstra) if self.cepstra else None
 
     @property
     def bank(self) -> MelBank:
@@ -101,9 +112,9 @@ class LogMel:
     def rows(self, backend: Backend, frames: Iterable[Array]) -> Iterator[Array]:
         """What the network reads of one clip, block by block. Silence gives nothing."""
         sounding: Iterator[Array] = filter(len, map(without_silence, frames))
-        if not self.texture:
-            return sounding
-        return textures(backend, sounding, self._layout, self.texture, self.frames_per_row)
+        if isinstance(self.layout, TextureLayout):
+            return textures(backend, sounding, self.layout, self.texture, self.frames_per_row)
+        return cepstra(backend, sounding, self.layout) if self.layout else sounding
 
 
 def is_sound(frames: Array) -> Array:

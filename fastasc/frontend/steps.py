@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, groupby
+from itertools import chain, groupby, tee
 from typing import cast
 
 import numpy as np
 
+from fastasc.backend.cepstra import CepstrumLayout
 from fastasc.backend.protocol import Backend
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.values import Clips, Floats, Indices, Network
+from fastasc.frontend.cepstra import cepstra
 from fastasc.frontend.logmel import LogMel
 from fastasc.frontend.passages import Silence, Sound, passages
 
@@ -45,21 +47,31 @@ class Stepper:
         neighbours = np.arange(front_end.context) - front_end.context // 2
         self._context = front_end.frames_per_row * neighbours
         self._step = max(round(_STEP_SECONDS * front_end.sample_rate / front_end.hop_length), 1)
-        self._layout = TextureLayout(front_end.bands) if front_end.texture else None
 
     def walk(self, blocks: Iterable[Floats]) -> Iterator[Steps | Silence]:
         """The result does not depend on how the frames are cut into blocks."""
         for kind, run in groupby(passages(blocks, least=self._step), type):
             if kind is Sound:
-                yield from self._through(cast(Iterator[Sound], run))
+                yield from self._through(self._as_read(cast(Iterator[Sound], run)))
             else:
                 yield from cast(Iterator[Silence], run)
+
+    def _as_read(self, passage: Iterator[Sound]) -> Iterator[Sound]:
+        """With cepstra in place of frames, if those are what the network reads."""
+        if not isinstance(layout := self._front_end.layout, CepstrumLayout):
+            yield from passage
+            return
+        sounds, twins = tee(passage)
+        positions = chain.from_iterable(sound.positions for sound in twins)
+        for rows in cepstra(self._backend, (sound.frames for sound in sounds), layout):
+            yield Sound(self._backend.to_host(rows), np.fromiter(positions, np.int64, len(rows)))
 
     def _through(self, passage: Iterator[Sound]) -> Iterator[Steps]:
         step, window = self._step, self._window
         ahead, behind = self._context[-1] + window // 2, window - self._context[0]
         batch = max(_BATCH_VALUES // (step * len(self._context) * self._front_end.width), 1)
-        frames, positions = np.empty((0, self._front_end.bands), np.float32), np.empty(0, np.int64)
+        width = self._front_end.bands if self._front_end.texture else self._front_end.width
+        frames, positions = np.empty((0, width), np.float32), np.empty(0, np.int64)
         first = 0
         for sound in chain(passage, [None]):
             if sound:
@@ -82,10 +94,10 @@ class Stepper:
         def around(centres: Indices) -> Indices:
             return (centres[:, None] + self._context - window // 2).clip(0, len(frames) - window)
 
-        if not self._layout:
+        if not isinstance(layout := self._front_end.layout, TextureLayout):
             stacked = frames[around(starts[0] + np.arange(lengths.sum()))]
             return Clips.packed(stacked.reshape(len(stacked), -1), lengths)
         firsts = around(starts + lengths // 2).ravel()
         windows = Clips(frames, firsts, np.full_like(firsts, window))
-        textures = self._backend.texture(windows, self._layout)
+        textures = self._backend.texture(windows, layout)
         return Clips.packed(textures.reshape(len(starts), -1), np.ones_like(starts))

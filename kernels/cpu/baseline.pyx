@@ -16,6 +16,7 @@ include "update.pxi"
 include "pool.pxi"
 
 include "front_end.pxi"
+include "mixture.pxi"
 
 PANEL_WIDTH = PANEL
 

@@ -3,4 +3,5 @@
 include "fft.pxi"
 include "logmel.pxi"
 include "resample.pxi"
+include "cepstra.pxi"
 include "describe.pxi"

@@ -39,3 +39,15 @@ def test_each_step_reads_what_is_around_it_in_the_whole(length, block, texture, 
         for centre in (middles if texture else range(length))
     ]
     np.testing.assert_array_equal(rows, expected)
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(length=st.integers(1, 100), block=st.integers(1, 30))
+def test_steps_read_the_cepstra_of_the_whole(length, block):
+    frames = np.random.default_rng(length).normal(size=(length, 6)).astype(np.float32)
+    front_end = LogMel(bands=6, cepstra=4, context=1)
+    walk = Stepper(CPU, front_end).walk(np.split(frames, range(block, length, block)))
+    heard = [each for each in walk if isinstance(each, Steps)]
+    whole = CPU.cepstra(Clips.packed(frames, [length]), front_end.layout)
+    np.testing.assert_array_equal(np.concatenate([each.rows.values for each in heard]), whole)
+    assert np.concatenate([each.positions for each in heard]).tolist() == [*range(0, length, 25)]

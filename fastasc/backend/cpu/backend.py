@@ -4,11 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fastasc.backend.cepstra import CepstrumLayout
 from fastasc.backend.cpu.banded_filter import band_filter
 from fastasc.backend.cpu.classifier import CpuClassifier
 from fastasc.backend.cpu.fft_plan import plan_real_fft
 from fastasc.backend.cpu.machine import Machine, instruction_sets
+from fastasc.backend.cpu.mixtures import CpuMixtures
+from fastasc.backend.cpu.panels import to_panels
 from fastasc.backend.cpu.trainer import CpuTrainer
+from fastasc.backend.mixture import Mixtures
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.values import (
     LOG_FLOOR,
@@ -69,6 +73,13 @@ class CpuBackend:
         self._machine.team.complete(job)
         return out
 
+    def cepstra(self, frames: Clips, layout: CepstrumLayout) -> Floats:
+        layout.check(frames)
+        kernels, out = self._machine.kernels, np.empty((frames.total, layout.width), np.float32)
+        basis = to_panels(layout.basis, layout.bands, kernels.PANEL_WIDTH)
+        self._machine.team.complete(kernels.Cepstra(frames, basis, layout.slopes, out))
+        return out
+
     def texture(self, windows: Clips, layout: TextureLayout) -> Floats:
         layout.check(windows)
         out = np.empty((len(windows), layout.width), np.float32)
@@ -80,6 +91,9 @@ class CpuBackend:
 
     def classifier(self, network: Network) -> CpuClassifier:
         return CpuClassifier(self._machine, network)
+
+    def mixtures(self, mixtures: Mixtures) -> CpuMixtures:
+        return CpuMixtures(self._machine, mixtures)
 
 
 def _empty_clips(lengths: Array, *bands: int) -> Clips:

@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fastasc.backend.cepstra import CepstrumLayout
 from fastasc.backend.cuda import front_end
 from fastasc.backend.cuda.classifier import CudaClassifier
+from fastasc.backend.cuda.mixtures import CudaMixtures
 from fastasc.backend.cuda.runtime import Runtime, on_device
 from fastasc.backend.cuda.tiles import TENSOR_CORE_CAPABILITY, Tiling
 from fastasc.backend.cuda.trainer import CudaTrainer
+from fastasc.backend.mixture import Mixtures
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.values import Array, Clips, Floats, MelBank, Network, Polyphase, Training
 
@@ -61,6 +64,11 @@ class CudaBackend:
         with self.runtime.active():
             return front_end.logmel(self.runtime, samples, bank)
 
+    def cepstra(self, frames: Clips, layout: CepstrumLayout) -> Array:
+        layout.check(frames)
+        with self.runtime.active():
+            return front_end.cepstra(self.runtime, frames, layout)
+
     def texture(self, windows: Clips, layout: TextureLayout) -> Array:
         layout.check(windows)
         with self.runtime.active():
@@ -74,6 +82,9 @@ class CudaBackend:
     def classifier(self, network: Network) -> CudaClassifier:
         with self.runtime.active():
             return CudaClassifier(self.runtime, self._tiling, network)
+
+    def mixtures(self, mixtures: Mixtures) -> CudaMixtures:
+        return CudaMixtures(self.runtime, mixtures)
 
     @property
     def _tiling(self) -> Tiling:

@@ -1,10 +1,11 @@
-"""Resampling, log-mel and textures on the GPU, one launch for all the clips of a call."""
+"""Resampling, log-mel, cepstra and textures on the GPU, one launch for all the clips of a call."""
 
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from fastasc.backend.cepstra import DELTA_FRAMES, CepstrumLayout
 from fastasc.backend.cuda.kernel import Kernel, blocks_for
 from fastasc.backend.cuda.runtime import Gpu, Runtime, on_device
 from fastasc.backend.texture import LONGEST_WINDOW, TextureLayout
@@ -15,6 +16,7 @@ _REPEATS = 4
 _POINTS_PER_BLOCK = 8 * _THREADS
 """Gives each thread one butterfly of radix 8."""
 _MOST_FRAMES_PER_BLOCK = 8
+_CEPSTRA_PER_BLOCK = 56
 _STATIC_SHARED_BYTES = 1024
 
 
@@ -53,6 +55,27 @@ def logmel(runtime: Runtime, samples: Clips, bank: MelBank) -> Clips:
         floor=LOG_FLOOR,
         scratch=runtime.empty(blocks * scratch_points, np.complex64),
         output=output.values,
+    )
+    runtime.launch(launch)
+    return output
+
+
+def cepstra(runtime: Runtime, frames: Clips, layout: CepstrumLayout) -> Array:
+    output, clips = runtime.empty((frames.total, layout.width), np.float32), len(frames)
+    block_offsets = np.cumsum([0, *-(-frames.lengths // _CEPSTRA_PER_BLOCK)])
+    table = on_device(runtime, np.concatenate([frames.starts, frames.offsets, block_offsets]))
+    shape = {"COUNT": layout.coefficients, "FRAMES": _CEPSTRA_PER_BLOCK}
+    launch = Kernel.of("cepstra", _THREADS, **shape, DELTA_FRAMES=DELTA_FRAMES).bind(
+        block_offsets[-1],
+        frames=on_device(runtime, frames.values),
+        starts=table[:clips],
+        offsets=table[clips : 2 * clips + 1],
+        block_offsets=table[2 * clips + 1 :],
+        clips=clips,
+        bands=layout.bands,
+        basis=on_device(runtime, layout.basis),
+        slopes=on_device(runtime, layout.slopes),
+        output=output,
     )
     runtime.launch(launch)
     return output

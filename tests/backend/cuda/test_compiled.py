@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from fastasc.backend.cepstra import CepstrumLayout
 from fastasc.backend.cuda import tiles
 from fastasc.backend.cuda.backend import CudaBackend
 from fastasc.backend.cuda.kernel import COMPILER_OPTIONS
@@ -18,6 +19,7 @@ from fastasc.benchmark.workloads import xu_bank
 from fastasc.frontend.filters import mel_bank, polyphase
 from tests.backend.cases import random_clips, random_network, random_training
 from tests.backend.cuda.forcing import force_tiles
+from tests.backend.test_mixtures import random_mixtures
 from tests.emulator.runtime import Emulator
 
 SHARED_KILOBYTES = {75: 64, 80: 163, 90: 227, 120: 99}
@@ -47,6 +49,10 @@ def kernels_for(gpu, fp32, monkeypatch):
     backend.classifier(random_network()).score(random_clips((3,), 5))
     backend.classifier(random_network()).activations(random_clips((3,), 5), 0)
     backend.texture(random_clips((9,), 60), TextureLayout(60))
+    backend.cepstra(random_clips((9,), 40), CepstrumLayout(40, 20))
+    densities = backend.mixtures(random_mixtures(classes=1, components=16, dims=5))
+    densities.score(random_clips((3,), 5))
+    densities.moments(random_clips((3,), 5))
     backend.resample(random_clips((9,)), polyphase(3, 2))
     backend.logmel(random_clips((9,)), xu_bank())
     odd = mel_bank(16_000, n_fft=315, win_length=315, hop_length=99, n_mels=4)

@@ -35,6 +35,13 @@ def _as_settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) 
     return {key.strip(): value for key, value in (pair.split("=", 1) for pair in pairs)}
 
 
+threads_option = click.option(
+    "--threads", type=_COUNT, metavar="N", help="CPU threads.  [default: all]"
+)
+seed_option = click.option(
+    "--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Random seed."
+)
+
 device_options = together(
     click.option(
         "--device",
@@ -42,7 +49,7 @@ device_options = together(
         default="auto",
         help="auto takes the GPU if it works.",
     ),
-    click.option("--threads", type=_COUNT, metavar="N", help="CPU threads.  [default: all]"),
+    threads_option,
     click.option(
         "--precision",
         type=click.Choice(get_args(Precision)),
@@ -82,7 +89,7 @@ recipe_options = together(
     click.option(
         "--batch-size", type=_COUNT, metavar="N", help="Rows a step.  [default: by recipe]"
     ),
-    click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Random seed."),
+    seed_option,
     settings_option,
 )
 
@@ -97,7 +104,7 @@ channel_option = click.option(
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
-_MANIFEST_OPTIONS = ("root", "path_column", "label_column", "fold_column", "group_column")
+MANIFEST_OPTIONS = ("root", "path_column", "label_column", "fold_column", "group_column")
 manifest_options = together(
     click.option(
         "--root",
@@ -110,18 +117,21 @@ manifest_options = together(
     click.option("--fold-column", metavar="NAME", help="Its column of fold numbers."),
     click.option("--group-column", metavar="NAME", help="Its column of recordings or places."),
 )
+reading_options = together(
+    manifest_options,
+    channel_option,
+    click.option("--skip-bad", is_flag=True, help="Go on without files that cannot be read."),
+)
 
 
 def data_argument(command: Command) -> Command:
     """DATA and the options that say how to read it. The command is given a Dataset."""
 
     @click.argument("data", type=PATH)
-    @manifest_options
-    @channel_option
-    @click.option("--skip-bad", is_flag=True, help="Go on without files that cannot be read.")
+    @reading_options
     @wraps(command)
     def opened(data: Path, **options: Any) -> Any:
-        reading = {name: options.pop(name) for name in _MANIFEST_OPTIONS}
+        reading = {name: options.pop(name) for name in MANIFEST_OPTIONS}
         return command(data=open_dataset(data, **reading), **options)
 
     return opened

@@ -103,3 +103,6 @@ class Kernels:
     def Expectation(
         self, frames: Clips, terms: Floats, peaks: Floats, means: Floats, parts: Floats
     ) -> Pass: ...
+    def mix_down(
+        self, data: memoryview, encoding: str, channels: int, channel: int | None, out: Floats
+    ) -> tuple[float, float]: ...

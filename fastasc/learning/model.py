@@ -84,9 +84,10 @@ class Model:
         frames = self.front_end.frames(backend, clip, sample_rate).values
         if not math.isfinite(float(frames.max())):
             raise InputError("A sample is NaN, infinite or far too large.")
-        rows = next(self.front_end.rows(backend, [frames]), None)
-        if rows is None:
+        blocks = [*self.front_end.rows(backend, [frames])]
+        if not blocks:
             raise InputError("The waveform is silent, so it has no label.")
+        rows = backend.concatenate(blocks) if len(blocks) > 1 else blocks[0]
         scores = classifier.score(Clips.packed(rows, [len(rows)]))
         return decide(getattr(scores, decision)[0], decision, self.sharpness)
 

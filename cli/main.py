@@ -8,6 +8,7 @@ from fastasc.cli.bench import bench
 from fastasc.cli.console import complain
 from fastasc.cli.demo import demo
 from fastasc.cli.evaluate import crossval, evaluate
+from fastasc.cli.export import export
 from fastasc.cli.features import features
 from fastasc.cli.info import info
 from fastasc.cli.predict import predict
@@ -44,7 +45,7 @@ class _Verbs(click.Group):
 
 @click.group(
     cls=_Verbs,
-    commands=[demo, train, evaluate, crossval, predict, features, bench, info],
+    commands=[demo, train, evaluate, crossval, predict, features, export, bench, info],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="fastasc")

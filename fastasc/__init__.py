@@ -14,6 +14,7 @@ from fastasc.learning.recipe import Recipe, Stage
 from fastasc.workflows.crossval import CrossValidation, crossval
 from fastasc.workflows.demo import demo
 from fastasc.workflows.evaluate import evaluate
+from fastasc.workflows.export import export
 from fastasc.workflows.features import features
 from fastasc.workflows.info import info
 from fastasc.workflows.predict import Prediction, predict
@@ -42,6 +43,7 @@ __all__ = [
     "crossval",
     "demo",
     "evaluate",
+    "export",
     "features",
     "info",
     "load",

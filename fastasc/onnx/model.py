@@ -1,0 +1,73 @@
+"""A whole model in ONNX, from the waveform to the clip's probabilities."""
+
+import json
+from importlib.metadata import version
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from fastasc.backend.texture import TextureLayout
+from fastasc.backend.values import Network
+from fastasc.frontend.logmel import LogMel, is_sound
+from fastasc.learning.calibration import sharpened
+from fastasc.learning.model import Model
+from fastasc.onnx.graph import Graph, Tensor, in_blocks
+from fastasc.onnx.logmel import logmel
+from fastasc.onnx.textures import textures
+
+OPSET, IR_VERSION = 17, 8
+_VALUES_PER_BLOCK = 2**17
+
+
+def to_onnx(model: Model, producer: str) -> onnx.ModelProto:
+    graph = Graph()
+    waveform = Tensor(graph, "waveform", np.dtype(np.float32))
+    probabilities = _probabilities(waveform, model).named("probabilities")
+    ends = [waveform.declared("samples")], [probabilities.declared(len(model.labels))]
+    exported = helper.make_model(
+        helper.make_graph(graph.nodes, producer, *ends, graph.constants),
+        ir_version=IR_VERSION,
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        producer_name=producer,
+        producer_version=version("fastasc"),
+    )
+    metadata = {"sample_rate": str(model.front_end.sample_rate), "labels": json.dumps(model.labels)}
+    helper.set_model_props(exported, metadata)
+    return exported
+
+
+def _probabilities(waveform: Tensor, model: Model) -> Tensor:
+    """A graph cannot raise an error, so silence gives zeros, and a bad sample gives NaN."""
+    frames = logmel(waveform, model.front_end.bank)
+    sounding = is_sound(frames)
+    heard = sounding.astype(np.float32).max(axis=0)
+    # Silence keeps its frames, so that no array is empty.
+    rows = _rows(frames.op("Compress", sounding | (heard < 1), axis=0), model.front_end)
+    zero_or_nan = frames.reshape(-1).sum(axis=0) * 0
+    calibrated: Tensor = sharpened(_confidence(rows, model.network), model.sharpness)
+    return calibrated.astype(np.float32) * heard + zero_or_nan
+
+
+def _rows(frames: Tensor, front_end: LogMel) -> Tensor:
+    if not front_end.texture:
+        return frames
+    layout = TextureLayout(front_end.bands)
+    return textures(frames, layout, front_end.texture, front_end.frames_per_row)
+
+
+def _confidence(rows: Tensor, network: Network) -> Tensor:
+    """Xu's Eq. 3, in float64 because an hour has many rows to add up."""
+    normal, count = (rows - network.mean) * network.scale, rows.length
+    around = np.arange(network.context) - network.context // 2
+    *hidden, head = network.layers
+
+    def classify(row: Tensor) -> Tensor:
+        x = normal.take((row + around).within(count)).reshape(0, -1)
+        for layer in hidden:
+            x = x.op("Gemm", layer.weights, layer.bias).op("Relu")
+        return x.op("Gemm", head.weights, head.bias).op("Softmax")
+
+    most = _VALUES_PER_BLOCK // max(layer.inputs for layer in network.layers) + 1
+    by_row = in_blocks(classify, count.arange(), most, head.outputs)
+    return by_row.astype(np.float64).mean(axis=0)

@@ -1,0 +1,44 @@
+"""Writes a model in a form that runs without fastasc."""
+
+import os
+from pathlib import Path
+
+from fastasc.data.files import PathLike, replacing
+from fastasc.errors import InputError
+from fastasc.extras import require_extra
+from fastasc.learning.archive import require_replaceable
+from fastasc.learning.model import Model
+from fastasc.learning.model_file import load
+
+_PRODUCER = "fastasc"
+
+
+def export(model: PathLike | Model, output: PathLike) -> Path:
+    """Write a network and its front end as ONNX: a waveform goes in, and probabilities come out.
+
+    Only an earlier export is replaced, and only by a whole one.
+    """
+    output = Path(output)
+    model = model if isinstance(model, Model) else load(model)
+    if not model.reads_audio:
+        raise InputError(
+            "The model was trained on .npy frames, and does not know how they were made from "
+            "audio, so it has no front end to export. Train it on the audio."
+        )
+    require_replaceable(output, "an export of fastasc's", _is_export)
+    require_extra("onnx", "onnx", "Exports")
+    from fastasc.onnx.model import to_onnx
+
+    content = to_onnx(model, _PRODUCER).SerializeToString()
+    with replacing(output) as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    return output
+
+
+def _is_export(path: Path) -> bool:
+    """An ONNX file begins with two bytes of version, then its producer's tag, length and name."""
+    producer = b"\x12%c%b" % (len(_PRODUCER), _PRODUCER.encode())
+    with path.open("rb") as file:
+        return file.read(2 + len(producer))[2:] == producer

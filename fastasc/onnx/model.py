@@ -12,6 +12,7 @@ from fastasc.backend.values import Network
 from fastasc.frontend.logmel import LogMel, is_sound
 from fastasc.learning.calibration import sharpened
 from fastasc.learning.model import Model
+from fastasc.onnx.cepstra import cepstra
 from fastasc.onnx.graph import Graph, Tensor, in_blocks
 from fastasc.onnx.logmel import logmel
 from fastasc.onnx.textures import textures
@@ -40,7 +41,7 @@ def to_onnx(model: Model, producer: str) -> onnx.ModelProto:
 def _probabilities(waveform: Tensor, model: Model) -> Tensor:
     """A graph cannot raise an error, so silence gives zeros, and a bad sample gives NaN."""
     frames = logmel(waveform, model.front_end.bank)
-    sounding = is_sound(frames)
+    sounding: Tensor = is_sound(frames)
     heard = sounding.astype(np.float32).max(axis=0)
     # Silence keeps its frames, so that no array is empty.
     rows = _rows(frames.op("Compress", sounding | (heard < 1), axis=0), model.front_end)
@@ -50,10 +51,9 @@ def _probabilities(waveform: Tensor, model: Model) -> Tensor:
 
 
 def _rows(frames: Tensor, front_end: LogMel) -> Tensor:
-    if not front_end.texture:
-        return frames
-    layout = TextureLayout(front_end.bands)
-    return textures(frames, layout, front_end.texture, front_end.frames_per_row)
+    if isinstance(layout := front_end.layout, TextureLayout):
+        return textures(frames, layout, front_end.texture, front_end.frames_per_row)
+    return cepstra(frames, layout) if layout else frames
 
 
 def _confidence(rows: Tensor, network: Network) -> Tensor:

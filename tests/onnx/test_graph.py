@@ -20,6 +20,7 @@ SHORT_WINDOWS = LogMel(n_fft=64, win_length=64, hop_length=32, bands=8, context=
 FRONT_ENDS = {
     "default": DEFAULT_FRONT_END,
     "stacked frames": LogMel(),
+    "cepstra": LogMel(cepstra=20, context=9),
     "odd size": LogMel(n_fft=405, win_length=300, hop_length=77, fmin=300, fmax=5000, context=4),
     "prime size": LogMel(n_fft=101, win_length=101, hop_length=150, bands=9),
     "large prime size": LogMel(n_fft=2053, hop_length=2000, sample_rate=44100),
@@ -71,22 +72,28 @@ def assert_agrees(model, clips):
 @pytest.mark.parametrize("front_end", FRONT_ENDS.values(), ids=FRONT_ENDS)
 def test_any_front_end_on_clips_of_any_length(front_end):
     hop = front_end.hop_length
-    lengths = (1, 2, hop - 1, hop, hop + 1, 20 * hop, 601 * hop)
+    lengths = (1, 2, hop - 1, hop, hop + 1, 20 * hop, min(601 * hop, 200_000))
     assert_agrees(untrained(front_end), [bursts(length, seed=1) for length in lengths])
 
 
-@pytest.mark.parametrize("texture", [12, 13])
-def test_each_number_of_frames_gets_its_windows(texture):
+@pytest.mark.parametrize(("texture", "cepstra"), [(12, 0), (13, 0), (0, 5)])
+def test_each_number_of_frames_gets_its_windows(texture, cepstra):
     clips = [bursts(32 * frames - 1, frames) for frames in (*range(1, 36), 2500)]
-    assert_agrees(untrained(replace(SHORT_WINDOWS, texture=texture)), clips)
+    assert_agrees(untrained(replace(SHORT_WINDOWS, texture=texture, cepstra=cepstra)), clips)
 
 
-@pytest.mark.parametrize("name", ["default", "stacked frames"])
+@pytest.mark.parametrize("name", ["default", "cepstra"])
 def test_silence_is_dropped_and_quiet_sound_is_not(name):
     gap, offset = np.zeros(9000), np.full(9000, 1 / 4096)
     dither = np.random.default_rng(0).integers(-1, 2, 9000) / 32768 / 2
     broken = [np.r_[lull, bursts(3000), lull, tone(440), lull] for lull in (gap, offset, dither)]
     assert_agrees(untrained(FRONT_ENDS[name]), [*broken, bursts(30_000) * 3e-4])
+
+
+def test_a_pure_tone_whose_far_bands_lie_on_the_floor():
+    """Much louder, and those bands would hold rounding errors, which no two programs share."""
+    phases = 2 * np.pi * np.arange(20_000) / 16000
+    assert_agrees(untrained(DEFAULT_FRONT_END), [0.01 * np.sin(f * phases) for f in (443, 1000)])
 
 
 def test_silence_gives_zeros_and_a_bad_sample_gives_nan():

@@ -4,7 +4,14 @@ import click
 
 from fastasc.backend import Device, Precision
 from fastasc.benchmark import kernels as benchmark
+from fastasc.cli.console import show, table
 from fastasc.cli.options import device_options
+
+_HEADINGS = ("Kernel", "Case", "Rate", "Share", "Of ceiling")
+_NOTE = (
+    "Shares count every operation of the textbook's method. A CPU can pass 100%\n"
+    "by skipping zeros, or by multiplying in bf16."
+)
 
 
 @click.command()
@@ -13,8 +20,19 @@ from fastasc.cli.options import device_options
 def bench(
     kernels: tuple[str, ...], device: Device, threads: int | None, precision: Precision
 ) -> None:
-    """Time the named kernels, or all, with Xu's front end and network on random data."""
+    """Check and time the named kernels, or all, beside the most that the device can do."""
     result = benchmark.bench(*kernels, device=device, threads=threads, precision=precision)
-    click.echo(result.device)
-    for each in result.measurements:
-        click.echo(f"{each.kernel:<10}{each.case:<24}{each.rate.median:>15,.0f} {each.unit}/s")
+    ceilings = ", ".join(
+        f"{name} {rate.median / 1e9:,.0f} {'GB' if name == 'memory' else 'GFLOP'}/s"
+        for name, rate in result.ceilings.items()
+    )
+    show(
+        f"{result.device}\nCeilings: {ceilings}",
+        table([_HEADINGS, *map(_row, result.measurements)], left=2),
+        _NOTE,
+    )
+
+
+def _row(each: benchmark.Measurement) -> tuple[str, ...]:
+    rate = f"{each.rate.median:,.0f} {each.unit}/s"
+    return each.kernel, each.case, rate, f"{each.share:.0%}", each.ceiling

@@ -1,18 +1,13 @@
-"""How fast the kernels run on a device."""
+"""How fast the kernels run on a device, and how near that is to the most that it can do."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from fastasc.backend import Device, Precision, select_backend
-from fastasc.backend.protocol import Backend
-from fastasc.benchmark import workloads
-from fastasc.benchmark.timing import Rate, Work, time_side_by_side
+from fastasc.benchmark.timing import Rate, time_side_by_side
 from fastasc.errors import InputError
 
-_CLIPS = 32
-_BATCH_SIZES = (100, 256, 4096)
-_FRAMES_PER_RUN = 32 * 1024
+KERNELS = ("resample", "logmel", "mfcc", "texture", "train", "predict", "gmm")
+_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -22,43 +17,18 @@ class Measurement:
     unit: str
     rate: Rate
     """In units a second."""
+    ceiling: str
+    """The one that would stop a perfect kernel first."""
+    share: float
+    """Of that ceiling. Products with zeros count though they are skipped, so it may pass 1."""
 
 
 @dataclass(frozen=True)
 class Benchmark:
     device: str
     measurements: tuple[Measurement, ...]
-
-
-def _resample(backend: Backend) -> dict[str, Work]:
-    audio = workloads.random_audio(_CLIPS, workloads.SOURCE_RATE)
-    return {"44.1 to 16 kHz": workloads.resampling(backend, audio)}
-
-
-def _logmel(backend: Backend) -> dict[str, Work]:
-    audio = workloads.random_audio(_CLIPS, workloads.SAMPLE_RATE)
-    return {"FFT of 1,024, 40 bands": workloads.logmel(backend, audio)}
-
-
-def _train(backend: Backend) -> dict[str, Work]:
-    job = partial(workloads.random_training, _CLIPS)
-    return {
-        f"batch {size:,}": workloads.training(backend, job(size), _FRAMES_PER_RUN // size)
-        for size in _BATCH_SIZES
-    }
-
-
-def _predict(backend: Backend) -> dict[str, Work]:
-    job = workloads.random_training(_CLIPS, batch_size=1)
-    return {"frames to clip scores": workloads.inference(backend, job.network, job.frames)}
-
-
-KERNELS: dict[str, tuple[Callable[[Backend], dict[str, Work]], str]] = {
-    "resample": (_resample, "seconds of audio"),
-    "logmel": (_logmel, "seconds of audio"),
-    "train": (_train, "frames"),
-    "predict": (_predict, "frames"),
-}
+    ceilings: dict[str, Rate]
+    """Operations a second for the products, and bytes a second for the memory."""
 
 
 def bench(
@@ -67,17 +37,31 @@ def bench(
     threads: int | None = None,
     precision: Precision = "auto",
 ) -> Benchmark:
-    """Time the named kernels, or all, with Xu's front end and network on 32 random clips of 30 s.
+    """Check and time the named kernels, or all, on 32 random clips of 30 s.
 
     The data is already in the device's memory, and the time includes waiting for the result.
+    A wrong result raises a DeviceError.
     """
+    from fastasc.benchmark import cases, ceilings
+
     for kernel in kernels:
         if kernel not in KERNELS:
             raise InputError(f"There is no kernel {kernel!r}: choose from {', '.join(KERNELS)}.")
     backend = select_backend(device, threads=threads, precision=precision)
+    chosen: dict[cases.Case, str] = {
+        case: kernel
+        for kernel in dict.fromkeys(kernels or KERNELS)
+        for case in getattr(cases, kernel)(backend)
+    }
+    with ceilings.ceilings(backend, threads) as limits:
+        rates = time_side_by_side(limits | {case: case.work for case in chosen}, rounds=_ROUNDS)
+
     measurements = []
-    for kernel in dict.fromkeys(kernels or KERNELS):
-        cases, unit = KERNELS[kernel]
-        for case, rate in time_side_by_side(cases(backend), rounds=3).items():
-            measurements.append(Measurement(kernel, case, unit, rate))
-    return Benchmark(backend.description, tuple(measurements))
+    for case, kernel in chosen.items():
+        products = ceilings.FP16 if case.bf16 and ceilings.FP16 in limits else ceilings.FP32
+        share, ceiling = max(
+            (rates[case].median * cost / rates[ceiling].median, ceiling)
+            for ceiling, cost in ((products, case.operations), (ceilings.MEMORY, case.traffic))
+        )
+        measurements.append(Measurement(kernel, case.name, case.unit, rates[case], ceiling, share))
+    return Benchmark(backend.description, tuple(measurements), {c: rates[c] for c in limits})

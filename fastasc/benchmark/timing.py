@@ -3,16 +3,18 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from statistics import median
-from time import perf_counter
+from time import perf_counter, process_time, sleep
+from typing import Any, TypeVar
 
-_WARM_UP_SECONDS = 0.05
+_Name = TypeVar("_Name")
+_NAP_SECONDS, _MOST_NAPS = 0.01, 50
 
 
 @dataclass(frozen=True)
 class Work:
     """``run`` processes ``items`` of some unit, and returns only when the device has finished."""
 
-    run: Callable[[], object]
+    run: Callable[[], Any]
     items: float
 
 
@@ -26,20 +28,34 @@ class Rate:
 
 
 def time_side_by_side(
-    contenders: Mapping[str, Work], *, rounds: int = 7, seconds: float = 0.1
-) -> dict[str, Rate]:
+    contenders: Mapping[_Name, Work], *, rounds: int, seconds: float = 0.1
+) -> dict[_Name, Rate]:
     """In each round the contenders take turns, each repeating its work for ``seconds`` or more."""
     for work in contenders.values():
         work.run()  # compiles
-    rates: dict[str, list[float]] = {name: [] for name in contenders}
+    rates: dict[_Name, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, work in contenders.items():
-            _rate(work, _WARM_UP_SECONDS)  # until the last one's threads have stopped spinning
+            _wait_until_idle()
             rates[name].append(_rate(work, seconds))
     return {name: Rate(median(each), min(each), max(each)) for name, each in rates.items()}
 
 
+def _wait_until_idle() -> None:
+    """A thread pool may spin for a fifth of a second after its work, on the next one's cores."""
+    for _ in range(_MOST_NAPS):
+        start = process_time()
+        sleep(_NAP_SECONDS)
+        if process_time() - start < _NAP_SECONDS / 10:
+            return
+
+
 def _rate(work: Work, seconds: float) -> float:
+    """The first run wakes the threads and fills the caches, so it counts only if it is long."""
+    start = perf_counter()
+    work.run()
+    if (elapsed := perf_counter() - start) >= 2 * seconds:
+        return work.items / elapsed
     start, items = perf_counter(), 0.0
     while True:
         work.run()

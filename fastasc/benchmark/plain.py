@@ -1,0 +1,78 @@
+"""Answers in a few lines of NumPy, and the check that a result must pass before it is timed."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from fastasc.backend.cepstra import DELTA_FRAMES, CepstrumLayout
+from fastasc.backend.mixture import Mixtures
+from fastasc.backend.values import LOG_FLOOR, Array, Clips, MelBank, Network
+from fastasc.errors import DeviceError
+
+
+def require_close(name: str, actual: Array, expected: Array, tolerance: float = 1e-4) -> None:
+    """All of ``actual`` is finite, and its last rows are ``expected``, to a share of their norm."""
+    last, error = actual[-len(expected) :], np.nan
+    if last.shape == expected.shape and np.isfinite(actual).all():
+        error = float(np.linalg.norm(last - expected) / np.linalg.norm(expected))
+    if not error <= tolerance:
+        raise DeviceError(
+            f"{name} gives a wrong result (relative error {error:.2g}, allowed {tolerance:g}), "
+            "so it is not timed. Please report this with the output of `fastasc info`."
+        )
+
+
+def logmel(samples: Array, bank: MelBank) -> Array:
+    frames = sliding_window_view(np.pad(samples, bank.n_fft // 2), bank.n_fft)[:: bank.hop]
+    return np.log(np.abs(np.fft.rfft(frames * bank.window)) ** 2 @ bank.filters.T + LOG_FLOOR)
+
+
+def cepstra(frames: Array, layout: CepstrumLayout) -> Array:
+    coefficients, margin = frames @ layout.basis, DELTA_FRAMES // 2
+    slopes = layout.slopes @ sliding_window_view(coefficients, DELTA_FRAMES, axis=0).mT
+    inner = slopes.reshape(len(slopes), -1)
+    return np.hstack([coefficients, np.pad(inner, ((margin, margin), (0, 0)), "edge")])
+
+
+def stacked(network: Network, frames: Clips) -> Array:
+    """A normalised window for every frame."""
+    window = np.arange(network.context) - network.context // 2
+    rows = [
+        start + np.clip(np.arange(length)[:, None] + window, 0, length - 1)
+        for start, length in zip(frames.starts, frames.lengths, strict=True)
+    ]
+    normalised = (frames.values - network.mean) * network.scale
+    return normalised[np.concatenate(rows)].reshape(frames.total, -1)
+
+
+def forward(network: Network, frames: Clips) -> list[Array]:
+    """The inputs of each layer, and then the probabilities."""
+    values = [stacked(network, frames)]
+    for layer in network.layers:
+        outputs = values[-1] @ layer.weights + layer.bias
+        values.append(_softmax(outputs) if layer is network.layers[-1] else outputs.clip(0))
+    return values
+
+
+def gradient(network: Network, frames: Clips, targets: Array) -> Array:
+    """Of the mean cross-entropy against each clip's class, for all the weights end to end."""
+    *inputs, deltas = forward(network, frames)
+    deltas[np.arange(frames.total), np.repeat(targets, frames.lengths)] -= 1
+    by_layer = []
+    for layer, below in zip(network.layers[::-1], inputs[::-1], strict=True):
+        by_layer.append(below.T @ deltas / frames.total)
+        deltas = deltas @ layer.weights.T * (below > 0)
+    return np.concatenate(by_layer[::-1], axis=None)
+
+
+def em_step(frames: Array, mixture: Mixtures) -> Array:
+    """The next means, beside the next variances."""
+    (weights,), (means,), (variances,) = mixture.weights, mixture.means, mixture.variances
+    distances = ((frames[:, None] - means) ** 2 / variances + np.log(variances)).sum(axis=2)
+    shares = _softmax(np.log(weights) - distances / 2)
+    mean, square = (shares / shares.sum(axis=0)).T @ np.array([frames, frames**2])
+    return np.hstack([mean, square - mean**2])
+
+
+def _softmax(logits: Array) -> Array:
+    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return powers / powers.sum(axis=1, keepdims=True)

@@ -6,6 +6,7 @@ import click
 
 from fastasc.cli.bench import bench
 from fastasc.cli.console import complain
+from fastasc.cli.corpus import corpus
 from fastasc.cli.demo import demo
 from fastasc.cli.evaluate import crossval, evaluate
 from fastasc.cli.export import export
@@ -45,7 +46,7 @@ class _Verbs(click.Group):
 
 @click.group(
     cls=_Verbs,
-    commands=[demo, train, evaluate, crossval, predict, features, export, bench, info],
+    commands=[demo, train, evaluate, crossval, predict, features, corpus, export, bench, info],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="fastasc")

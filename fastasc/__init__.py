@@ -11,6 +11,7 @@ from fastasc.learning.metrics import Report
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import load, save
 from fastasc.learning.recipe import Recipe, Stage
+from fastasc.workflows.corpus import corpus
 from fastasc.workflows.crossval import CrossValidation, crossval
 from fastasc.workflows.demo import demo
 from fastasc.workflows.evaluate import evaluate
@@ -40,6 +41,7 @@ __all__ = [
     "Stretch",
     "Taxonomy",
     "bench",
+    "corpus",
     "crossval",
     "demo",
     "evaluate",

@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 from fastasc import Prediction, Stretch, Taxonomy
 from fastasc.cli.console import printable
+from fastasc.data.table import as_record
 from fastasc.data.taxonomy import PARENT
 from fastasc.workflows.answer import SILENT, UNKNOWN
 
@@ -18,7 +19,6 @@ Result: TypeAlias = Prediction | Stretch
 
 NAMES = ("table", "csv", "json", "dcase", "audacity")
 BY_SUFFIX = {".csv": "csv", ".tsv": "dcase", ".json": "json", ".jsonl": "json"}
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _CLOCK_WIDTH = len("0:00:00.0")
 _FIRST_LINES = (
     r"(File +)?(Start +End +)?Label +(Parent +)?Confidence",
@@ -88,12 +88,12 @@ class Csv:
         rank = ["label", *["parent"] * columns.has_parents, "confidence"]
         self._headings = ["path", *["start", "end"] * columns.timed, *rank]
         self._headings += [f"{name}_{n}" for n in range(2, columns.top + 1) for name in rank]
-        self.header = [_record(self._headings, ",")]
+        self.header = [as_record(self._headings)]
 
     def lines(self, result: Result) -> Iterator[str]:
         cells = [str(result.path), *map(str, _times(result))]
         cells += [cell for rank in self._columns.ranks(result) for cell in rank]
-        yield _record(cells + [""] * (len(self._headings) - len(cells)), ",")
+        yield as_record(cells + [""] * (len(self._headings) - len(cells)))
 
 
 class Dcase:
@@ -102,12 +102,12 @@ class Dcase:
     def __init__(self, columns: Columns) -> None:
         self._labels = columns.taxonomy.labels
         headings = ["filename", *["onset", "offset"] * columns.timed, "scene_label", *self._labels]
-        self.header = [_record(headings, "\t")]
+        self.header = [as_record(headings, "\t")]
 
     def lines(self, result: Result) -> Iterator[str]:
         shares = (result.probabilities.get(label, 1 / len(self._labels)) for label in self._labels)
         cells = [result.path.as_posix(), *map(str, _times(result)), result.label or SILENT]
-        yield _record(cells + [f"{share:.6g}" for share in shares], "\t")
+        yield as_record(cells + [f"{share:.6g}" for share in shares], "\t")
 
 
 class JsonLines:
@@ -157,13 +157,3 @@ def _times(result: Result) -> list[float]:
 def _clock(seconds: float) -> str:
     minutes, tenths = divmod(round(seconds * 10), 600)
     return f"{minutes // 60}:{minutes % 60:02}:{tenths / 10:04.1f}"
-
-
-def _record(cells: Iterable[str], delimiter: str) -> str:
-    """An apostrophe keeps a spreadsheet from running a cell as a formula."""
-    text = io.StringIO()
-    csv.writer(text, delimiter=delimiter).writerow(
-        f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell for cell in cells
-    )
-    # The name of a file need not be valid Unicode.
-    return text.getvalue().removesuffix("\r\n").encode(errors="backslashreplace").decode()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fastasc.data.files import names_a_clip
 from fastasc.data.labels import as_label
-from fastasc.data.table import Row, as_heading, read_table
+from fastasc.data.table import Row, as_heading, label_in, read_table
 from fastasc.errors import InputError
 
 # In order of preference.
@@ -150,7 +150,7 @@ def _entry(row: Row, columns: _Columns) -> Entry:
     return Entry(
         row.line,
         file=row.cell(columns.file).replace("\\", "/"),
-        label=as_label(row.cell(columns.label)) or None,
+        label=label_in(row.cell(columns.label)) or None,
         fold=int(fold[1]) if fold else None,
         group=as_label(row.cell(columns.group)).casefold() or None,
         columns={

@@ -1,16 +1,18 @@
-"""Reads delimited text as people and spreadsheets save it."""
+"""Reads delimited text as people and spreadsheets save it, and writes it safely for them."""
 
 import csv
 import io
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from fastasc.data.labels import trimmed
+from fastasc.data.labels import as_label, trimmed
 from fastasc.errors import InputError
 
 _DELIMITERS = "\t;,|"
 _ROWS_TO_JUDGE_BY = 200
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
 class Row(NamedTuple):
@@ -54,6 +56,21 @@ def read_table(path: Path) -> list[Row]:
 def as_heading(text: str) -> str:
     """``Scene Label`` and ``scene_label`` head the same column."""
     return re.sub(r"[\W_]", "", text).casefold()
+
+
+def as_record(cells: Iterable[str], delimiter: str = ",") -> str:
+    """A row, without its line end. An apostrophe keeps a spreadsheet from running a cell."""
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerow(
+        f"'{cell}" if _FORMULA.match(cell) else cell for cell in cells
+    )
+    # The name of a file need not be valid Unicode.
+    return text.getvalue().removesuffix("\r\n").encode(errors="backslashreplace").decode()
+
+
+def label_in(cell: str) -> str:
+    """Without the apostrophe that ``as_record`` puts before a formula."""
+    return as_label(cell.removeprefix("'") if _FORMULA.match(cell) else cell)
 
 
 def _swallows_rows(fields: list[str], delimiter: str) -> bool:

@@ -1,0 +1,152 @@
+"""Builds a source corpus for transfer learning, as in Mun's Sec. 3.1."""
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import groupby, repeat
+from math import fsum
+from operator import attrgetter
+from pathlib import Path
+
+from fastasc.augment.cuts import Cut
+from fastasc.augment.design import Design, label_at
+from fastasc.augment.merging import Classes, merged, read_classes
+from fastasc.augment.reading import NEEDS_AUDIO, Reader
+from fastasc.augment.rooms import Rooms
+from fastasc.augment.takes import Take, at_speed, takes_of
+from fastasc.augment.writing import corpus_writer, require_empty
+from fastasc.data.dataset import Clip, Dataset, labels_of
+from fastasc.data.files import PathLike, as_paths, holds_frames
+from fastasc.data.labels import spelling_key
+from fastasc.data.layouts import open_dataset
+from fastasc.data.limits import require_count
+from fastasc.data.wording import some_of
+from fastasc.errors import InputError
+from fastasc.workflows.job import report_left_out
+from fastasc.workflows.plan import require_every_class
+from fastasc.workflows.progress import Meter, Progress
+
+_MOST_THREADS = 16
+
+
+@dataclass(frozen=True)
+class CorpusClass:
+    label: str
+    files: int
+    groups: int
+    seconds: float
+    copied_seconds: float
+    """The part of ``seconds`` that is copies in rooms."""
+    repeats: int
+    """How many of its files are the same cut in the same room as an earlier one."""
+
+    @classmethod
+    def of(cls, label: str, takes: Sequence[Take]) -> "CorpusClass":
+        return cls(
+            label,
+            files=len(takes),
+            groups=len({take.cut.clip.group for take in takes}),
+            seconds=fsum(take.seconds for take in takes),
+            copied_seconds=fsum(take.seconds for take in takes if take.room is not None),
+            repeats=len(takes) - len({*takes}),
+        )
+
+
+def corpus(
+    data: PathLike | Dataset | Iterable[PathLike | Dataset],
+    output: PathLike,
+    *,
+    classes: PathLike | Classes | None = None,
+    exclude: str | Iterable[str] = (),
+    seconds: float = 800.0,
+    rooms: PathLike | Iterable[PathLike] = (),
+    speeds: Iterable[float] = (),
+    sample_rate: int = 16000,
+    seed: int = 0,
+    channel: int | None = None,
+    skip_bad: bool = False,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> list[CorpusClass]:
+    """Merge data sets into a new one at ``output``, with so many ``seconds`` of each class.
+
+    ``classes``, a table or a mapping, gives a label the class that it joins, or None to exclude
+    it. A class with more sound is cut at random. One with less is filled with copies in simulated
+    offices, or in the impulse responses at ``rooms``. Each of ``speeds`` adds a class for each
+    class: its sounds, played so much faster.
+    """
+    design = Design(seconds, tuple(dict.fromkeys((1, *speeds))), sample_rate, seed)
+    if threads is not None:
+        require_count("threads", threads, 1, 2**16)
+    folder = Path(output)
+    require_empty(folder)
+    if isinstance(classes, str | os.PathLike):
+        classes = read_classes(Path(classes))
+    excluded = [exclude] if isinstance(exclude, str) else [*exclude]
+    clips = merged(_open_all(data, folder), classes or {}, excluded)
+    _require_distinct([label_at(label, s) for label in labels_of(clips) for s in design.speeds])
+    if responses := as_paths(rooms):
+        venues = Rooms.recorded(responses, sample_rate, seed)
+    else:
+        venues = Rooms.simulated(sample_rate, seed)
+
+    summary, meter = [], Meter(progress, "Writing", len(clips))
+    workers = min(threads or os.cpu_count() or 1, _MOST_THREADS)
+    with corpus_writer(folder, venues) as writer, ThreadPoolExecutor(workers) as executor:
+        reader = Reader(design, channel, executor)
+        for label, cuts in _classes(reader, clips, meter, skip_bad=skip_bad):
+            for speed in design.speeds:
+                name = label_at(label, speed)
+                played = [*executor.map(at_speed, cuts, repeat(speed), repeat(sample_rate))]
+                takes = [*takes_of(played, seconds, len(venues.names), design.rng(name))]
+                writer.write_class(name, takes, executor)
+                summary.append(CorpusClass.of(name, takes))
+    if repeating := [repr(made.label) for made in summary if made.repeats]:
+        warnings.warn(
+            f"The rooms ran out for {some_of(repeating)}, so some copies are the same. "
+            "Add sound or rooms, or ask for fewer --seconds.",
+            stacklevel=2,
+        )
+    return summary
+
+
+def _classes(
+    reader: Reader, clips: Sequence[Clip], meter: Meter, *, skip_bad: bool
+) -> Iterator[tuple[str, list[Cut]]]:
+    """Each class's cuts. After a bad file, the rest are only read, to list all that are bad."""
+    heard, by_label = [], attrgetter("label")
+    for label, members in groupby(sorted(clips, key=by_label), by_label):
+        cuts = reader.cuts_of_class([*members], meter.advance)
+        if cuts and (skip_bad or not reader.bad):
+            heard.append(cuts[0].clip)
+            yield label, cuts
+    report_left_out(clips, reader.bad, reader.silent, skip_bad=skip_bad)
+    require_every_class(clips, heard)
+
+
+def _open_all(
+    data: PathLike | Dataset | Iterable[PathLike | Dataset], output: Path
+) -> list[Dataset]:
+    each = [data] if isinstance(data, str | os.PathLike | Dataset) else data
+    datasets = [one if isinstance(one, Dataset) else open_dataset(one) for one in each]
+    if not datasets:
+        raise InputError("Name at least one data set.")
+    for dataset in datasets:
+        if all(holds_frames(clip.path) for clip in dataset.clips):
+            raise InputError(f"{dataset.source} holds only .npy files. {NEEDS_AUDIO}")
+        if output.resolve().is_relative_to(dataset.source.resolve()):
+            raise InputError(
+                f"{output} would become a part of {dataset.source}. Name a folder outside it."
+            )
+    return datasets
+
+
+def _require_distinct(labels: Sequence[str]) -> None:
+    counts = Counter(map(spelling_key, labels))
+    if twice := [label for label in labels if counts[spelling_key(label)] > 1]:
+        raise InputError(
+            f"A change of speed would make a second class {twice[0]!r}. Rename or exclude it."
+        )

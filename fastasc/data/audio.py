@@ -4,55 +4,49 @@ import os
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import numpy as np
-import soundfile
 
+from fastasc.backend.cpu.machine import Machine
 from fastasc.backend.values import Floats
 from fastasc.data import headers
-from fastasc.data.files import FOREIGN_SUFFIXES
-from fastasc.data.limits import HIGHEST_RATE, LOWEST_RATE, MOST_CHANNELS, require_count
+from fastasc.data.pcm import Layout, ReadInto
 from fastasc.errors import InputError
 
-_FRAMES_PER_READ = 2**15
+_BYTES_PER_READ = 2**18
 """Few enough that the channels are mixed while they are in the cache."""
 _LARGEST_SAMPLE = 1e12
 """Above this the power spectrum could overflow float32."""
 _CANCELLED = 1e-3
 """The share of the channels' energy below which their mix is not worth classifying."""
-_UNIMPLEMENTED = 18
-"""libsndfile's error for a sound file in an encoding that it lacks, such as 64-bit integers."""
+_EFFORT_PER_BYTE = {".flac": 8} | dict.fromkeys((".ogg", ".oga", ".opus", ".mp3"), 64)
 _NO_AUDIO = "The file has a header but no audio."
-
-
-class _ForwardReader(soundfile.SoundFile):  # type: ignore[misc]
-    def seekable(self) -> bool:
-        """Else soundfile seeks after each read, which corrupts variable-rate MP3."""
-        return False
 
 
 class AudioFile:
     """An open file as one signal: the mean of its channels, or one of them, counted from 1."""
 
-    def __init__(self, reader: soundfile.SoundFile, channel: int | None) -> None:
-        require_count("Its sample rate", reader.samplerate, LOWEST_RATE, HIGHEST_RATE)
-        require_count("Its number of channels", reader.channels, 1, MOST_CHANNELS)
-        if channel is not None and not 1 <= channel <= reader.channels:
-            raise InputError(f"There is no channel {channel}: the file has {reader.channels}.")
-        if not reader.frames:
+    def __init__(self, layout: Layout, read_into: ReadInto, channel: int | None) -> None:
+        if channel is not None and not 1 <= channel <= layout.channels:
+            raise InputError(f"There is no channel {channel}: the file has {layout.channels}.")
+        if not layout.frames:
             raise InputError(_NO_AUDIO)
-        self.sample_rate: int = reader.samplerate
-        self._reader = reader
-        self._is_16_bit = reader.subtype == "PCM_16"
-        self._channels = slice(None) if channel is None else slice(channel - 1, channel)
+        self.sample_rate = layout.sample_rate
         self.position = 0
+        self._layout, self._read_into, self._channel = layout, read_into, channel
         self._channel_energy = self._mix_energy = 0.0
 
-    def blocks(self, size: int) -> Iterator[Floats]:
-        """At least one block. Each but the last has ``size`` samples."""
-        while len(block := self._read(size)):
+    def blocks(self, size: int, overlap: int = 0) -> Iterator[Floats]:
+        """At least one block. Each but the last has ``size`` new samples.
+
+        From the second on, they follow the last ``overlap`` samples of the block before.
+        """
+        kept: Floats = np.empty(0, np.float32)
+        while len(block := self._read(size, after=kept)) > len(kept):
             yield block
+            kept = block[max(len(block) - overlap, 0) :]
         if not self.position:
             raise InputError(_NO_AUDIO)
         if self._mix_energy < _CANCELLED * self._channel_energy:
@@ -61,43 +55,36 @@ class AudioFile:
                 "Use --channel 1 to read one alone."
             )
 
-    def _read(self, size: int) -> Floats:
-        mono = np.empty(min(size, self._reader.frames - self.position), np.float32)
-        filled = 0
-        while wanted := min(_FRAMES_PER_READ, len(mono) - filled):
-            frames = self._decode(wanted)
-            if not len(frames):
+    def _read(self, size: int, after: Floats) -> Floats:
+        size, frame_bytes = min(size, self._layout.frames - self.position), self._layout.frame_bytes
+        if not size:
+            return after
+        data = np.empty(min(size, _BYTES_PER_READ // frame_bytes) * frame_bytes, np.uint8).data
+        mono = np.empty(len(after) + size, np.float32)
+        filled = len(after)
+        mono[:filled] = after
+        while filled < len(mono):
+            frames = self._read_into(data[: (len(mono) - filled) * frame_bytes]) // frame_bytes
+            if not frames:
                 break
-            self._mix(frames[:, self._channels], mono[filled : filled + len(frames)])
-            filled += len(frames)
-            self.position += len(frames)
+            self._mix(data[: frames * frame_bytes], mono[filled : filled + frames])
+            filled += frames
+            self.position += frames
         return mono[:filled]
 
-    def _decode(self, count: int) -> Floats:
-        frames: Floats
-        if self._is_16_bit:  # NumPy converts several times as fast as libsndfile
-            frames = self._reader.read(count, "int16", always_2d=True).astype(np.float32)
-            frames *= 2**-15
-        else:
-            frames = self._reader.read(count, "float32", always_2d=True)
-        return frames
-
-    def _mix(self, frames: Floats, mono: Floats) -> None:
-        energy = _energy(frames)
-        if not energy < _LARGEST_SAMPLE**2:
-            frame = np.abs(frames).max(axis=1).argmax()  # both let a NaN win
+    def _mix(self, data: memoryview, mono: Floats) -> None:
+        encoding, channels, channel = self._layout.encoding, self._layout.channels, self._channel
+        apart, mixed = _cpu().kernels.mix_down(data, encoding, channels, channel, mono)
+        if not apart * (1 if channel else channels) < _LARGEST_SAMPLE**2:
+            frames = np.frombuffer(data, f"float{encoding[1:]}").reshape(-1, channels)
+            peaks = np.abs(frames[:, [channel - 1]] if channel else frames).max(axis=1)
+            frame = self.position + peaks.argmax()  # both let a NaN win
             raise InputError(
-                f"The sample at {(self.position + frame) / self.sample_rate:.3f} s is "
+                f"The sample at {frame / self.sample_rate:.3f} s is "
                 "NaN, infinite or far too large. Repair the file, or cut that part out."
             )
-        first, *others = frames.T
-        mono[:] = first
-        if others:
-            for channel in others:
-                mono += channel
-            mono *= 1 / frames.shape[1]
-            self._channel_energy += energy / frames.shape[1]
-            self._mix_energy += _energy(mono)
+        self._channel_energy += apart
+        self._mix_energy += mixed
 
 
 @contextmanager
@@ -112,43 +99,28 @@ def open_audio(path: Path, channel: int | None = None) -> Iterator[AudioFile]:
             raise InputError("The file is empty.")
         if path.suffix.lower() == ".raw":
             raise InputError("Raw samples do not say their rate or format. Convert them to WAV.")
-        if headers.is_stale(file):
+        chunks = headers.chunks_of(file)
+        if chunks and chunks.is_stale:
             raise InputError(
                 "Its header counts less audio than the file holds, as when a recorder loses "
                 f"power. Repair it with: sox --ignore-length {shlex.quote(str(path))} repaired.wav"
             )
-        try:
-            with _ForwardReader(os.fsencode(path)) as reader:
-                audio = AudioFile(reader, channel)
-                yield audio
-                if (
-                    reader.subtype == "MPEG_LAYER_III"
-                    and audio.position == reader.frames
-                    and headers.misjudges_mp3(file, reader.frames, reader.samplerate)
-                ):
-                    raise InputError(
-                        "Its bit rate varies and its header gives no length, so only a part of "
-                        f"it can be read. {_how_to_convert(path)}"
-                    )
-        except soundfile.LibsndfileError as error:
-            if path.suffix.lower() in (".csv", ".tsv", ".txt"):
-                raise InputError(
-                    "It is not audio. Name recordings or folders; `fastasc eval` takes manifests."
-                ) from error
-            if path.suffix.lower() in FOREIGN_SUFFIXES or error.code == _UNIMPLEMENTED:
-                raise InputError(f"This format cannot be read. {_how_to_convert(path)}") from error
-            raise InputError(
-                "It is damaged, or not audio in a format that can be read "
-                f"(libsndfile: {error.error_string.removeprefix('Error : ').rstrip('.')})."
-            ) from error
+        if chunks and chunks.layout:
+            file.seek(chunks.audio_start)
+            yield AudioFile(chunks.layout, file.readinto, channel)
+        else:
+            from fastasc.data.libsndfile import decoding
+
+            with decoding(path, file) as (layout, read_into):
+                yield AudioFile(layout, read_into, channel)
 
 
-def _how_to_convert(path: Path) -> str:
-    command = shlex.join(["ffmpeg", "-i", str(path), str(path.with_suffix(".flac"))])
-    return f"Convert it with: {command}"
+def effort(path: Path, status: os.stat_result) -> int:
+    """Roughly how many bytes of WAV are as much work to read as this file."""
+    return status.st_size * _EFFORT_PER_BYTE.get(path.suffix.lower(), 1)
 
 
-def _energy(samples: Floats) -> float:
-    # einsum, since a BLAS dot product would wake its own threads beside ours.
-    flat = samples.reshape(-1)
-    return float(np.einsum("i,i", flat, flat))
+@cache
+def _cpu() -> Machine:
+    """Files are unpacked here whichever device takes the samples."""
+    return Machine(threads=1, fp32=True)

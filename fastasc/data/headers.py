@@ -1,9 +1,13 @@
-"""Finds the headers that make libsndfile stop before a file's end without saying so."""
+"""Reads plain WAV's header, and finds those that make libsndfile stop early without saying so."""
 
 import mmap
 import os
 import re
+import struct
+from dataclasses import dataclass
 from typing import BinaryIO, Literal
+
+from fastasc.data.pcm import Layout
 
 _CHUNKED_FORMATS: dict[bytes, tuple[Literal["little", "big"], bytes]] = {
     b"RIFF": ("little", b"data"),
@@ -11,30 +15,73 @@ _CHUNKED_FORMATS: dict[bytes, tuple[Literal["little", "big"], bytes]] = {
     b"RIFX": ("big", b"data"),
     b"FORM": ("big", b"SSND"),
 }
+_FORMAT = struct.Struct("<HHI4xHH")
+_LONGEST_FORMAT = 40
+_INTEGERS, _FLOATS, _EXTENSIBLE = 1, 3, 0xFFFE
+_GUID_AFTER_TAG = bytes.fromhex("0000 0000 1000 8000 00aa00389b71")
+_ENCODINGS = {
+    (_INTEGERS, 8): "u8",
+    (_INTEGERS, 16): "s16",
+    (_INTEGERS, 24): "s24",
+    (_INTEGERS, 32): "s32",
+    (_FLOATS, 32): "f32",
+    (_FLOATS, 64): "f64",
+}
+_DISGUISED_FORMATS = (b"wvpk", b"OggS")
+"""Some programs put these behind a header that claims plain samples."""
 _PEEK_BYTES = 4096
 _MP3_FRAME = rb"(?P<sync>\xff[\xe2\xe3\xf2\xf3\xfa\xfb])(?P<rates>.)(?P<rest>.{40})"
 _MP3_PADDED = 0b10
 
 
-def is_stale(file: BinaryIO) -> bool:
-    """Whether audio goes on where a WAV or AIFF header says it ends."""
-    layout = _CHUNKED_FORMATS.get(file.read(12)[:4])
-    if layout is None:
-        return False
-    order, audio_chunk = layout
-    rf64_size = None
+@dataclass(frozen=True)
+class Chunks:
+    """What the chunks of a WAV or AIFF file say of its audio."""
+
+    audio_start: int
+    is_stale: bool
+    """Whether the audio goes on where the header says it ends."""
+    layout: Layout | None
+    """If it is a WAV of plain samples, with nothing unusual for libsndfile to judge."""
+
+
+def chunks_of(file: BinaryIO) -> Chunks | None:
+    """None for another format, or if there is no audio chunk."""
+    magic = file.read(12)
+    if magic[:4] not in _CHUNKED_FORMATS:
+        return None
+    order, audio_chunk = _CHUNKED_FORMATS[magic[:4]]
+    rf64_size, form = None, b""
     while len(header := file.read(8)) == 8:
         name, size, start = header[:4], int.from_bytes(header[4:], order), file.tell()
         if name == b"ds64":
             rf64_size = int.from_bytes(file.read(16)[8:], order)
-        if name == audio_chunk:
-            left = file.seek(0, os.SEEK_END) - start - (size if rf64_size is None else rf64_size)
+        elif name == b"fmt " and order == "little" and magic.endswith(b"WAVE"):
+            form = form or file.read(min(size, _LONGEST_FORMAT))
+        elif name == audio_chunk:
+            size = size if rf64_size is None else rf64_size
+            is_disguised = file.read(4) in _DISGUISED_FORMATS
+            left = file.seek(0, os.SEEK_END) - start - size
+            layout = None if is_disguised else plain_layout(form, size + min(left, 0))
             if left < 8:
-                return False
+                return Chunks(start, False, layout)
             file.seek(-left, os.SEEK_END)
-            return not _is_trailer(file.read(_PEEK_BYTES), left, order)
+            return Chunks(start, not _is_trailer(file.read(_PEEK_BYTES), left, order), layout)
         file.seek(start + size + size % 2)
-    return False
+    return None
+
+
+def plain_layout(form: bytes, audio_bytes: int) -> Layout | None:
+    """From a WAV's format chunk. None unless it is of plain samples and agrees with itself."""
+    if len(form) < _FORMAT.size:
+        return None
+    tag, channels, sample_rate, frame_bytes, bits = _FORMAT.unpack_from(form)
+    if tag == _EXTENSIBLE and form[26:_LONGEST_FORMAT] == _GUID_AFTER_TAG:
+        tag = int.from_bytes(form[24:26], "little")
+    encoding = _ENCODINGS.get((tag, bits))
+    if not (encoding and sample_rate and 0 < frame_bytes == channels * bits // 8):
+        return None
+    return Layout(sample_rate, channels, encoding, audio_bytes // frame_bytes)
 
 
 def _is_trailer(start: bytes, length: int, order: Literal["little", "big"]) -> bool:

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby, islice
 from operator import itemgetter
@@ -14,7 +15,7 @@ import numpy as np
 
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Array, Clips, Floats
-from fastasc.data.audio import AudioFile, open_audio
+from fastasc.data.audio import AudioFile, effort, open_audio
 from fastasc.data.files import holds_frames
 from fastasc.data.frame_files import frame_blocks
 from fastasc.errors import InputError
@@ -22,13 +23,17 @@ from fastasc.frontend.logmel import LogMel
 from fastasc.frontend.pieces import PIECE_VALUES, Piece, pieces_of
 
 _BATCH_VALUES = 2**22
+_LONG_PIECE = 2**18
+"""Copying one of so many samples into a batch takes longer than a call of its own."""
+_RUN_BYTES = 2**21
+_RUN_FILES = 32
 _MOST_DECODERS = 16
 _LIVE_SECONDS = 1.0
-_PARTS_PER_TASK = 2
-"""A task that returns fewer has reached the end of its file."""
 
 _Part: TypeAlias = Piece | Floats | InputError
 """Of a file: samples, ready-made frames, or the reason why there is no more."""
+_Item: TypeAlias = tuple[int, _Part]
+"""A part, after the index of its file."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +49,12 @@ class Extractor:
         A bad file's iterator raises an InputError, and the next file is not affected.
         """
         threads = min(self.threads or os.cpu_count() or 1, _MOST_DECODERS)
-        parts = _read_ahead(map(self._decode, paths), threads)
-        frames = (item for batch in _batches(parts) for item in self._transform(batch))
+        runs = (
+            ((file, part) for file in run for part in self._decode(paths[file]))
+            for run in _runs(paths)
+        )
+        batches = _batches(_read_ahead(runs, threads))
+        frames = (item for batch in batches for item in self._transform(batch))
         for _, items in groupby(frames, itemgetter(0)):
             yield map(_frames_or_raise, items)
 
@@ -67,52 +76,73 @@ class Extractor:
         except OSError as error:
             yield InputError(f"{error.strerror}.")
 
-    def _transform(self, batch: list[tuple[int, _Part]]) -> list[tuple[int, Array | InputError]]:
+    def _transform(self, batch: list[_Item]) -> list[tuple[int, Array | InputError]]:
         pieces = [part for _, part in batch if isinstance(part, Piece)]
         frames: dict[Piece, Array] = {}
         for rate in {piece.sample_rate for piece in pieces}:
             alike = [piece for piece in pieces if piece.sample_rate == rate]
             signals = [piece.samples for piece in alike]
-            samples = Clips.packed(np.concatenate(signals), [len(signal) for signal in signals])
+            joined = np.concatenate(signals) if len(signals) > 1 else signals[0]
+            samples = Clips.packed(joined, [len(signal) for signal in signals])
             clips = self.front_end.frames(self.backend, samples, rate)
             frames |= {piece: clips[index][piece.keep] for index, piece in enumerate(alike)}
         return [(file, frames[part] if isinstance(part, Piece) else part) for file, part in batch]
 
 
-def _read_ahead(files: Iterable[Iterator[_Part]], threads: int) -> Iterator[tuple[int, _Part]]:
-    """Each file's index and parts, in order, while threads work on the next few."""
+def _runs(paths: Sequence[Path]) -> Iterator[range]:
+    """The files' indices. Small files go together, since each is less work than handing it over."""
+    first = size = 0
+    for stop, path in enumerate(paths, start=1):
+        with suppress(OSError):  # it is reported when the file is opened
+            size += effort(path, path.stat())
+        if size >= _RUN_BYTES or stop in (first + _RUN_FILES, len(paths)):
+            yield range(first, stop)
+            first, size = stop, 0
+
+
+def _read_ahead(runs: Iterable[Iterator[_Item]], threads: int) -> Iterator[_Item]:
+    """Each run's items, in order, while threads work on the next few."""
     pool = ThreadPoolExecutor(threads, "fastasc-decode")
+    budget = _BATCH_VALUES * 3 // 8  # two whole pieces, which hold a clip of 30 s
 
-    def start(
-        file: int, parts: Iterator[_Part]
-    ) -> tuple[int, Iterator[_Part], Future[list[_Part]]]:
-        return file, parts, pool.submit(list, islice(parts, _PARTS_PER_TASK))
+    def start(run: Iterator[_Item]) -> tuple[Iterator[_Item], Future[list[_Item]]]:
+        return run, pool.submit(_take, run, budget)
 
-    upcoming = (start(file, parts) for file, parts in enumerate(files))
+    upcoming = map(start, runs)
     try:
-        tasks = deque(islice(upcoming, 2 * threads))
+        tasks = deque(islice(upcoming, threads + 1))
         while tasks:
-            file, parts, task = tasks.popleft()
+            run, task = tasks.popleft()
             ready = task.result()
-            if len(ready) == _PARTS_PER_TASK:
-                tasks.appendleft(start(file, parts))
-            else:
+            if sum(_size(part) for _, part in ready) < budget:
                 tasks.extend(islice(upcoming, 1))
-            yield from ((file, part) for part in ready)
+            else:
+                tasks.appendleft(start(run))
+            yield from ready
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _batches(parts: Iterable[tuple[int, _Part]]) -> Iterator[list[tuple[int, _Part]]]:
-    batch, values = [], 0
-    for file, part in parts:
-        batch.append((file, part))
-        if not isinstance(part, InputError):
-            values += part.samples.size if isinstance(part, Piece) else part.size
-        if values >= _BATCH_VALUES:
+def _batches(items: Iterable[_Item]) -> Iterator[list[_Item]]:
+    for is_long, alike in groupby(items, lambda item: _size(item[1]) >= _LONG_PIECE):
+        while batch := _take(alike, 1 if is_long else _BATCH_VALUES):
             yield batch
-            batch, values = [], 0
-    yield batch
+
+
+def _take(items: Iterator[_Item], values: int) -> list[_Item]:
+    """The next items, until they hold so many values."""
+    taken = []
+    for file, part in items:
+        taken.append((file, part))
+        if (values := values - _size(part)) <= 0:
+            break
+    return taken
+
+
+def _size(part: _Part) -> int:
+    if isinstance(part, InputError):
+        return 0
+    return part.samples.size if isinstance(part, Piece) else part.size
 
 
 def _frames_or_raise(item: tuple[int, Array | InputError]) -> Array:

@@ -22,12 +22,12 @@ class Piece:
 
 
 def pieces_of(
-    blocks_of: Callable[[int], Iterator[Floats]],
+    blocks_of: Callable[[int, int], Iterator[Floats]],
     sample_rate: int,
     front_end: LogMel,
     most_seconds: float = math.inf,
 ) -> Iterator[Piece]:
-    """``blocks_of(size)`` gives the signal in blocks of that size, the last one shorter.
+    """``blocks_of(size, overlap)`` gives the signal as ``AudioFile.blocks`` does.
 
     Long pieces are quicker. ``most_seconds`` keeps them short, for sound that is still being made.
     """
@@ -44,11 +44,11 @@ def pieces_of(
     strides = int(min(PIECE_VALUES / values_per_stride, most_seconds * sample_rate / stride))
     size = stride * max(strides, 2 * margin)
 
+    overlap = 2 * margin * stride
     samples, first = np.empty(0, np.float32), 0
-    for block in blocks_of(size):
-        samples = np.concatenate((samples, block)) if first else block
-        if len(block) == size:
+    for samples in blocks_of(size, overlap):
+        if len(samples) == size + (overlap if first else 0):
             stop = (len(samples) // stride - margin) * frames_per_stride
             yield Piece(samples, sample_rate, slice(first, stop))
-            samples, first = samples[-2 * margin * stride :], margin * frames_per_stride
+            samples, first = samples[-overlap:], margin * frames_per_stride
     yield Piece(samples, sample_rate, slice(first, None))

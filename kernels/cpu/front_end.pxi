@@ -1,5 +1,6 @@
-# The kernels that lead from samples to the rows that a model reads.
+# The kernels that lead from a file's bytes to the rows that a model reads.
 
+include "pcm.pxi"
 include "fft.pxi"
 include "logmel.pxi"
 include "resample.pxi"

@@ -33,8 +33,9 @@ def mono(wav):
     return soundfile.read(io.BytesIO(wav), dtype="float32")[0].mean(axis=1)
 
 
-@pytest.mark.parametrize(("name", "subtype"), SAMPLE_FORMATS.items())
-def test_raw_and_wav_streams_hold_the_samples_of_the_file(name, subtype):
+@pytest.mark.parametrize("name", SAMPLE_FORMATS)
+def test_raw_and_wav_streams_hold_the_samples_of_the_file(name):
+    subtype = {"u8": "PCM_U8", "f32": "FLOAT"}.get(name, f"PCM_{name[1:]}")
     wav = encoded("WAVEX", subtype)
     np.testing.assert_array_equal(heard(wav + b"LIST\4\0\0\0INFO"), mono(wav))
     cut_in_a_frame = encoded("RAW", subtype) + b"\1"

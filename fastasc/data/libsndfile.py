@@ -1,0 +1,70 @@
+"""Decodes all but plain WAV, through soundfile, and explains what that cannot read."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import soundfile
+
+from fastasc.data import headers
+from fastasc.data.files import FOREIGN_SUFFIXES
+from fastasc.data.pcm import Layout, ReadInto
+from fastasc.errors import InputError
+
+_UNIMPLEMENTED = 18
+"""libsndfile's error for a sound file in an encoding that it lacks, such as 64-bit integers."""
+_INTEGERS = {"PCM_16": ("s16", "int16"), "PCM_24": ("s32", "int32"), "PCM_32": ("s32", "int32")}
+"""The kernel turns these into floats several times as fast as libsndfile."""
+
+
+class _ForwardReader(soundfile.SoundFile):  # type: ignore[misc]
+    def __init__(self, path: Path) -> None:
+        super().__init__(os.fsencode(path))
+        encoding, self._dtype = _INTEGERS.get(self.subtype, ("f32", "float32"))
+        self.layout = Layout(self.samplerate, self.channels, encoding, self.frames)
+        self.decoded = 0
+
+    def seekable(self) -> bool:
+        """Else soundfile seeks after each read, which corrupts variable-rate MP3."""
+        return False
+
+    def read_into(self, data: memoryview) -> int:
+        frames: int = self.buffer_read_into(data, self._dtype)
+        self.decoded += frames
+        return frames * self.layout.frame_bytes
+
+
+@contextmanager
+def decoding(path: Path, file: BinaryIO) -> Iterator[tuple[Layout, ReadInto]]:
+    """``file`` is ``path``, opened."""
+    try:
+        with _ForwardReader(path) as reader:
+            yield reader.layout, reader.read_into
+            if (
+                reader.subtype == "MPEG_LAYER_III"
+                and reader.decoded == reader.frames
+                and headers.misjudges_mp3(file, reader.frames, reader.samplerate)
+            ):
+                raise InputError(
+                    "Its bit rate varies and its header gives no length, so only a part of "
+                    f"it can be read. {_how_to_convert(path)}"
+                )
+    except soundfile.LibsndfileError as error:
+        if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+            raise InputError(
+                "It is not audio. Name recordings or folders; `fastasc eval` takes manifests."
+            ) from error
+        if path.suffix.lower() in FOREIGN_SUFFIXES or error.code == _UNIMPLEMENTED:
+            raise InputError(f"This format cannot be read. {_how_to_convert(path)}") from error
+        raise InputError(
+            "It is damaged, or not audio in a format that can be read "
+            f"(libsndfile: {error.error_string.removeprefix('Error : ').rstrip('.')})."
+        ) from error
+
+
+def _how_to_convert(path: Path) -> str:
+    command = shlex.join(["ffmpeg", "-i", str(path), str(path.with_suffix(".flac"))])
+    return f"Convert it with: {command}"

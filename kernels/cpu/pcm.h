@@ -1,0 +1,25 @@
+// Unpacks 24-bit samples, which takes a byte shuffle that compilers do not find.
+#pragma once
+#include <stdint.h>
+
+#include "vector.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "WAV's byte order must be the CPU's");
+
+// Writes each sample to the top three bytes of a word.
+FASTASC_INLINE void widen_24_bits(const uint8_t* bytes, long count, int32_t* out) {
+    long i = 0;
+#ifdef __AVX2__
+    const __m256i order = _mm256_setr_epi8(
+        -1, 0, 1, 2, -1, 3, 4, 5, -1, 6, 7, 8, -1, 9, 10, 11,
+        -1, 4, 5, 6, -1, 7, 8, 9, -1, 10, 11, 12, -1, 13, 14, 15);
+    for (; i + 8 <= count; i += 8) {
+        const uint8_t* eight = bytes + 3 * i;
+        const __m256i halves = _mm256_loadu2_m128i((const void*)(eight + 8), (const void*)eight);
+        _mm256_storeu_si256((void*)(out + i), _mm256_shuffle_epi8(halves, order));
+    }
+#endif
+    for (; i < count; i++) {
+        out[i] = bytes[3 * i] << 8 | bytes[3 * i + 1] << 16 | (uint32_t)bytes[3 * i + 2] << 24;
+    }
+}

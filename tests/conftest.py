@@ -1,4 +1,4 @@
-"""The backends that the same tests run on."""
+"""The backends that the same tests run on, and a cache that is not the user's."""
 
 import os
 
@@ -13,6 +13,14 @@ CUDA = [
     pytest.param("emulated", marks=pytest.mark.emulated),
     pytest.param("cuda", marks=pytest.mark.gpu),
 ]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _temporary_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FASTASC_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("FASTASC_CACHE_MB", raising=False)
+        yield
 
 
 def open_backend(name, precision):

@@ -19,21 +19,22 @@ from fastasc.data.audio import AudioFile, effort, open_audio
 from fastasc.data.files import holds_frames
 from fastasc.data.frame_files import frame_blocks
 from fastasc.errors import InputError
+from fastasc.frontend.cache import Entry, FrameCache
 from fastasc.frontend.logmel import LogMel
 from fastasc.frontend.pieces import PIECE_VALUES, Piece, pieces_of
 
 _BATCH_VALUES = 2**22
 _LONG_PIECE = 2**18
 """Copying one of so many samples into a batch takes longer than a call of its own."""
-_RUN_BYTES = 2**21
+_RUN_EFFORT = 2**21
 _RUN_FILES = 32
 _MOST_DECODERS = 16
 _LIVE_SECONDS = 1.0
 
 _Part: TypeAlias = Piece | Floats | InputError
 """Of a file: samples, ready-made frames, or the reason why there is no more."""
-_Item: TypeAlias = tuple[int, _Part]
-"""A part, after the index of its file."""
+_Item: TypeAlias = tuple[Entry, _Part]
+"""A part, after the entry that stands for its file."""
 
 
 @dataclass(frozen=True)
@@ -49,25 +50,31 @@ class Extractor:
         A bad file's iterator raises an InputError, and the next file is not affected.
         """
         threads = min(self.threads or os.cpu_count() or 1, _MOST_DECODERS)
-        runs = (
-            ((file, part) for file in run for part in self._decode(paths[file]))
-            for run in _runs(paths)
-        )
+        cache = FrameCache(self.backend, self.front_end, self.channel)
+        runs = (self._decode_run(run, cache) for run in _runs(paths))
         batches = _batches(_read_ahead(runs, threads))
         frames = (item for batch in batches for item in self._transform(batch))
-        for _, items in groupby(frames, itemgetter(0)):
-            yield map(_frames_or_raise, items)
+        for entry, items in groupby(frames, itemgetter(0)):
+            yield entry.keeping(_or_raise(result) for _, result in items)
 
     def frames_as_heard(self, audio: AudioFile) -> Iterator[Array]:
         """A live stream's frames in short blocks, each as soon as its samples have come."""
         for piece in pieces_of(audio.blocks, audio.sample_rate, self.front_end, _LIVE_SECONDS):
-            yield from map(_frames_or_raise, self._transform([(0, piece)]))
+            yield self._frames_of_pieces([piece])[piece]
 
-    def _decode(self, path: Path) -> Iterator[_Part]:
+    def _decode_run(self, paths: list[Path], cache: FrameCache) -> Iterator[_Item]:
+        for path in paths:
+            entry = Entry(cache, path)
+            for part in self._decode(path, entry):
+                yield entry, part
+
+    def _decode(self, path: Path, entry: Entry) -> Iterator[_Part]:
         try:
             if holds_frames(path):
                 bands = self.front_end.bands
                 yield from frame_blocks(path, dims=bands, size=PIECE_VALUES // bands)
+            elif kept := entry.find():
+                yield from kept
             else:
                 with open_audio(path, self.channel) as audio:
                     yield from pieces_of(audio.blocks, audio.sample_rate, self.front_end)
@@ -76,8 +83,11 @@ class Extractor:
         except OSError as error:
             yield InputError(f"{error.strerror}.")
 
-    def _transform(self, batch: list[_Item]) -> list[tuple[int, Array | InputError]]:
-        pieces = [part for _, part in batch if isinstance(part, Piece)]
+    def _transform(self, batch: list[_Item]) -> list[tuple[Entry, Array | InputError]]:
+        frames = self._frames_of_pieces([part for _, part in batch if isinstance(part, Piece)])
+        return [(file, frames[part] if isinstance(part, Piece) else part) for file, part in batch]
+
+    def _frames_of_pieces(self, pieces: list[Piece]) -> dict[Piece, Array]:
         frames: dict[Piece, Array] = {}
         for rate in {piece.sample_rate for piece in pieces}:
             alike = [piece for piece in pieces if piece.sample_rate == rate]
@@ -86,18 +96,20 @@ class Extractor:
             samples = Clips.packed(joined, [len(signal) for signal in signals])
             clips = self.front_end.frames(self.backend, samples, rate)
             frames |= {piece: clips[index][piece.keep] for index, piece in enumerate(alike)}
-        return [(file, frames[part] if isinstance(part, Piece) else part) for file, part in batch]
+        return frames
 
 
-def _runs(paths: Sequence[Path]) -> Iterator[range]:
-    """The files' indices. Small files go together, since each is less work than handing it over."""
-    first = size = 0
-    for stop, path in enumerate(paths, start=1):
+def _runs(paths: Iterable[Path]) -> Iterator[list[Path]]:
+    """Small files go to a thread together, since each is less work than handing it over."""
+    run, total = [], 0
+    for path in paths:
+        run.append(path)
         with suppress(OSError):  # it is reported when the file is opened
-            size += effort(path, path.stat())
-        if size >= _RUN_BYTES or stop in (first + _RUN_FILES, len(paths)):
-            yield range(first, stop)
-            first, size = stop, 0
+            total += effort(path, path.stat())
+        if total >= _RUN_EFFORT or len(run) == _RUN_FILES:
+            yield run
+            run, total = [], 0
+    yield run
 
 
 def _read_ahead(runs: Iterable[Iterator[_Item]], threads: int) -> Iterator[_Item]:
@@ -145,8 +157,7 @@ def _size(part: _Part) -> int:
     return part.samples.size if isinstance(part, Piece) else part.size
 
 
-def _frames_or_raise(item: tuple[int, Array | InputError]) -> Array:
-    _, frames = item
+def _or_raise(frames: Array | InputError) -> Array:
     if isinstance(frames, InputError):
         raise frames
     return frames

@@ -1,0 +1,251 @@
+"""Frames are kept between runs, are never stale, and are never the reason why a run fails."""
+
+import os
+import resource
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from fastasc import InputError, LogMel
+from fastasc.backend.cpu.backend import CpuBackend, instruction_sets
+from fastasc.data.cache_folder import CacheFolder, describe_cache
+from fastasc.frontend import cache, extractor, pieces
+from fastasc.frontend.extractor import Extractor
+from tests.sounds import tone, write
+
+CPU = CpuBackend(1)
+SOUND = tone(440, seconds=2)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """A cache that takes even small, new files, in several blocks."""
+    monkeypatch.setenv("FASTASC_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(cache, "_LEAST_EFFORT", 0)
+    monkeypatch.setattr(cache, "_FINE_TICK", -(10**9))
+    monkeypatch.setattr(cache, "_COARSE_TICK", -(10**9))
+    monkeypatch.setattr(pieces, "PIECE_VALUES", 2**14)
+    return tmp_path / "cache" / "log-mel"
+
+
+@pytest.fixture
+def clip(tmp_path):
+    return write(tmp_path / "a.wav", SOUND)
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The names of the files whose audio is read."""
+    names, open_audio = [], extractor.open_audio
+    monkeypatch.setattr(
+        extractor,
+        "open_audio",
+        lambda path, *rest: names.append(path.name) or open_audio(path, *rest),
+    )
+    return names
+
+
+def run(*paths, backend=CPU, channel=None, **settings):
+    files = Extractor(backend, LogMel(**settings), channel, threads=1).frames_of(paths)
+    return [[backend.to_host(block).tobytes() for block in blocks] for blocks in files]
+
+
+def fresh(*paths, **options):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FASTASC_CACHE_MB", "0")
+        return run(*paths, **options)
+
+
+def entries(folder):
+    return [path for path in folder.iterdir() if path.suffix != ".tally"]
+
+
+def test_a_second_run_reads_no_audio_and_gives_the_same_blocks(backend, tmp_path, decoded):
+    clip = write(tmp_path / "a.wav", SOUND[:17000])
+    (first,) = run(clip, backend=backend, n_fft=64, win_length=64, hop_length=2000)
+    assert len(first) == 2
+    assert run(clip, clip, backend=backend, n_fft=64, win_length=64, hop_length=2000) == [first] * 2
+    assert decoded == ["a.wav"]
+
+
+def test_threads_and_what_follows_the_frames_share_an_entry(clip, decoded):
+    assert run(clip) == run(clip, backend=CpuBackend(2), context=3, texture=20)
+    assert len(decoded) == 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"channel": 2}, {"bands": 41}, {"fmin": 50.0}, {"hop_length": 160}, {"sample_rate": 8000}]
+    + [{"backend": CpuBackend(1, instruction_set=name)} for name in instruction_sets()[1:]],
+)
+def test_other_settings_get_their_own_frames(tmp_path, change):
+    clip = write(tmp_path / "a.wav", np.stack([SOUND, tone(900, seconds=2)], axis=1))
+    run(clip)
+    assert run(clip, **change) == fresh(clip, **change)
+
+
+def test_changed_code_does_not_trust_earlier_frames(tmp_path, clip, decoded, monkeypatch):
+    (source := tmp_path / "some_filters.py").write_text("old")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(cache, "_CODE", (*cache._CODE, source.stem))
+    run(clip)
+    source.write_text("newer")
+    run(clip)
+    assert len(decoded) == 2
+
+
+@pytest.mark.parametrize("in_place", [True, False])
+def test_an_edit_that_keeps_the_size_and_the_mtime_is_seen(tmp_path, clip, in_place):
+    before, status = run(clip), clip.stat()
+    time.sleep(0.02)  # the tick that the fixture does not wait for
+    edited = SOUND.copy()
+    edited[5000] = 0.9
+    target = write(clip if in_place else tmp_path / "b.wav", edited).replace(clip)
+    os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert run(clip) == fresh(clip) != before
+
+
+def test_a_file_that_could_change_within_a_tick_of_its_clock_is_not_kept(clip, folder, monkeypatch):
+    monkeypatch.setattr(cache, "_FINE_TICK", 10**8)
+    monkeypatch.setattr(cache, "_COARSE_TICK", 10**8)
+    for age, is_kept in [(10**7, False), (10**9, True)]:
+        monkeypatch.setattr(time, "time_ns", lambda age=age: clip.stat().st_ctime_ns + age)
+        run(clip)
+        assert any(folder.glob("*.frames")) == is_kept
+
+
+def test_a_file_that_changes_while_it_is_read_is_not_kept(clip, folder):
+    for blocks in Extractor(CPU, LogMel()).frames_of([clip]):
+        write(clip, SOUND / 2)
+        assert len([*blocks]) > 1
+    assert not entries(folder)
+
+
+def test_only_files_that_are_slow_to_read_are_kept(tmp_path, clip, decoded, monkeypatch):
+    monkeypatch.setattr(cache, "_LEAST_EFFORT", 2**17)
+    flac = write(tmp_path / "a.flac", SOUND)
+    assert run(clip, flac) == run(clip, flac)
+    assert sorted(decoded) == ["a.flac", "a.wav", "a.wav"]
+
+
+def test_a_bad_file_is_reported_each_time(tmp_path, folder):
+    clip = write(tmp_path / "a.wav", np.stack([SOUND, -SOUND], axis=1))
+    for _ in range(2):
+        with pytest.raises(InputError, match="cancel"):
+            run(clip)
+    assert not entries(folder)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: data[:-1],
+        lambda data: data[: len(data) // 2],
+        lambda data: data + bytes(4),
+        lambda data: data[:-99] + bytes([data[-99] ^ 1]) + data[-98:],
+        lambda data: data[:4096] + bytes(4096) + data[8192:],
+    ],
+)
+def test_a_damaged_entry_is_made_again(clip, folder, damage):
+    first = run(clip)
+    (entry,) = entries(folder)
+    whole = entry.read_bytes()
+    entry.write_bytes(damage(whole))
+    assert run(clip) == first
+    assert entry.read_bytes() == whole
+
+
+@pytest.mark.parametrize("room", [0, 3000, 12000, 17000])
+def test_a_full_disk_leaves_no_trace(clip, folder, room):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    assert signal.getsignal(signal.SIGXFSZ) == signal.SIG_IGN
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        frames = run(clip)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert frames == fresh(clip)
+    assert not entries(folder)
+
+
+def test_a_run_that_stops_in_a_file_leaves_no_trace(clip, folder):
+    next(next(Extractor(CPU, LogMel()).frames_of([clip])))
+    assert not entries(folder)
+
+
+def test_a_folder_that_cannot_be_made_turns_the_cache_off(clip, folder):
+    folder.parent.write_text("a file")
+    assert run(clip) == fresh(clip)
+    assert describe_cache().startswith(f"off, as {folder}")
+
+
+def test_the_cache_is_private(clip, folder, decoded):
+    run(clip)
+    assert not any(path.stat().st_mode & 0o077 for path in [folder, *entries(folder)])
+    folder.chmod(0o777)
+    run(clip)
+    assert len(decoded) == 2
+
+
+def test_the_least_recently_used_go_and_nothing_else(tmp_path, folder, decoded, monkeypatch):
+    monkeypatch.setenv("FASTASC_CACHE_MB", "1")
+    folder.mkdir(0o700, parents=True)
+    foreign = [folder / "notes.frames", folder / "1-2-3.txt"]
+    for path in foreign:
+        path.write_text("mine")
+    a, b, c = (write(tmp_path / f"{name}.wav", SOUND) for name in "abc")
+    for path in (a, b, a, c, a, b):
+        run(path, bands=1000)  # two of these fit
+        assert sum(entry.stat().st_size for entry in entries(folder)) <= 10**6
+        time.sleep(0.012)
+    assert decoded == ["a.wav", "b.wav", "c.wav", "b.wav"]
+    assert all(path.exists() for path in foreign)
+    assert describe_cache() == f"{folder} (1 of 1 MB)"
+
+
+def test_a_data_set_that_does_not_fit_keeps_its_first_files(tmp_path, decoded, monkeypatch):
+    monkeypatch.setenv("FASTASC_CACHE_MB", "1")
+    paths = [write(tmp_path / f"{name}.wav", SOUND) for name in "abcd"]
+    assert run(*paths, bands=1000) == run(*paths, bands=1000)
+    assert decoded[4:] == ["c.wav", "d.wav"]
+
+
+def test_runs_at_once_agree_while_they_evict_each_other(tmp_path, monkeypatch):
+    monkeypatch.setenv("FASTASC_CACHE_MB", "1")
+    paths = [write(tmp_path / f"{n}.wav", tone(100 * n, seconds=2)) for n in range(3)]
+    expected = [fresh(path, bands=1000) for path in paths]
+    with ThreadPoolExecutor(4) as pool:
+        assert [*pool.map(lambda path: run(path, bands=1000), paths * 8)] == expected * 8
+
+
+@pytest.mark.parametrize(
+    ("platform", "variables", "place"),
+    [
+        ("linux", {}, "/home/a/.cache/fastasc"),
+        ("linux", {"XDG_CACHE_HOME": "relative"}, "/home/a/.cache/fastasc"),
+        ("darwin", {}, "/home/a/Library/Caches/fastasc"),
+        ("linux", {"XDG_CACHE_HOME": "/x"}, "/x/fastasc"),
+        ("linux", {"XDG_CACHE_HOME": "/x", "FASTASC_CACHE_DIR": "~/y"}, "/home/a/y"),
+    ],
+)
+def test_the_cache_is_where_the_platform_or_the_user_says(monkeypatch, platform, variables, place):
+    monkeypatch.setattr("sys.platform", platform)
+    monkeypatch.setattr(os, "environ", {"HOME": "/home/a"} | variables)
+    assert str(CacheFolder.chosen().path) == f"{place}/log-mel"
+
+
+def test_a_limit_of_zero_turns_the_cache_off(clip, folder, monkeypatch):
+    monkeypatch.setenv("FASTASC_CACHE_MB", "0")
+    run(clip)
+    assert describe_cache() == "off"
+    assert not folder.parent.exists()
+
+
+def test_a_limit_that_is_no_number_is_named(clip, monkeypatch):
+    monkeypatch.setenv("FASTASC_CACHE_MB", "2GB")
+    with pytest.raises(InputError, match=r"FASTASC_CACHE_MB .* not '2GB'"):
+        run(clip)

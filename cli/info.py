@@ -1,6 +1,7 @@
-"""The command that describes a model, a data set or the devices."""
+"""The command that describes a model, a data set, a recipe or the devices."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from textwrap import fill
@@ -15,21 +16,29 @@ from fastasc.cli.options import PATH
 from fastasc.cli.train import history
 from fastasc.data.folds import groups_by_label
 from fastasc.data.wording import counted
+from fastasc.learning.model import Model
+from fastasc.learning.recipe import Recipe
+from fastasc.learning.recipe_file import as_toml
 from fastasc.workflows.info import DataSummary, Devices, ModelSummary
 
 
 @click.command()
 @click.argument("subject", metavar="[MODEL | DATA]", type=PATH, required=False)
+@click.option("--recipe", metavar="NAME|FILE", help="Print this recipe as TOML, to start from.")
+@options.source_option
+@options.taxonomy_option
 @options.manifest_options
 @options.channel_option
 def info(subject: Path | None, **chosen: Any) -> None:
-    """Describe a model, a data set, or the devices.
+    """Describe a model, a data set, a recipe or the devices.
 
     Every clip of DATA is read, and all problems are listed.
     """
     found = fastasc.info(subject, progress=ProgressBar(), **chosen)
     if isinstance(found, Devices):
         show(*_devices(found))
+    elif isinstance(found, Recipe):
+        show(as_toml(found).rstrip())
     elif isinstance(found, ModelSummary):
         show(*_model_summary(found))
     else:
@@ -49,16 +58,15 @@ def _devices(found: Devices) -> list[str]:
 
 def _model_summary(summary: ModelSummary) -> list[str]:
     model = summary.model
-    layers = model.network.layers
     settings = {key: value for key, value in asdict(model.front_end).items() if value is not None}
     if not model.reads_audio:
-        settings = {key: settings[key] for key in ("bands", "context", "texture")}
+        settings = {key: settings[key] for key in ("bands", "cepstra", "context", "texture")}
     macs = f"{summary.macs_per_row:,} a row"
     if summary.macs_per_second is not None:
         macs = f"{summary.macs_per_second:,} a second of audio, {macs}"
     rows = [
         ("Reads", "audio or .npy frames" if model.reads_audio else ".npy frames"),
-        ("Layers", " > ".join(map(str, [layers[0].inputs, *(layer.outputs for layer in layers)]))),
+        *_structure(model),
         ("Parameters", f"{model.parameters:,}"),
         ("Bytes", f"{summary.parameter_bytes:,} as float32, {summary.file_bytes:,} on disk"),
         ("Multiply-accumulates", macs),
@@ -69,6 +77,19 @@ def _model_summary(summary: ModelSummary) -> list[str]:
     headings = ("Label", "Parent", *(f"Level {level}" for level in range(2, levels)))[:levels]
     labels = table([headings, *model.taxonomy.lineages], left=levels)
     return [table(rows, left=2), front_end, history(model), labels]
+
+
+def _structure(model: Model) -> Iterator[tuple[str, str]]:
+    if model.network:
+        layers = model.network.layers
+        widths = layers[0].inputs, *(layer.outputs for layer in layers)
+        yield "Layers", " > ".join(map(str, widths))
+    if kept := model.recipe.source_layers:
+        clips = counted(len(model.source_trained_on), "clip")
+        yield "From a source", f"{counted(kept, 'layer')}, learnt from {clips}"
+    if model.mixtures:
+        components, dims = model.mixtures.components, model.mixtures.dims
+        yield "Mixtures", f"{counted(components, 'Gaussian')} a class, of {counted(dims, 'value')}"
 
 
 def _data_summary(summary: DataSummary) -> list[str]:

@@ -11,7 +11,7 @@ from fastasc.backend import Device, Precision
 from fastasc.data import taxonomy
 from fastasc.data.layouts import open_dataset
 from fastasc.learning import built_in
-from fastasc.learning.scoring import Decision
+from fastasc.learning.judge import Decision
 
 Command: TypeAlias = Callable[..., Any]
 
@@ -67,19 +67,24 @@ settings_option = click.option(
     help="Change a setting, such as bands=40. Repeatable.",
 )
 
+source_option = click.option(
+    "--from", "source", type=PATH, metavar="MODEL", help="Take over this model's hidden layers."
+)
+taxonomy_option = click.option(
+    "--taxonomy",
+    metavar="NAME|FILE",
+    help=f"{', '.join(taxonomy.BUILT_IN)}, or a table of label and parent.",
+)
 recipe_options = together(
     click.option(
         "--recipe",
         default="default",
-        metavar="NAME",
-        help=f"{', '.join(built_in.NAMES)}.",
+        metavar="NAME|FILE",
+        help=f"{', '.join(built_in.NAMES)}, or a TOML file.",
         show_default=False,
     ),
-    click.option(
-        "--taxonomy",
-        metavar="NAME|FILE",
-        help=f"{', '.join(taxonomy.BUILT_IN)}, or a table of label and parent.",
-    ),
+    source_option,
+    taxonomy_option,
     click.option(
         "--epochs",
         type=_COUNT,

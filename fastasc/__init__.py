@@ -10,7 +10,8 @@ from fastasc.frontend.waveforms import logmel, resample
 from fastasc.learning.metrics import Report
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import load, save
-from fastasc.learning.recipe import Recipe, Stage
+from fastasc.learning.recipe import Gmm, Recipe, Stage
+from fastasc.learning.recipe_file import as_toml
 from fastasc.workflows.corpus import corpus
 from fastasc.workflows.crossval import CrossValidation, crossval
 from fastasc.workflows.demo import demo
@@ -31,6 +32,7 @@ __all__ = [
     "CrossValidation",
     "Dataset",
     "DeviceError",
+    "Gmm",
     "InputError",
     "LogMel",
     "Model",
@@ -40,6 +42,7 @@ __all__ = [
     "Stage",
     "Stretch",
     "Taxonomy",
+    "as_toml",
     "bench",
     "corpus",
     "crossval",

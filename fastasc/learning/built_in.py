@@ -1,4 +1,4 @@
-"""The recipes that have names: the default one, and Xu's two systems."""
+"""The recipes that have names: the default one, and the systems of Xu's and Mun's papers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,16 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastasc.data.taxonomy import LEAF
-from fastasc.data.wording import some_of, suggestion
-from fastasc.errors import InputError
 from fastasc.frontend.logmel import LogMel
-from fastasc.learning.recipe import Recipe, Stage
+from fastasc.learning.recipe import Gmm, Recipe, Stage
 
-NAMES = ("default", "dnn", "hierarchical")
+NAMES = ("default", "dnn", "hierarchical", "transfer", "gmm", "dnn-gmm")
 ALPHA = 0.6
 """The labels' share of the multi-level loss: Xu's Eq. 4."""
 
 DEFAULT_FRONT_END = LogMel(bands=60, context=1, texture=200)
+_MUNS_FRONT_END = LogMel(cepstra=20, context=9)
+_MUNS_WIDTH = 512
+"""The paper gives none."""
 _RATE, _BATCH_SIZE, _INPUTS = 0.06, 128, 512
 _FEWEST_FRAMES = 16
 _MOST_MEL_BANDS = 256
@@ -57,13 +58,13 @@ class TypicalFile:
         )
 
 
-def default(npy: TypicalFile | None = None) -> Recipe:
-    """One hidden layer on textures of 4 s, or on embeddings as they are."""
+def default(npy: TypicalFile | None = None, *, has_source: bool = False) -> Recipe:
+    """One hidden layer, or a source's, on textures of 4 s or on embeddings as they are."""
     front_end = DEFAULT_FRONT_END
     stage = Stage(
         "mlp",
         heads={LEAF: 1.0},
-        hidden=(256,),
+        hidden=() if has_source else (256,),
         input_dropout=0.15,
         batch_size=_BATCH_SIZE,
         learning_rate=_RATE,
@@ -79,7 +80,8 @@ def default(npy: TypicalFile | None = None) -> Recipe:
 def stable_rate(recipe: Recipe) -> float:
     """The default recipe's rate, less for a smaller batch or for more inputs, which pull harder."""
     inputs = recipe.front_end.context * recipe.front_end.width
-    return _RATE * min(recipe.stages[0].batch_size / _BATCH_SIZE, 1) * min(_INPUTS / inputs, 1)
+    batch_size = recipe.network_stages[0].batch_size
+    return _RATE * min(batch_size / _BATCH_SIZE, 1) * min(_INPUTS / inputs, 1)
 
 
 def dnn() -> Recipe:
@@ -95,12 +97,40 @@ def hierarchical(levels: int = 2) -> Recipe:
     return Recipe(LogMel(), [Stage(f"dnn{number}", heads) for number, heads in objectives])
 
 
-def built_in(name: str, levels: int, npy: TypicalFile | None = None) -> Recipe:
-    """The recipe of that name, for a taxonomy of so many levels."""
-    if name not in NAMES:
-        raise InputError(
-            f"There is no recipe {name!r}, only {some_of(NAMES)}.{suggestion(name, NAMES)}"
-        )
-    if name == "default":
-        return default(npy)
-    return dnn() if name == "dnn" else hierarchical(max(levels, 2))
+def transfer(*, has_source: bool = False) -> Recipe:
+    """Mun's Fig. 1: four hidden layers for a source task, or two more on a source's, frozen."""
+    stage = Stage(
+        "target" if has_source else "source",
+        heads={LEAF: 1.0},
+        hidden=(_MUNS_WIDTH,) * (2 if has_source else 4),
+        source_rate=0.0,
+        input_dropout=0.0,
+        hidden_dropout=0.0,
+        learning_rate=0.01,
+        decay="plateau",
+        momentum=0.9,
+        weight_decay=0.0005,
+    )
+    return Recipe(_MUNS_FRONT_END, [stage])
+
+
+def gmm() -> Recipe:
+    """The baseline of DCASE 2016, on MFCCs with their deltas and accelerations."""
+    return Recipe(replace(_MUNS_FRONT_END, context=1), [Gmm("gmm")])
+
+
+def dnn_gmm() -> Recipe:
+    """The second column of Mun's Table 3: class GMMs on the outputs of a network."""
+    return Recipe(LogMel(), [*dnn().stages, Gmm("gmm")])
+
+
+def built_in(name: str, levels: int, npy: TypicalFile | None, *, has_source: bool) -> Recipe:
+    """The recipe with one of the ``NAMES``, for a taxonomy of so many levels."""
+    return {
+        "default": default(npy, has_source=has_source),
+        "dnn": dnn(),
+        "hierarchical": hierarchical(max(levels, 2)),
+        "transfer": transfer(has_source=has_source),
+        "gmm": gmm(),
+        "dnn-gmm": dnn_gmm(),
+    }[name]

@@ -20,6 +20,7 @@ from fastasc.learning.descent import Divergence
 from fastasc.learning.examples import Examples
 from fastasc.learning.journal import Descent, Journal, Mark
 from fastasc.learning.recipe import Recipe
+from fastasc.learning.source import Source
 
 _KIND = "checkpoint"
 _START_AFRESH = "delete it to start afresh."
@@ -57,9 +58,11 @@ class _Data:
 class Checkpoint:
     """The one that belongs to ``output``. What is wrong with it is found before audio is read."""
 
-    def __init__(self, output: Path, recipe: Recipe, seed: int, *, resume: bool) -> None:
+    def __init__(
+        self, output: Path, recipe: Recipe, source: Source | None, seed: int, *, resume: bool
+    ) -> None:
         self._path = output.with_name(f"{output.name}.checkpoint")
-        self._settings = _settings_of(recipe, seed)
+        self._settings = _settings_of(recipe, source, seed)
         self._data: _Data | None = None
         self._descents: list[Descent] = []
         if self._path.exists() and not resume:
@@ -116,7 +119,7 @@ class Checkpoint:
             arrays |= arrays_of(descent.layers, f"{index}/")
             arrays |= arrays_of(descent.velocity, f"{index}/velocity/")
             marks = descent.reached, *descent.last_epoch, *descent.curve
-            entries.append([len(descent.layers), len(descent.velocity), marks])
+            entries.append([len(descent.layers), len(descent.velocity), marks, descent.checks])
         header = {"settings": self._settings, "data": data.digest, "descents": entries}
         write_archive(self._path, _KIND, header, arrays)
 
@@ -140,17 +143,23 @@ class Checkpoint:
             ) from error
 
 
-def _descent(archive: Archive, prefix: str, layers: int, learning: int, marks: Any) -> Descent:
-    reached, began, ended, *curve = (Mark(int(step), float(loss)) for step, loss in marks)
-    velocity = archive.layers(learning, f"{prefix}velocity/")
-    return Descent(archive.layers(layers, prefix), velocity, reached, (began, ended), (*curve,))
+def _descent(
+    archive: Archive, prefix: str, depth: int, learning: int, marks: Any, checks: Any
+) -> Descent:
+    reached, began, ended, *curve = _marks(marks)
+    layers, velocity = archive.layers(depth, prefix), archive.layers(learning, f"{prefix}velocity/")
+    return Descent(layers, velocity, reached, (began, ended), (*curve,), _marks(checks))
 
 
-def _settings_of(recipe: Recipe, seed: int) -> Header:
+def _marks(pairs: Any) -> tuple[Mark, ...]:
+    return tuple(Mark(int(step), float(loss)) for step, loss in pairs)
+
+
+def _settings_of(recipe: Recipe, source: Source | None, seed: int) -> Header:
     """By the names that ``--set`` knows, and as they come back from JSON."""
     whole = asdict(recipe)
     front_end, stages = whole.pop("front_end"), whole.pop("stages")
     settings = {"seed": seed, "the recipe": " > ".join(stage["name"] for stage in stages)}
-    settings |= whole | front_end
+    settings |= {"the source model": source.digest if source else "none"} | whole | front_end
     settings |= {f"{s['name']}.{key}": value for s in stages for key, value in s.items()}
     return dict(json.loads(json.dumps(settings, default=np.generic.item)))

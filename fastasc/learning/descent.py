@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Layer, Training
+from fastasc.backend.values import Layer, Network, Training
 from fastasc.errors import InputError
 from fastasc.learning.journal import Descent, Journal, Mark
 from fastasc.learning.schedule import Schedule
@@ -26,11 +26,13 @@ def descend(
     schedule: Schedule,
     advance: Callable[[int], None],
     journal: Journal,
+    validate: Callable[[Network], float] | None = None,
 ) -> Descent:
-    """The stage at its last step."""
+    """The stage at its last step. Plateaus are those of ``validate``, or of the training loss."""
     start = journal.begin(training.network.layers)
-    reached, last_epoch, curve = start.reached, start.last_epoch, start.curve
-    if reached.step == schedule.steps:
+    reached, last_epoch, curve, checks = start.reached, start.last_epoch, start.curve, start.checks
+    share = schedule.after(checks)
+    if reached.step == schedule.steps or not share:
         return start
     network = replace(training.network, layers=start.layers)
     trainer = backend.trainer(
@@ -49,12 +51,12 @@ def descend(
         layers = trainer.network().layers
         if not all(np.isfinite(layer.weights).all() for layer in layers):
             raise diverged
-        journal.note(descent := Descent(layers, velocity, reached, last_epoch, curve))
+        journal.note(descent := Descent(layers, velocity, reached, last_epoch, curve, checks))
         return descent
 
     longest = stride if journal.fine_curves else schedule.steps
     for steps, rate, ends_epoch in _runs(schedule, reached.step, longest):
-        trainer.run(len(steps), rate)
+        trainer.run(len(steps), share * rate)
         last = steps.stop == schedule.steps
         ends_point = last or steps.stop // stride > curve[-1].step // stride
         saves = journal.due and not last and (ends_epoch or in_step_with_host)
@@ -66,9 +68,15 @@ def descend(
             last_epoch = last_epoch[1], reached
             if not mean_loss(schedule, *last_epoch) <= _DIVERGED * guessing:
                 raise diverged
-        if saves:
+        if ends_epoch and schedule.stage.decay == "plateau":
+            loss = validate(trainer.network()) if validate else mean_loss(schedule, *last_epoch)
+            checks = (*checks, Mark(steps.stop, loss))
+            share = schedule.after(checks)
+        if saves and share:
             note(trainer.velocity())
         advance(len(steps))
+        if not share:
+            break
     return note(velocity=())
 
 

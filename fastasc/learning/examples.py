@@ -1,7 +1,7 @@
 """Labelled clips as frames, stored once, and the normaliser of any choice of them."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import BinaryIO, Self
@@ -18,6 +18,7 @@ _LEAST_DEVIATION = 0.01
 
 The share is larger for a few clips, among which some bands agree by chance.
 """
+_FRAMES_PER_PART = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +38,19 @@ class Examples:
         chosen = [index[clip] for clip in clips]
         return type(self)(tuple(clips), self.frames.take(chosen), self.moments[chosen])
 
-    def in_parts(self, frames: int) -> list[Clips]:
-        """The clips in order, about so many frames at a time."""
-        edges = np.flatnonzero(np.diff(self.frames.offsets[:-1] // frames)) + 1
+    def in_parts(self) -> list[Clips]:
+        """The clips in order, so few at a time that Ctrl-C is prompt."""
+        edges = np.flatnonzero(np.diff(self.frames.offsets[:-1] // _FRAMES_PER_PART)) + 1
         return [self.frames.take(part) for part in np.split(np.arange(len(self.clips)), edges)]
+
+    def mapped(self, change: Callable[[Clips], Floats], width: int) -> "Examples":
+        """The same clips with new rows, of which ``change`` gives one for each frame, in order."""
+        parts = (Clips.packed(change(part), part.lengths) for part in self.in_parts())
+        rows = (part[index] for part in parts for index in range(len(part)))
+        with example_writer(width) as writer:
+            for clip, block in zip(self.clips, rows, strict=True):
+                writer.add(clip, [block])
+            return writer.examples()
 
     def copies_of(self, others: "Examples") -> list[Clip]:
         """The clips whose sound is also among the others, as equal moments betray."""

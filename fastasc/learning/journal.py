@@ -15,7 +15,7 @@ _SECONDS_TO_SAVE = 0.25
 class Mark(NamedTuple):
     step: int
     loss: float
-    """Summed over every frame that the stage has shown."""
+    """Summed over every frame that the stage has shown, except in a check."""
 
 
 _OUTSET = Mark(0, 0.0)
@@ -31,6 +31,8 @@ class Descent:
     last_epoch: tuple[Mark, Mark] = (_OUTSET, _OUTSET)
     """Where the last one to end began and ended, to the nearest slice."""
     curve: tuple[Mark, ...] = (_OUTSET,)
+    checks: tuple[Mark, ...] = ()
+    """The mean loss that is watched for plateaus, at the end of each epoch."""
 
 
 class Journal:

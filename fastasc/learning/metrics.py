@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fastasc.backend.values import Indices
 from fastasc.data.dataset import Clip
+from fastasc.data.folds import groups_of
 from fastasc.data.table import as_heading
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.data.wording import some_of, suggestion
@@ -91,7 +92,7 @@ class Report:
 
     @property
     def groups(self) -> int:
-        """A clip with no group is one of its own."""
+        """A clip with no group is one of its own, or of its copies."""
         return int(self._group_numbers.max()) + 1
 
     @property
@@ -215,8 +216,8 @@ class Report:
 
     @cached_property
     def _group_numbers(self) -> Indices:
-        numbers: dict[str | Clip, int] = {}
-        return np.array([numbers.setdefault(c.group or c, len(numbers)) for c in self.scored])
+        numbers = {clip: n for n, group in enumerate(groups_of(self.scored)) for clip in group}
+        return np.array([numbers[clip] for clip in self.scored])
 
 
 def require_columns(clips: Sequence[Clip], names: str | Sequence[str]) -> tuple[str, ...]:

@@ -1,20 +1,23 @@
 """A trained classifier, with all that is needed to use it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 from fastasc.backend import Device, Precision, device_of, select_backend
-from fastasc.backend.protocol import Backend, Classifier
-from fastasc.backend.values import Array, Clips, Network
+from fastasc.backend.mixture import Mixtures
+from fastasc.backend.protocol import Backend
+from fastasc.backend.values import Array, Clips, Network, Scores
 from fastasc.data.limits import require_number
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.errors import InputError
 from fastasc.frontend.logmel import LogMel
 from fastasc.frontend.waveforms import as_clip
+from fastasc.learning.activations import Tap
 from fastasc.learning.calibration import LEAST_SHARPNESS, MOST_SHARPNESS
+from fastasc.learning.judge import Decision, Judge, require_decision
 from fastasc.learning.recipe import Recipe
-from fastasc.learning.scoring import Decision, decide, require_decision
 from fastasc.learning.stages import StageRecord
 
 READS_NO_AUDIO = (
@@ -29,7 +32,8 @@ class Model:
 
     recipe: Recipe
     taxonomy: Taxonomy
-    network: Network = field(repr=False)
+    network: Network | None = field(repr=False)
+    """None if the model is only a GMM."""
     seed: int
     history: tuple[StageRecord, ...]
     reads_audio: bool
@@ -38,16 +42,23 @@ class Model:
     """The fingerprints of its training clips."""
     sharpness: float
     """The power that calibrates a clip's confidence."""
+    mixtures: Mixtures | None = field(default=None, repr=False)
+    """If there are any, they decide the label, from the network's logits or else from the rows."""
+    source_trained_on: frozenset[int] = field(default=frozenset(), repr=False)
+    """The fingerprints of the clips that the layers it took over had learnt from."""
 
     def __post_init__(self) -> None:
         require_number("The sharpness", self.sharpness, LEAST_SHARPNESS / 2, 2 * MOST_SHARPNESS)
-        network, front_end = self.network, self.front_end
-        if (network.heads, network.bands, network.context) != (
-            (len(self.labels),),
+        network, front_end, classes = self.network, self.front_end, len(self.labels)
+        if network and (network.heads, network.bands, network.context) != (
+            (classes,),
             front_end.width,
             front_end.context,
         ):
             raise InputError("The network does not fit the labels and the front end.")
+        inputs = classes if network else front_end.width
+        if self.mixtures and (self.mixtures.classes, self.mixtures.dims) != (classes, inputs):
+            raise InputError("The mixtures do not fit the labels and their inputs.")
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -58,8 +69,17 @@ class Model:
         return self.recipe.front_end
 
     @property
+    def judge(self) -> Judge:
+        return Judge(self.network, self.mixtures)
+
+    @property
     def parameters(self) -> int:
-        return sum(layer.weights.size + layer.bias.size for layer in self.network.layers)
+        return sum(array.size for array in self.judge.parameters)
+
+    @property
+    def known_clips(self) -> frozenset[int]:
+        """The fingerprints of those that cannot test it fairly."""
+        return self.trained_on | self.source_trained_on
 
     def probabilities(
         self,
@@ -75,27 +95,51 @@ class Model:
         NumPy in gives NumPy out, and CuPy gives CuPy. Digital silence raises an InputError.
         """
         require_decision(decision)
+        clip = as_clip(samples)
+        backend, score = _prepared(
+            self.judge, device_of(samples), str(clip.values.device), threads, precision
+        )
+        rows = self._rows(backend, clip, sample_rate)
+        means = getattr(score(Clips.packed(rows, [len(rows)])), decision)[0]
+        return self.judge.decide(means, decision, self.sharpness)
+
+    def features(
+        self,
+        samples: Array,
+        sample_rate: float,
+        *,
+        layer: int | None = None,
+        by_clip: bool = False,
+        threads: int | None = None,
+        precision: Precision = "auto",
+    ) -> Array:
+        """For a mono waveform, a layer's outputs as rows × width, or ``by_clip`` their mean.
+
+        Layers count from 1, and the default is the last hidden one. Arrays and silence are treated
+        as by ``probabilities``.
+        """
+        tap = Tap(self.network, layer)
+        backend = select_backend(device_of(samples), threads=threads, precision=precision)
+        rows = self._rows(backend, as_clip(samples), sample_rate)
+        blocks = [*tap.features(backend, backend.classifier(tap.network), [rows], by_clip=by_clip)]
+        return blocks[0][0] if by_clip else backend.concatenate(blocks)
+
+    def _rows(self, backend: Backend, clip: Clips, sample_rate: float) -> Array:
         if not self.reads_audio:
             raise InputError(READS_NO_AUDIO)
-        clip = as_clip(samples)
-        backend, classifier = _prepared(
-            self.network, device_of(samples), str(clip.values.device), threads, precision
-        )
         frames = self.front_end.frames(backend, clip, sample_rate).values
         if not math.isfinite(float(frames.max())):
             raise InputError("A sample is NaN, infinite or far too large.")
         blocks = [*self.front_end.rows(backend, [frames])]
         if not blocks:
-            raise InputError("The waveform is silent, so it has no label.")
-        rows = backend.concatenate(blocks) if len(blocks) > 1 else blocks[0]
-        scores = classifier.score(Clips.packed(rows, [len(rows)]))
-        return decide(getattr(scores, decision)[0], decision, self.sharpness)
+            raise InputError("The waveform is silent, so it has no label and no features.")
+        return backend.concatenate(blocks) if blocks[1:] else blocks[0]
 
 
 @lru_cache(maxsize=8)
 def _prepared(
-    network: Network, device: Device, _which_gpu: str, threads: int | None, precision: Precision
-) -> tuple[Backend, Classifier]:
+    judge: Judge, device: Device, _which_gpu: str, threads: int | None, precision: Precision
+) -> tuple[Backend, Callable[[Clips], Scores]]:
     """Laying out the weights for a device costs more than scoring a short clip."""
     backend = select_backend(device, threads=threads, precision=precision)
-    return backend, backend.classifier(network)
+    return backend, judge.scoring(backend)

@@ -3,9 +3,11 @@
 import zipfile
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from fastasc.backend.mixture import Mixtures
 from fastasc.backend.values import Network
 from fastasc.data.files import PathLike
 from fastasc.data.taxonomy import Taxonomy
@@ -14,16 +16,19 @@ from fastasc.frontend.logmel import LogMel
 from fastasc.learning.archive import (
     DAMAGE,
     Archive,
+    Header,
     arrays_of,
     require_replaceable,
     write_archive,
 )
 from fastasc.learning.model import Model
-from fastasc.learning.recipe import MOST_PARAMETERS, Recipe, Stage
+from fastasc.learning.recipe import MOST_PARAMETERS, Recipe
+from fastasc.learning.recipe_file import as_table, from_table
 from fastasc.learning.stages import StageRecord
 
-FORMAT = 1
+FORMAT = 2
 _HEADER = "fastasc"
+_MIXTURE_ARRAYS = ("weights", "means", "variances")
 _MOST_BYTES = 8 * MOST_PARAMETERS
 
 
@@ -36,19 +41,21 @@ def save(model: Model, path: PathLike) -> None:
     require_destination(Path(path))
     header = {
         "format": FORMAT,
-        "recipe": asdict(model.recipe),
+        "recipe": as_table(model.recipe),
         "taxonomy": model.taxonomy.lineages,
         "seed": model.seed,
         "history": [asdict(record) for record in model.history],
         "reads_audio": model.reads_audio,
         "sharpness": model.sharpness,
     }
-    arrays = {
-        "trained_on": np.array(sorted(model.trained_on), np.uint64),
-        "mean": model.network.mean,
-        "scale": model.network.scale,
-    }
-    write_archive(Path(path), _HEADER, header, arrays | arrays_of(model.network.layers))
+    arrays: dict[str, Any] = {"trained_on": np.array(sorted(model.trained_on), np.uint64)}
+    if model.recipe.source_layers:
+        arrays["source_trained_on"] = np.array(sorted(model.source_trained_on), np.uint64)
+    if network := model.network:
+        arrays |= {"mean": network.mean, "scale": network.scale} | arrays_of(network.layers)
+    if model.mixtures:
+        arrays |= {f"mixture_{name}": getattr(model.mixtures, name) for name in _MIXTURE_ARRAYS}
+    write_archive(Path(path), _HEADER, header, arrays)
 
 
 def require_destination(path: Path) -> None:
@@ -81,27 +88,29 @@ def load(path: PathLike) -> Model:
         ) from error
 
 
+def as_model(model: PathLike | Model) -> Model:
+    return model if isinstance(model, Model) else load(model)
+
+
 def _read(archive: Archive) -> Model:
     if archive.unpacked_bytes > _MOST_BYTES:
         raise _Refusal(f"unpacks to more than {_MOST_BYTES >> 30} GiB, which no model does.")
 
     header, array = archive.header(_HEADER), archive.array
+    if header["format"] == 1:
+        header = _from_format_1(header)
     if header["format"] != FORMAT:
         raise _Refusal(
-            f"is in format {header['format']!r}, and this release reads {FORMAT}. Upgrade fastasc."
+            f"is in format {header['format']!r}, and this release reads up to {FORMAT}. "
+            "Upgrade fastasc."
         )
-    stages = [
-        Stage(**stage | {"heads": {int(level): share for level, share in stage["heads"].items()}})
-        for stage in header["recipe"]["stages"]
-    ]
-    recipe = Recipe(LogMel(**header["recipe"]["front_end"]), stages, header["recipe"]["calibrate"])
-    layers = archive.layers(len(stages[-1].hidden) + 1)
+    recipe = from_table(header["recipe"], LogMel(), None)
+    mixtures = (array(f"mixture_{name}") for name in _MIXTURE_ARRAYS)
+    inherited = array("source_trained_on").tolist() if recipe.source_layers else ()
     return Model(
         recipe,
         Taxonomy(tuple(map(tuple, header["taxonomy"]))),
-        Network(
-            array("mean"), array("scale"), recipe.front_end.context, layers, (layers[-1].outputs,)
-        ),
+        _network(archive, recipe) if recipe.network_stages else None,
         seed=int(header["seed"]),
         history=tuple(
             StageRecord(str(r["name"]), int(r["epochs"]), int(r["steps"]), float(r["loss"]))
@@ -110,4 +119,23 @@ def _read(archive: Archive) -> Model:
         reads_audio=bool(header["reads_audio"]),
         sharpness=header["sharpness"],
         trained_on=frozenset(array("trained_on").tolist()),
+        mixtures=Mixtures(*mixtures) if recipe.gmm else None,
+        source_trained_on=frozenset(inherited),
     )
+
+
+def _network(archive: Archive, recipe: Recipe) -> Network:
+    layers = archive.layers((recipe.source_layers or 0) + len(recipe.network_stages[-1].hidden) + 1)
+    mean, scale = archive.array("mean"), archive.array("scale")
+    return Network(mean, scale, recipe.front_end.context, layers, (layers[-1].outputs,))
+
+
+def _from_format_1(header: Header) -> Header:
+    """It had one network, trained from scratch, on log-mel frames or their textures."""
+    recipe = header["recipe"]
+    changes = {
+        "front_end": recipe["front_end"] | {"cepstra": 0},
+        "stages": [stage | {"kind": "network"} for stage in recipe["stages"]],
+        "source_layers": None,
+    }
+    return header | {"format": 2, "recipe": recipe | changes}

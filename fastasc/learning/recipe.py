@@ -3,14 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
-from typing import Literal
+from typing import ClassVar, Literal, TypeAlias, get_args
 
+from fastasc.backend.mixture import MOST_COMPONENTS
 from fastasc.data.limits import require_count, require_number
 from fastasc.data.taxonomy import LEAF
 from fastasc.errors import InputError
 from fastasc.frontend.logmel import LogMel
 
 MOST_PARAMETERS = 2**27
+_MOST_LAYERS = 64
+
+Decay: TypeAlias = Literal["cosine", "constant", "plateau"]
 
 
 @dataclass(frozen=True)
@@ -22,16 +26,21 @@ class Stage:
     """For each level of the taxonomy that it predicts, the weight of that level's loss."""
     _: KW_ONLY
     hidden: tuple[int, ...] = (500, 500)
-    """The widths of the hidden layers: those of the stage before, and any new ones on top."""
+    """The widths of the hidden layers: those of the stage before, and any new ones on top.
+
+    The layers of a source model lie under them all, and are not listed.
+    """
     frozen: int = 0
-    """How many of the first layers do not learn."""
+    """How many of the first layers do not learn, counting a source's."""
+    source_rate: float = 0.1
+    """The share of the learning rate at which a source's layers learn. 0 freezes them."""
     input_dropout: float = 0.1
     hidden_dropout: float = 0.3
     epochs: int | None = None
     """None suits the number to the amount of data."""
     batch_size: int = 256
     learning_rate: float = 0.01
-    decay: Literal["cosine", "constant"] = "cosine"
+    decay: Decay = "cosine"
     momentum: float = 0.9
     weight_decay: float = 0.0
     mixup: float = 0.0
@@ -46,10 +55,11 @@ class Stage:
             require_number("A head's weight", weight, 0, 1000)
         if not any(self.heads.values()):
             raise InputError(f"Stage {self.name} needs a head with a positive weight.")
-        require_count("The number of hidden layers", len(self.hidden), 0, 64)
+        require_count("The number of hidden layers", len(self.hidden), 0, _MOST_LAYERS)
         for width in self.hidden:
             require_count("A hidden layer's width", width, 1, 16384)
-        require_count("frozen", self.frozen, 0, len(self.hidden))
+        require_count("frozen", self.frozen, 0, _MOST_LAYERS)
+        require_number("source_rate", self.source_rate, 0, 1000)
         if self.epochs is not None:
             require_count("epochs", self.epochs, 1, 1_000_000)
         require_count("batch_size", self.batch_size, 1, 65536)
@@ -57,8 +67,8 @@ class Stage:
         for name in ("input_dropout", "hidden_dropout", "momentum", "weight_decay", "mixup"):
             require_number(name, getattr(self, name), 0, 1)
         require_number("gain", self.gain, 0, 100)
-        if self.decay not in ("cosine", "constant"):
-            raise InputError(f"decay must be cosine or constant, not {self.decay!r}.")
+        if self.decay not in get_args(Decay):
+            raise InputError(f"decay must be plateau, cosine or constant, not {self.decay!r}.")
 
     @property
     def levels(self) -> list[int]:
@@ -67,36 +77,89 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class Gmm:
+    """A last stage: a mixture of diagonal Gaussians for each label, as in DCASE 2016's baseline.
+
+    It models the logits of the stage before, or if there is none, the front end's rows.
+    """
+
+    name: str
+    _: KW_ONLY
+    components: int = 16
+    epochs: int = 40
+    """Iterations of EM."""
+    least_variance: float = 1e-3
+    """As a share of each input's variance over all classes."""
+
+    levels: ClassVar[list[int]] = [LEAF]
+
+    def __post_init__(self) -> None:
+        require_count("components", self.components, 1, MOST_COMPONENTS)
+        require_count("epochs", self.epochs, 1, 1_000_000)
+        require_number("least_variance", self.least_variance, 1e-6, 1e6)
+
+
+@dataclass(frozen=True)
 class Recipe:
     front_end: LogMel
-    stages: Sequence[Stage]
+    stages: Sequence[Stage | Gmm]
     calibrate: bool = False
     """Whether to calibrate confidence, which trains up to three more times on parts of the data."""
+    source_layers: int | None = None
+    """How many of a source model's hidden layers are kept. None keeps all, if there is one."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "stages", tuple(self.stages))
         if not isinstance(self.calibrate, bool):
             raise InputError(f"calibrate must be true or false, not {self.calibrate!r}.")
-        if not self.stages or not self.stages[-1].heads.get(LEAF):
-            raise InputError("A recipe's last stage must have a head on the labels, level 0.")
+        if self.source_layers is not None:
+            require_count("source_layers", self.source_layers, 1, _MOST_LAYERS)
         if len({stage.name for stage in self.stages}) < len(self.stages):
             raise InputError("Each stage of a recipe needs a name of its own.")
+        if any(isinstance(stage, Gmm) for stage in self.stages[:-1]):
+            raise InputError("Only a recipe's last stage can be a GMM.")
+        if self.gmm and not self.network_stages:
+            if self.front_end.context > 1:
+                raise InputError("A GMM reads one row at a time, so context must be 1.")
+        elif not self.stages or not self.network_stages[-1].heads.get(LEAF):
+            raise InputError("A network's last stage must have a head on the labels, level 0.")
+        self._require_inheritance()
+        self.require_size()
+
+    @property
+    def network_stages(self) -> list[Stage]:
+        return [stage for stage in self.stages if isinstance(stage, Stage)]
+
+    @property
+    def gmm(self) -> Gmm | None:
+        return next((stage for stage in self.stages if isinstance(stage, Gmm)), None)
+
+    @property
+    def levels(self) -> int:
+        """How many levels its taxonomy must have."""
+        return 1 + max(stage.levels[-1] for stage in self.stages)
+
+    def require_size(self, classes: int = 2, source_widths: Sequence[int] = ()) -> None:
+        """Refuse a model that would be too large to load."""
+        widths = [self.front_end.context * self.front_end.width]
+        if self.network_stages:
+            widths += [*source_widths, *self.network_stages[-1].hidden, classes]
+        weights = sum(inputs * outputs for inputs, outputs in pairwise(widths))
+        if self.gmm:
+            weights += 2 * classes * self.gmm.components * widths[-1]
+        require_count("The number of weights", weights, 0, MOST_PARAMETERS)
+
+    def _require_inheritance(self) -> None:
         kept: tuple[int, ...] = ()
-        for stage in self.stages:
+        for stage in self.network_stages:
             if stage.hidden[: len(kept)] != kept:
                 raise InputError(
                     f"Stage {stage.name} must keep the hidden layers before it, {kept}, "
                     f"but has {stage.hidden}."
                 )
-            if stage.frozen > len(kept):
-                raise InputError(f"Stage {stage.name} freezes a layer that no stage has trained.")
+            if stage.frozen > (self.source_layers or 0) + len(kept):
+                raise InputError(
+                    f"Stage {stage.name} freezes a layer that no stage has trained. "
+                    "If it is a source model's, set source_layers."
+                )
             kept = stage.hidden
-        widths = (self.front_end.context * self.front_end.width, *kept)
-        require_count(
-            "The number of weights", sum(a * b for a, b in pairwise(widths)), 0, MOST_PARAMETERS
-        )
-
-    @property
-    def levels(self) -> int:
-        """How many levels its taxonomy must have."""
-        return 1 + max(max(stage.heads) for stage in self.stages)

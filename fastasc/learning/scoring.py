@@ -1,46 +1,48 @@
 """Scores files of any length, many at a time, in bounded memory."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Array, Clips, Network
+from fastasc.backend.values import Array, Clips, Scores
 from fastasc.errors import InputError
-from fastasc.learning.calibration import sharpened
-
-Decision: TypeAlias = Literal["confidence", "votes"]
-"""How frames decide a clip's label: by average confidence (Xu's Eq. 3) or by majority vote."""
+from fastasc.learning.examples import Examples
+from fastasc.learning.judge import Decision, Judge
 
 _BATCH_VALUES = 2**21
 
 
-def require_decision(decision: str) -> None:
-    if decision not in get_args(Decision):
-        raise InputError(f"There is no decision {decision!r}: use confidence or votes.")
-
-
-def decide(shares: Array, decision: Decision, sharpness: float) -> Array:
-    """Confidence is calibrated. Votes stay shares of the votes."""
-    return sharpened(shares, sharpness) if decision == "confidence" else shares
+def score(
+    backend: Backend, judge: Judge, examples: Examples, advance: Callable[[int], None]
+) -> Scores:
+    """Probabilities on the host. ``advance`` is told of no steps, but may raise to stop."""
+    scoring, parts = judge.scoring(backend), []
+    for frames in examples.in_parts():
+        scores = scoring(frames)
+        parts.append((backend.to_host(scores.confidence), backend.to_host(scores.votes)))
+        advance(0)
+    confidence, votes = map(np.concatenate, zip(*parts, strict=True))
+    return Scores(judge.decide(confidence, "confidence"), votes)
 
 
 @dataclass
 class Tally:
     """A file's scores, summed over its frames. A silent file has no frames."""
 
+    judge: Judge
     sums: NDArray[np.float64]
     """2 × classes: confidence and votes."""
     frames: int = 0
     problem: str | None = None
 
     def scores(self, decision: Decision, sharpness: float) -> NDArray[np.float64]:
-        sums: NDArray[np.float64] = self.sums[get_args(Decision).index(decision)].clip(0)
-        return np.asarray(decide(sums / sums.sum(), decision, sharpness))
+        means = self.sums[get_args(Decision).index(decision)] / self.frames
+        return np.asarray(self.judge.decide(means, decision, sharpness))
 
 
 class Scorer:
@@ -50,9 +52,8 @@ class Scorer:
     clip of its own, has the same two cut edges, so subtracting it leaves the whole file's sum.
     """
 
-    def __init__(self, backend: Backend, network: Network) -> None:
-        self._backend, self._network = backend, network
-        self._classifier = backend.classifier(network)
+    def __init__(self, backend: Backend, judge: Judge) -> None:
+        self._backend, self._judge, self._score = backend, judge, judge.scoring(backend)
         self._blocks: list[Array] = []
         self._terms: list[tuple[Tally, int, int]] = []
         """Each is a start and a length in the joined blocks; a negative length subtracts."""
@@ -62,7 +63,7 @@ class Scorer:
         """One for each file, in order."""
         waiting: deque[Tally] = deque()
         for blocks in files:
-            waiting.append(tally := Tally(np.zeros((2, *self._network.heads))))
+            waiting.append(tally := Tally(self._judge, np.zeros((2, self._judge.classes))))
             try:
                 self._add(tally, blocks)
             except InputError as error:
@@ -82,8 +83,8 @@ class Scorer:
             self._terms.append((tally, self._rows, len(block)))
             self._blocks.append(block)
             self._rows += len(block)
-            overlap = block[max(len(block) - self._network.context + 1, 0) :]
-            if self._rows * self._network.bands >= _BATCH_VALUES:
+            overlap = block[max(len(block) - self._judge.context + 1, 0) :]
+            if self._rows * block.shape[1] >= _BATCH_VALUES:
                 self._flush()
 
     def _flush(self) -> None:
@@ -92,7 +93,7 @@ class Scorer:
         backend = self._backend
         tallies, starts, lengths = zip(*self._terms, strict=True)
         clips = Clips(backend.concatenate(self._blocks), np.array(starts), np.abs(lengths))
-        scores = self._classifier.score(clips)
+        scores = self._score(clips)
         means = np.stack(
             [backend.to_host(scores.confidence), backend.to_host(scores.votes)], axis=1
         )

@@ -9,12 +9,15 @@ from fastasc.data.wording import suggestion
 from fastasc.errors import InputError
 from fastasc.frontend.logmel import LogMel
 from fastasc.learning.built_in import DEFAULT_FRONT_END
-from fastasc.learning.recipe import Recipe, Stage
+from fastasc.learning.recipe import Gmm, Recipe, Stage
 
 FRONT_END_KEYS = tuple(field.name for field in fields(LogMel))
-STAGE_KEYS = tuple(field.name for field in fields(Stage) if field.name != "name")
-RECIPE_KEYS = ("calibrate",)
+RECIPE_KEYS = ("calibrate", "source_layers")
 _WORDS = {"none": None, "true": True, "false": False}
+
+
+def keys_of(stage: Stage | Gmm) -> list[str]:
+    return [field.name for field in fields(stage) if field.name != "name"]
 
 
 def with_settings(recipe: Recipe, settings: Mapping[str, object]) -> Recipe:
@@ -22,28 +25,31 @@ def with_settings(recipe: Recipe, settings: Mapping[str, object]) -> Recipe:
 
     A value may be the text that the command line takes.
     """
-    scopes = [f"{stage.name}." for stage in recipe.stages]
-    scoped = [scope + key for scope in scopes for key in STAGE_KEYS]
-    _require_known(settings, (*FRONT_END_KEYS, *STAGE_KEYS, *RECIPE_KEYS), scoped)
-    shared = _chosen(settings, STAGE_KEYS)
+    shared = dict.fromkeys(key for stage in recipe.stages for key in keys_of(stage))
+    scoped = [f"{stage.name}.{key}" for stage in recipe.stages for key in keys_of(stage)]
+    require_known(settings, (*FRONT_END_KEYS, *shared, *RECIPE_KEYS), scoped)
+
+    def changed(stage: Stage | Gmm) -> Stage | Gmm:
+        keys = keys_of(stage)
+        return replace(stage, **chosen(settings, keys) | chosen(settings, keys, f"{stage.name}."))
+
     return replace(
         recipe,
-        front_end=replace(recipe.front_end, **_chosen(settings, FRONT_END_KEYS)),
-        stages=[
-            replace(stage, **shared | _chosen(settings, STAGE_KEYS, scope))
-            for stage, scope in zip(recipe.stages, scopes, strict=True)
-        ],
-        **_chosen(settings, RECIPE_KEYS),
+        front_end=replace(recipe.front_end, **chosen(settings, FRONT_END_KEYS)),
+        stages=[*map(changed, recipe.stages)],
+        **chosen(settings, RECIPE_KEYS),
     )
 
 
 def front_end_of(settings: Mapping[str, object]) -> LogMel:
-    """For writing log-mel frames, on which a context and a texture have no effect."""
-    _require_known(settings, [key for key in FRONT_END_KEYS if key not in ("context", "texture")])
-    return replace(DEFAULT_FRONT_END, texture=0, **_chosen(settings, FRONT_END_KEYS))
+    """For writing log-mel frames, on which the settings of rows have no effect."""
+    require_known(
+        settings, [k for k in FRONT_END_KEYS if k not in ("cepstra", "context", "texture")]
+    )
+    return replace(DEFAULT_FRONT_END, texture=0, **chosen(settings, FRONT_END_KEYS))
 
 
-def _require_known(given: Iterable[str], keys: Sequence[str], scoped: Sequence[str] = ()) -> None:
+def require_known(given: Iterable[str], keys: Sequence[str], scoped: Sequence[str] = ()) -> None:
     for key in given:
         if key not in keys and key not in scoped:
             raise InputError(
@@ -52,7 +58,8 @@ def _require_known(given: Iterable[str], keys: Sequence[str], scoped: Sequence[s
             )
 
 
-def _chosen(settings: Mapping[str, object], keys: Iterable[str], scope: str = "") -> dict[str, Any]:
+def chosen(settings: Mapping[str, object], keys: Iterable[str], scope: str = "") -> dict[str, Any]:
+    """Those of the keys that are set, each with its value in the right form."""
     return {key: _parse(key, str(settings[scope + key])) for key in keys if scope + key in settings}
 
 
@@ -63,7 +70,7 @@ def _parse(key: str, text: str) -> object:
         return tuple(map(_scalar, items))
     if key == "heads":
         pairs = (item.partition(":") for item in items)
-        return {_scalar(level): _scalar(weight) for level, _, weight in pairs}
+        return {_scalar(level.strip("' ")): _scalar(weight) for level, _, weight in pairs}
     return _WORDS.get(text.lower(), _scalar(text))
 
 

@@ -1,18 +1,27 @@
 """Runs a recipe's stages, one after another, on any backend."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
 
 import numpy as np
 
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Indices, Network, Training
 from fastasc.data.taxonomy import Taxonomy
+from fastasc.learning.calibration import LEAST_PROBABILITY
 from fastasc.learning.descent import descend, mean_loss
 from fastasc.learning.examples import Examples
+from fastasc.learning.gmm_stage import fit_gmm
 from fastasc.learning.journal import Journal
-from fastasc.learning.recipe import Recipe
-from fastasc.learning.schedule import Schedule
+from fastasc.learning.judge import Judge
+from fastasc.learning.recipe import Recipe, Stage
+from fastasc.learning.schedule import Schedule, stops_early
+from fastasc.learning.scoring import score
+from fastasc.learning.source import Source
+from fastasc.learning.splits import Split, validation_split
 from fastasc.learning.weights import Weights
 
 
@@ -22,54 +31,127 @@ class StageRecord:
     epochs: int
     steps: int
     loss: float
-    """By frame, with dropout, over about the last epoch."""
+    """By frame, with dropout, over about the last epoch. A GMM's is the negative log-likelihood."""
 
 
-def count_steps(recipe: Recipe, examples: Examples) -> int:
-    return sum(Schedule(stage, examples.frames.total).steps for stage in recipe.stages)
+@dataclass(frozen=True, eq=False)
+class Course:
+    """A recipe's stages on some examples."""
 
+    recipe: Recipe
+    taxonomy: Taxonomy
+    examples: Examples
+    seed: int
+    source: Source | None
+    validation: Split | None
+    """For the stages that stop early."""
 
-def run_stages(
-    backend: Backend,
-    recipe: Recipe,
-    taxonomy: Taxonomy,
-    examples: Examples,
-    seed: int,
-    advance: Callable[[int], None],
-    journal: Journal | None = None,
-) -> Iterator[tuple[StageRecord, Network]]:
-    """After each stage, its record and its network with the finest of its heads.
+    @classmethod
+    def of(
+        cls,
+        recipe: Recipe,
+        taxonomy: Taxonomy,
+        examples: Examples,
+        seed: int,
+        source: Source | None = None,
+    ) -> Self:
+        validation = None
+        if any(map(stops_early, recipe.network_stages)):
+            validation = validation_split(examples, source.trained_on if source else frozenset())
+        return cls(recipe, taxonomy, examples, seed, source, validation)
 
-    ``advance`` is told of steps as they are taken, and may raise to stop the run.
-    """
-    front_end, journal = recipe.front_end, journal or Journal()
-    jitters = [np.float32(stage.gain) * front_end.decibel for stage in recipe.stages]
-    normaliser = examples.normaliser(np.hypot(np.max(jitters, axis=0), front_end.resolution))
-    weights = Weights(*normaliser, front_end.context, hidden=(), heads={})
-    for index, stage in enumerate(recipe.stages):
-        rng = np.random.default_rng([seed, index])
-        targets = np.stack([taxonomy.targets(examples.labels, lvl) for lvl in stage.levels], axis=1)
-        training = Training(
-            weights.for_stage(stage, taxonomy, rng).network(stage.levels),
+    @property
+    def schedules(self) -> list[Schedule]:
+        stages = self.recipe.network_stages
+        return [Schedule(stage, self._parts(stage)[0].frames.total) for stage in stages]
+
+    @property
+    def steps(self) -> int:
+        """At most. A step of a GMM is an iteration for one class."""
+        iterations = self.recipe.gmm.epochs if self.recipe.gmm else 0
+        return sum(each.steps for each in self.schedules) + iterations * len(self.taxonomy.labels)
+
+    def run(
+        self, backend: Backend, advance: Callable[[int], None], journal: Journal | None = None
+    ) -> Iterator[tuple[StageRecord, Judge]]:
+        """After each stage, its record and what it has learnt, with the finest of its heads.
+
+        ``advance`` is told of steps as they are taken, and may raise to stop the run.
+        """
+        network = None
+        for record, network in self._networks(backend, advance, journal or Journal()):
+            yield record, Judge(network)
+        if gmm := self.recipe.gmm:
+            rng = np.random.default_rng([self.seed, len(self.recipe.stages) - 1])
+            targets = self.taxonomy.targets(self.examples.labels)
+            mixtures, loss = fit_gmm(backend, gmm, network, self.examples, targets, rng, advance)
+            record = StageRecord(gmm.name, gmm.epochs, gmm.epochs * mixtures.classes, loss)
+            yield record, Judge(network, mixtures)
+
+    def _networks(
+        self, backend: Backend, advance: Callable[[int], None], journal: Journal
+    ) -> Iterator[tuple[StageRecord, Network]]:
+        weights = None
+        for index, schedule in enumerate(self.schedules):
+            stage, held_out = schedule.stage, self._parts(schedule.stage)[1]
+            rng = np.random.default_rng([self.seed, index])
+            training = self._training(stage, weights or self._first_weights(), rng)
+            validate = partial(self._loss, backend, stage, held_out, advance) if held_out else None
+            descent = descend(backend, training, schedule, advance, journal, validate)
+            steps, loss = descent.reached.step, mean_loss(schedule, *descent.last_epoch)
+            advance(schedule.steps - steps)
+            weights = Weights.of(replace(training.network, layers=descent.layers), stage.levels)
+            frames = np.bincount(training.targets[:, 0], training.frames.lengths).astype(np.int64)
+            yield (
+                StageRecord(stage.name, math.ceil(steps / schedule.steps_per_epoch), steps, loss),
+                _with_equal_priors(weights.network(stage.levels[:1]), frames),
+            )
+
+    def _parts(self, stage: Stage) -> tuple[Examples, Examples | None]:
+        """What the stage learns from, and what validates it."""
+        return self.validation if self.validation and stops_early(stage) else (self.examples, None)
+
+    def _first_weights(self) -> Weights:
+        if self.source:
+            return self.source.weights
+        front_end = self.recipe.front_end
+        jitters = [np.float32(each.gain) * front_end.decibel for each in self.recipe.network_stages]
+        noise = np.hypot(np.max(jitters, axis=0), front_end.resolution)
+        return Weights(*self.examples.normaliser(noise), front_end.context, hidden=(), heads={})
+
+    def _training(self, stage: Stage, weights: Weights, rng: "np.random.Generator") -> Training:
+        examples, kept = self._parts(stage)[0], self.source.widths if self.source else ()
+        whole = replace(stage, hidden=(*kept, *stage.hidden))
+        return Training(
+            weights.for_stage(whole, self.taxonomy, rng).network(stage.levels),
             examples.frames,
-            targets,
+            np.stack([self.taxonomy.targets(examples.labels, n) for n in stage.levels], axis=1),
             head_weights=tuple(stage.heads[level] for level in stage.levels),
-            dropout=(stage.input_dropout, *[stage.hidden_dropout] * len(stage.hidden)),
+            dropout=(stage.input_dropout, *[stage.hidden_dropout] * len(whole.hidden)),
             batch_size=stage.batch_size,
             momentum=stage.momentum,
             weight_decay=stage.weight_decay,
-            frozen=stage.frozen,
+            frozen=stage.frozen if stage.source_rate else max(stage.frozen, len(kept)),
             seed=int(rng.integers(2**32)),
             mixup=stage.mixup,
-            jitter=jitters[index] if stage.gain else None,
+            jitter=np.float32(stage.gain) * self.recipe.front_end.decibel if stage.gain else None,
+            rate_shares=(*[stage.source_rate] * len(kept), *[1.0] * (len(stage.hidden) + 1)),
         )
-        schedule = Schedule(stage, examples.frames.total)
-        descent = descend(backend, training, schedule, advance, journal)
-        loss = mean_loss(schedule, *descent.last_epoch)
-        record = StageRecord(stage.name, schedule.epochs, schedule.steps, loss)
-        weights = Weights.of(replace(training.network, layers=descent.layers), stage.levels)
-        frames_by_class = np.bincount(targets[:, 0], examples.frames.lengths).astype(np.int64)
-        yield record, _with_equal_priors(weights.network(stage.levels[:1]), frames_by_class)
+
+    def _loss(
+        self,
+        backend: Backend,
+        stage: Stage,
+        held_out: Examples,
+        advance: Callable[[int], None],
+        network: Network,
+    ) -> float:
+        """The log-loss of the clips, on the stage's finest level."""
+        finest = Weights.of(network, stage.levels).network(stage.levels[:1])
+        confidence = score(backend, Judge(finest), held_out, advance).confidence
+        truth = self.taxonomy.targets(held_out.labels, stage.levels[0])
+        likelihood = confidence[np.arange(len(truth)), truth]
+        return float(-np.log(likelihood.clip(LEAST_PROBABILITY)).mean())
 
 
 def _with_equal_priors(network: Network, frames_by_class: Indices) -> Network:

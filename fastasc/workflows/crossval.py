@@ -19,20 +19,22 @@ from fastasc.data.wording import some_of
 from fastasc.errors import InputError
 from fastasc.learning.calibration import sharpened
 from fastasc.learning.examples import Examples
+from fastasc.learning.judge import Decision, require_decision
 from fastasc.learning.metrics import Report, require_columns
+from fastasc.learning.model import Model
 from fastasc.learning.recipe import Recipe
-from fastasc.learning.scoring import Decision, require_decision
+from fastasc.learning.scoring import score
 from fastasc.learning.stages import StageRecord
 from fastasc.plots.canvas import require_plotting
 from fastasc.plots.confusion import draw_confusion
-from fastasc.workflows.job import Job
-from fastasc.workflows.plan import Plan, require_every_class, score
+from fastasc.workflows.job import Job, warn_of_known_clips
+from fastasc.workflows.plan import Plan, Run, require_every_class
 from fastasc.workflows.progress import Meter, Progress
 
 
 @dataclass(frozen=True)
 class FoldScore:
-    """A stage's network on one fold's test clips."""
+    """What a stage has learnt, on one fold's test clips."""
 
     record: StageRecord
     report: Report
@@ -102,7 +104,8 @@ class CrossValidation:
 def crossval(
     data: PathLike | Dataset,
     *,
-    recipe: str | Recipe = "default",
+    recipe: PathLike | Recipe = "default",
+    source: PathLike | Model | None = None,
     taxonomy: PathLike | Taxonomy | None = None,
     epochs: int | None = None,
     batch_size: int | None = None,
@@ -127,7 +130,14 @@ def crossval(
         require_plotting(plot)
     dataset = data if isinstance(data, Dataset) else open_dataset(data)
     plan = Plan.of(
-        dataset.clips, recipe, taxonomy, settings, epochs=epochs, batch_size=batch_size, seed=seed
+        dataset.clips,
+        recipe,
+        source,
+        taxonomy,
+        settings,
+        epochs=epochs,
+        batch_size=batch_size,
+        seed=seed,
     )
     folds = folds_of(dataset)
     for fold in folds:
@@ -145,14 +155,16 @@ def crossval(
             raise InputError(f"Fold {fold.number} has no clip left to test on.")
         splits[fold.number] = examples.take(train), examples.take(test)
     _warn_of_copies(splits.values())
+    tested = {clip for _, test in splits.values() for clip in test.clips}
+    warn_of_known_clips(tested, source_trained_on=plan.source_trained_on)
 
-    steps = sum(plan.steps(train) for train, _ in splits.values())
-    meter = Meter(progress, "Training", steps)
+    work = [(plan.on(train), test) for train, test in splits.values()]
+    meter = Meter(progress, "Training", sum(run.steps for run, _ in work))
     with ThreadPoolExecutor(job.backend.jobs, "fastasc-fold") as pool:
         try:
             runs = [
-                pool.submit(_run_fold, job.backend, plan, train, test, decision, columns, meter)
-                for train, test in splits.values()
+                pool.submit(_run_fold, job.backend, run, test, decision, columns, meter)
+                for run, test in work
             ]
             _await(runs)
         finally:  # after Ctrl-C or a failure, the other folds must not run on
@@ -190,22 +202,20 @@ def _warn_of_copies(splits: Iterable[tuple[Examples, Examples]]) -> None:
 
 def _run_fold(
     backend: Backend,
-    plan: Plan,
-    train: Examples,
+    run: Run,
     test: Examples,
     decision: Decision,
     columns: tuple[str, ...],
     meter: Meter,
 ) -> list[FoldScore]:
-    taxonomy, results = plan.taxonomy_of(train), []
-    sharpness = plan.sharpness(backend, train, meter.advance)
-    trained = plan.run(backend, train, meter.advance)
-    for stage, (record, network) in zip(plan.recipe.stages, trained, strict=True):
+    taxonomy, stages, results = run.course.taxonomy, run.course.recipe.stages, []
+    sharpness = run.sharpness(backend, meter.advance)
+    for stage, (record, judge) in zip(stages, run.course.run(backend, meter.advance), strict=True):
         level = stage.levels[0]
         truth = taxonomy.targets(test.labels, level)
-        scores = score(backend, network, test, meter.advance)
+        scores = score(backend, judge, test, meter.advance)
         confidence, votes = scores.confidence, scores.votes
-        if stage is plan.recipe.stages[-1]:
+        if stage is stages[-1]:
             confidence = sharpened(confidence.astype(np.float64), sharpness)
         predicted = (votes if decision == "votes" else confidence).argmax(axis=1)
         classes = Taxonomy(tuple(dict.fromkeys(row[level:] for row in taxonomy.lineages)))

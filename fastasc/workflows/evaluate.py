@@ -1,6 +1,5 @@
 """Scores a model on labelled clips."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,13 +11,13 @@ from fastasc.data.folds import fold_of
 from fastasc.data.layouts import open_dataset
 from fastasc.data.wording import some_of, suggestion
 from fastasc.errors import InputError
+from fastasc.learning.judge import Decision, require_decision
 from fastasc.learning.metrics import Report, require_columns
 from fastasc.learning.model import Model
-from fastasc.learning.model_file import load
-from fastasc.learning.scoring import Decision, require_decision
+from fastasc.learning.model_file import as_model
 from fastasc.plots.canvas import require_plotting
 from fastasc.plots.confusion import draw_confusion
-from fastasc.workflows.job import Job, report_left_out
+from fastasc.workflows.job import Job, report_left_out, warn_of_known_clips
 from fastasc.workflows.progress import Progress
 
 
@@ -44,7 +43,7 @@ def evaluate(
     require_decision(decision)
     if plot is not None:
         require_plotting(plot)
-    model = model if isinstance(model, Model) else load(model)
+    model = as_model(model)
     dataset = data if isinstance(data, Dataset) else open_dataset(data)
     clips = dataset.clips if fold is None else fold_of(dataset, fold).test
     columns = require_columns(clips, by)
@@ -62,12 +61,7 @@ def evaluate(
     report_left_out(clips, bad, silent, skip_bad=skip_bad)
 
     scored = {clip: tally for clip, tally in tallies.items() if tally.frames and not tally.problem}
-    if seen := sum(clip.fingerprint in model.trained_on for clip in scored):
-        warnings.warn(
-            f"The model was trained on {seen:,} of these {len(scored):,} clips, so the score "
-            "flatters it. Use other clips, crossval, or the same --fold for train and eval.",
-            stacklevel=2,
-        )
+    warn_of_known_clips(scored, model.trained_on, model.source_trained_on)
     report = Report(
         model.taxonomy,
         tuple(scored),

@@ -1,4 +1,4 @@
-"""Writes log-mel frames to files."""
+"""Writes log-mel frames, or a model's mid-level features, to files."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -10,8 +10,11 @@ from fastasc.data.files import FRAMES_SUFFIX, PathLike, as_paths, find_clips, ho
 from fastasc.data.frame_files import open_frames, write_frames
 from fastasc.data.wording import counted
 from fastasc.errors import InputError
+from fastasc.learning.activations import Tap
+from fastasc.learning.model import Model
+from fastasc.learning.model_file import as_model
 from fastasc.learning.settings import front_end_of
-from fastasc.workflows.job import Job
+from fastasc.workflows.job import Job, require_readable
 from fastasc.workflows.progress import Progress
 
 
@@ -19,6 +22,9 @@ def features(
     paths: PathLike | Iterable[PathLike],
     output: PathLike,
     *,
+    model: PathLike | Model | None = None,
+    layer: int | None = None,
+    by_clip: bool = False,
     settings: Mapping[str, object] | None = None,
     channel: int | None = None,
     device: Device = "auto",
@@ -28,19 +34,34 @@ def features(
 ) -> list[Path]:
     """Write one ``.npy`` of frames × bands for each audio file, and return their paths.
 
-    The folders below the one that all ``paths`` share are kept. If some files are bad, the
-    others are written before an InputError names them.
+    With a ``model``, each holds the outputs of a ``layer``, as from ``Model.features``, and the
+    files may be ``.npy`` frames. The folders below the one that all ``paths`` share are kept. If
+    some files are bad, the others are written before an InputError names them.
     """
-    front_end = front_end_of(settings or {})
-    sources = _sources_by_target(as_paths(paths), Path(output))
-    for target in sources:
-        _require_replaceable(target, front_end.bands)
+    if model is None and (layer is not None or by_clip):
+        raise InputError("--layer and --by-clip are for a model's features. Name one with --model.")
+    if model is not None and settings:
+        raise InputError("A model brings its own front end. Leave out --set.")
+    model = None if model is None else as_model(model)
+    front_end = model.front_end if model else front_end_of(settings or {})
+    tap = model and Tap(model.network, layer)
+    dims = tap.width if tap else front_end.bands
+    sources = _sources_by_target(as_paths(paths), Path(output), frames_too=bool(model))
+    inputs = [*sources.values()]
+    if model:
+        require_readable(model, inputs)
+    _require_replaceable(sources, dims)
+
     job = Job.open(device, threads, precision, channel, progress)
+    files = (job.rows if tap else job.frames)(front_end, inputs)
+    if tap:
+        classifier = job.backend.classifier(tap.network)
+        files = (tap.features(job.backend, classifier, rows, by_clip=by_clip) for rows in files)
     bad = []
-    for target, blocks in zip(sources, job.frames(front_end, [*sources.values()]), strict=True):
+    for target, blocks in zip(sources, files, strict=True):
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
-            write_frames(target, map(job.backend.to_host, blocks), dims=front_end.bands)
+            write_frames(target, map(job.backend.to_host, blocks), dims=dims)
         except InputError as error:
             bad.append(f"\n  {sources[target]}: {error}")
     if bad:
@@ -50,8 +71,8 @@ def features(
     return [*sources]
 
 
-def _sources_by_target(paths: list[Path], output: Path) -> dict[Path, Path]:
-    clips = [clip for clip in find_clips(paths) if not holds_frames(clip)]
+def _sources_by_target(paths: list[Path], output: Path, *, frames_too: bool) -> dict[Path, Path]:
+    clips = [clip for clip in find_clips(paths) if frames_too or not holds_frames(clip)]
     if not clips:
         raise InputError("There is no audio to read: .npy files are frames already.")
     if empty := [clip for clip in clips if clip.is_dir()]:
@@ -66,14 +87,20 @@ def _sources_by_target(paths: list[Path], output: Path) -> dict[Path, Path]:
     return sources
 
 
-def _require_replaceable(target: Path, bands: int) -> None:
-    """Any other array, such as an embedding, cannot be made again from the audio by this verb."""
-    if not target.exists() or not target.stat().st_size:
-        return
+def _require_replaceable(sources: Mapping[Path, Path], dims: int) -> None:
+    """Any other array, such as an input or an embedding, cannot be made again by this call."""
+    inputs = {source.resolve() for source in sources.values()}
+    for target in sources:
+        if target.resolve() in inputs:
+            raise InputError(f"{target} is one of the inputs. Choose another folder.")
+        if target.exists() and target.stat().st_size and not _has_width(target, dims):
+            raise InputError(
+                f"{target} exists and does not hold frames of {dims} values, so it is kept. "
+                "Remove it, or choose another folder."
+            )
+
+
+def _has_width(path: Path, dims: int) -> bool:
     with suppress(InputError):
-        if open_frames(target).shape[1] == bands:
-            return
-    raise InputError(
-        f"{target} exists and does not hold frames of {bands} bands, so it is kept. "
-        "Remove it, or choose another folder."
-    )
+        return bool(open_frames(path).shape[1] == dims)
+    return False

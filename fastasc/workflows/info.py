@@ -1,4 +1,4 @@
-"""Describes the devices, a model or a data set."""
+"""Describes the devices, a model, a recipe or a data set."""
 
 import os
 from collections import Counter
@@ -15,11 +15,14 @@ from fastasc.data.folds import check_fold, folds_of
 from fastasc.data.inspection import Content, content_of
 from fastasc.data.layouts import survey
 from fastasc.data.manifest import ColumnNames
+from fastasc.data.taxonomy import Taxonomy, open_taxonomy
 from fastasc.data.wording import some_of
 from fastasc.errors import DeviceError, InputError
 from fastasc.learning.model import Model
-from fastasc.learning.model_file import is_model, load
+from fastasc.learning.model_file import as_model, is_model, load
+from fastasc.learning.recipe import Recipe
 from fastasc.workflows.progress import Meter, Progress
+from fastasc.workflows.recipes import settle
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,14 @@ class ModelSummary:
 
     @property
     def parameter_bytes(self) -> int:
-        return sum(layer.weights.nbytes + layer.bias.nbytes for layer in self.model.network.layers)
+        return sum(array.nbytes for array in self.model.judge.parameters)
 
     @property
     def macs_per_row(self) -> int:
-        """The multiply-accumulates of one pass through the network."""
-        return sum(layer.weights.size for layer in self.model.network.layers)
+        """The multiply-accumulates of one pass through the network and the mixtures."""
+        network, mixtures = self.model.network, self.model.mixtures
+        products = sum(layer.weights.size for layer in network.layers) if network else 0
+        return products + (2 * mixtures.means.size if mixtures else 0)
 
     @property
     def macs_per_second(self) -> int | None:
@@ -81,6 +86,9 @@ class DataSummary:
 def info(
     subject: PathLike | Dataset | None = None,
     *,
+    recipe: PathLike | None = None,
+    source: PathLike | Model | None = None,
+    taxonomy: PathLike | Taxonomy | None = None,
     root: PathLike | None = None,
     path_column: str | None = None,
     label_column: str | None = None,
@@ -88,12 +96,19 @@ def info(
     group_column: str | None = None,
     channel: int | None = None,
     progress: Progress | None = None,
-) -> Devices | ModelSummary | DataSummary:
+) -> Devices | ModelSummary | DataSummary | Recipe:
     """What is known of a model file or a data set, or with no argument, of the devices.
 
     A data set is opened as by ``open_dataset``, but its faults are listed and not raised, and
-    every clip is decoded.
+    every clip is decoded. A ``recipe`` is returned as it would train on audio, with this
+    ``source`` and ``taxonomy``.
     """
+    if recipe is not None and subject is None:
+        return _recipe(recipe, source, taxonomy)
+    if (recipe, source, taxonomy) != (None, None, None):
+        raise InputError(
+            "--recipe stands in place of a model or data, and --from and --taxonomy go with it."
+        )
     if subject is None:
         return _devices()
     if isinstance(subject, Dataset):
@@ -108,6 +123,16 @@ def info(
         return ModelSummary(load(path), path.stat().st_size)
     names = ColumnNames(path_column, label_column, fold_column, group_column)
     return _summarise(*survey(path, root, names), channel, progress)
+
+
+def _recipe(
+    recipe: PathLike, source: PathLike | Model | None, taxonomy: PathLike | Taxonomy | None
+) -> Recipe:
+    model = None if source is None else as_model(source)
+    if taxonomy is not None and not isinstance(taxonomy, Taxonomy):
+        taxonomy = open_taxonomy(taxonomy)
+    levels = taxonomy.restricted_to(taxonomy.labels).levels if taxonomy else 1
+    return settle(recipe, model, {}, levels)[0]
 
 
 def _devices() -> Devices:

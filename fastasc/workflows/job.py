@@ -1,7 +1,7 @@
 """What the verbs share: a device, and how files are read on it."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence, Set
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -53,7 +53,7 @@ class Job:
 
     def tallies(self, model: Model, paths: Sequence[Path]) -> Iterator[Tally]:
         require_readable(model, paths)
-        return Scorer(self.backend, model.network).tallies(self.rows(model.front_end, paths))
+        return Scorer(self.backend, model.judge).tallies(self.rows(model.front_end, paths))
 
     def examples(self, front_end: LogMel, clips: Sequence[Clip], *, skip_bad: bool) -> Examples:
         """The clips that can be read and are not silent."""
@@ -88,6 +88,23 @@ def device_for(files: Sequence[Path], device: Device) -> Device:
     totals = accumulate(path.stat().st_size for path in files if path.is_file())
     is_small = device == "auto" and all(total < _BYTES_WORTH_A_GPU for total in totals)
     return "cpu" if is_small else device
+
+
+def warn_of_known_clips(
+    tested: Collection[Clip],
+    trained_on: Set[int] = frozenset(),
+    source_trained_on: Set[int] = frozenset(),
+) -> None:
+    for who, known, advice in (
+        ("model", trained_on, "Use other clips, crossval, or the same --fold for train and eval."),
+        ("source model", source_trained_on - trained_on, "Train the source on other clips."),
+    ):
+        if known and (seen := sum(clip.fingerprint in known for clip in tested)):
+            warnings.warn(
+                f"The {who} was trained on {seen:,} of these {len(tested):,} clips, so the score "
+                f"flatters it. {advice}",
+                stacklevel=3,
+            )
 
 
 def report_left_out(

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
@@ -10,7 +10,6 @@ from typing import Self
 import numpy as np
 
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Network, Scores
 from fastasc.data.dataset import Clip, labels_of
 from fastasc.data.files import PathLike, holds_frames
 from fastasc.data.frame_files import open_frames
@@ -18,22 +17,50 @@ from fastasc.data.limits import require_count
 from fastasc.data.taxonomy import Taxonomy, open_taxonomy
 from fastasc.data.wording import some_of
 from fastasc.errors import InputError
-from fastasc.learning.built_in import TypicalFile, built_in, stable_rate
-from fastasc.learning.calibration import fit_sharpness, held_out_splits
+from fastasc.learning.built_in import TypicalFile
+from fastasc.learning.calibration import fit_sharpness
 from fastasc.learning.examples import Examples
 from fastasc.learning.journal import Journal
+from fastasc.learning.model import Model
+from fastasc.learning.model_file import as_model
 from fastasc.learning.recipe import Recipe
-from fastasc.learning.settings import with_settings
-from fastasc.learning.stages import StageRecord, count_steps, run_stages
+from fastasc.learning.scoring import score
+from fastasc.learning.source import Source
+from fastasc.learning.splits import calibration_splits
+from fastasc.learning.stages import Course
+from fastasc.workflows.job import require_readable
+from fastasc.workflows.recipes import settle
 
 _FILES_TO_PEEK_AT = 99
-_FRAMES_PER_PASS = 2**16
-"""Few enough that Ctrl-C is prompt while clips are scored."""
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """The course that makes a model, and those that calibrate it from the same examples."""
+
+    course: Course
+    rehearsals: Sequence[tuple[Course, Examples]]
+    """Each with the examples that it leaves out."""
+
+    @property
+    def steps(self) -> int:
+        return self.course.steps + sum(course.steps for course, _ in self.rehearsals)
+
+    def sharpness(
+        self, backend: Backend, advance: Callable[[int], None], journal: Journal | None = None
+    ) -> float:
+        confidence, truth = [], []
+        for course, held_out in self.rehearsals:
+            *_, (_, judge) = course.run(backend, advance, journal)
+            confidence.append(score(backend, judge, held_out, advance).confidence)
+            truth.append(course.taxonomy.targets(held_out.labels))
+        return fit_sharpness(np.concatenate(confidence), np.concatenate(truth)) if truth else 1.0
 
 
 @dataclass(frozen=True)
 class Plan:
     recipe: Recipe
+    source: Source | None
     taxonomy: Taxonomy
     seed: int
     reads_audio: bool
@@ -42,7 +69,8 @@ class Plan:
     def of(
         cls,
         clips: Sequence[Clip],
-        recipe: str | Recipe,
+        recipe: PathLike | Recipe,
+        source: PathLike | Model | None,
         taxonomy: PathLike | Taxonomy | None,
         settings: Mapping[str, object] | None,
         *,
@@ -60,67 +88,42 @@ class Plan:
             taxonomy = open_taxonomy(taxonomy)
         taxonomy = taxonomy.restricted_to(labels)
 
+        model = None if source is None else as_model(source)
+        if model:
+            require_readable(model, [clip.path for clip in clips])
         reads_audio = not all(holds_frames(clip.path) for clip in clips)
         npy = None if reads_audio else _typical_file(clips)
         options = {"epochs": epochs, "batch_size": batch_size, "bands": npy and npy.bands}
         chosen = {key: value for key, value in options.items() if value is not None}
-        recipe = _settled(recipe, taxonomy.levels, npy, {**chosen, **(settings or {})})
+        recipe, kept = settle(recipe, model, {**chosen, **(settings or {})}, taxonomy.levels, npy)
+        recipe.require_size(len(labels), kept.widths if kept else ())
         if recipe.levels > taxonomy.levels:
             raise InputError(
                 f"The recipe needs {recipe.levels} levels of classes, and these labels have "
                 f"{taxonomy.levels}. Give a --taxonomy that puts them under different parents."
             )
-        return cls(recipe, taxonomy, seed, reads_audio)
+        return cls(recipe, kept, taxonomy, seed, reads_audio)
 
-    def taxonomy_of(self, examples: Examples) -> Taxonomy:
-        """Just the labels that these examples teach."""
-        labels = {*examples.labels}
-        return Taxonomy(tuple(row for row in self.taxonomy.lineages if row[0] in labels))
+    @property
+    def source_trained_on(self) -> frozenset[int]:
+        return self.source.trained_on if self.source else frozenset()
 
-    def run(
-        self,
-        backend: Backend,
-        examples: Examples,
-        advance: Callable[[int], None],
-        journal: Journal | None = None,
-    ) -> Iterator[tuple[StageRecord, Network]]:
-        taxonomy = self.taxonomy_of(examples)
-        return run_stages(backend, self.recipe, taxonomy, examples, self.seed, advance, journal)
+    def on(self, examples: Examples) -> Run:
+        """For just the labels that these examples teach."""
+        labels, known = {*examples.labels}, self.source_trained_on
+        taxonomy = Taxonomy(tuple(row for row in self.taxonomy.lineages if row[0] in labels))
 
-    def sharpness(
-        self,
-        backend: Backend,
-        examples: Examples,
-        advance: Callable[[int], None],
-        journal: Journal | None = None,
-    ) -> float:
-        """What calibrates a network that is trained on these examples, found from them alone."""
-        taxonomy, confidence, truth = self.taxonomy_of(examples), [], []
-        for train, held_out in self._calibration_splits(examples):
-            *_, (_, network) = self.run(backend, train, advance, journal)
-            confidence.append(score(backend, network, held_out, advance).confidence)
-            truth.append(taxonomy.targets(held_out.labels))
-        return fit_sharpness(np.concatenate(confidence), np.concatenate(truth)) if truth else 1.0
+        def course(part: Examples) -> Course:
+            return Course.of(self.recipe, taxonomy, part, self.seed, self.source)
 
-    def steps(self, examples: Examples) -> int:
-        """Of ``run`` and ``sharpness`` together."""
-        parts = [examples, *(train for train, _ in self._calibration_splits(examples))]
-        return sum(count_steps(self.recipe, part) for part in parts)
-
-    def _calibration_splits(self, examples: Examples) -> list[tuple[Examples, Examples]]:
-        return held_out_splits(examples) if self.recipe.calibrate else []
-
-
-def score(
-    backend: Backend, network: Network, examples: Examples, advance: Callable[[int], None]
-) -> Scores:
-    """On the host. ``advance`` is told of no steps, but may raise to stop the work."""
-    classifier, parts = backend.classifier(network), []
-    for frames in examples.in_parts(_FRAMES_PER_PASS):
-        scores = classifier.score(frames)
-        parts.append((backend.to_host(scores.confidence), backend.to_host(scores.votes)))
-        advance(0)
-    return Scores(*map(np.concatenate, zip(*parts, strict=True)))
+        splits = calibration_splits(examples, known) if self.recipe.calibrate else []
+        if self.recipe.calibrate and not splits and known and calibration_splits(examples):
+            warnings.warn(
+                "The source model was trained on these clips too, so none can be held out, and "
+                "confidence is not calibrated. Train the source on other clips.",
+                stacklevel=3,
+            )
+        return Run(course(examples), [(course(train), held_out) for train, held_out in splits])
 
 
 def require_every_class(wanted: Sequence[Clip], left: Sequence[Clip]) -> None:
@@ -139,15 +142,6 @@ def warn_of_single_clips(clips: Sequence[Clip]) -> None:
             "clips: a class that is learnt from one is seldom recognised.",
             stacklevel=3,
         )
-
-
-def _settled(
-    recipe: str | Recipe, levels: int, npy: TypicalFile | None, settings: dict[str, object]
-) -> Recipe:
-    base = recipe if isinstance(recipe, Recipe) else built_in(recipe, levels, npy)
-    if recipe == "default":
-        settings = {"learning_rate": stable_rate(with_settings(base, settings))} | settings
-    return with_settings(base, settings)
 
 
 def _typical_file(clips: Sequence[Clip]) -> TypicalFile | None:

@@ -8,9 +8,9 @@ from typing import Any
 from fastasc.backend import Device, Precision
 from fastasc.data.files import PathLike, as_paths, find_clips
 from fastasc.data.limits import require_number
+from fastasc.learning.judge import Decision, require_decision
 from fastasc.learning.model import Model
-from fastasc.learning.model_file import load
-from fastasc.learning.scoring import Decision, require_decision
+from fastasc.learning.model_file import as_model
 from fastasc.workflows.answer import Answer
 from fastasc.workflows.job import Job, device_for
 from fastasc.workflows.progress import Progress
@@ -52,7 +52,7 @@ def predict(
     """
     require_decision(decision)
     require_number("unknown_below", unknown_below, 0, 1)
-    model = model if isinstance(model, Model) else load(model)
+    model = as_model(model)
     files = find_clips(as_paths(paths))
     job = Job.open(device_for(files, device), threads, precision, channel, progress)
     predictions = []

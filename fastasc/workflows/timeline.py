@@ -4,7 +4,7 @@ import math
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,9 +20,9 @@ from fastasc.frontend.extractor import Extractor
 from fastasc.frontend.passages import Silence
 from fastasc.frontend.steps import Stepper, unrolled
 from fastasc.frontend.streams import open_stream
+from fastasc.learning.judge import Decision, require_decision
 from fastasc.learning.model import Model
-from fastasc.learning.model_file import load
-from fastasc.learning.scoring import Decision, decide, require_decision
+from fastasc.learning.model_file import as_model
 from fastasc.learning.smoothing import Smoother, Span
 from fastasc.plots.canvas import require_plotting
 from fastasc.plots.timeline import Bar, Spectrogram, draw_timeline
@@ -79,7 +79,7 @@ def timeline(
     if plot is not None:
         require_plotting(plot)
         require_not_an_input(Path(plot), [path])
-    model = model if isinstance(model, Model) else load(model)
+    model = as_model(model)
     require_readable(model, [path])
     job = Job.open(device_for([path], device), threads, precision, channel, None)
     extractor = Extractor(job.backend, model.front_end, channel, threads)
@@ -133,7 +133,8 @@ class _Labeller:
         model, backend = self.model, self.backend
         per_second = model.front_end.sample_rate / model.front_end.hop_length
         longest = math.ceil(self.every * per_second) if self.every else sys.maxsize
-        classifier = backend.classifier(unrolled(model.network))
+        judge = replace(model.judge, network=model.network and unrolled(model.network))
+        score = judge.scoring(backend)
         smoother = Smoother(
             len(model.labels), shortest=self.smooth * per_second, unknown_below=self.unknown_below
         )
@@ -148,8 +149,8 @@ class _Labeller:
                 if heard.is_over:
                     yield heard.stop
                 continue
-            shares = backend.to_host(getattr(classifier.score(heard.rows), self.decision))
-            scores = decide(shares.astype(np.float64), self.decision, model.sharpness)
+            means = backend.to_host(getattr(score(heard.rows), self.decision))
+            scores = judge.decide(means.astype(np.float64), self.decision, model.sharpness)
             steps = zip(heard.positions.tolist(), heard.lengths.tolist(), scores, strict=True)
             for position, frames, probabilities in steps:
                 if position >= due:

@@ -18,7 +18,7 @@ from fastasc.learning.model_file import require_destination, save
 from fastasc.learning.recipe import Recipe
 from fastasc.plots.canvas import require_plotting
 from fastasc.plots.curves import draw_curves
-from fastasc.workflows.job import Job
+from fastasc.workflows.job import Job, require_not_an_input
 from fastasc.workflows.plan import Plan, require_every_class, warn_of_single_clips
 from fastasc.workflows.progress import Meter, Progress
 
@@ -28,7 +28,8 @@ def train(
     output: PathLike | None = None,
     *,
     fold: int | None = None,
-    recipe: str | Recipe = "default",
+    recipe: PathLike | Recipe = "default",
+    source: PathLike | Model | None = None,
     taxonomy: PathLike | Taxonomy | None = None,
     epochs: int | None = None,
     batch_size: int | None = None,
@@ -46,45 +47,53 @@ def train(
     """Train on all of ``data``, or on one fold's training part, and save to ``output`` if given.
 
     A checkpoint lies beside ``output`` until then, from which ``resume`` goes on. ``plot`` is a
-    file for the learning curves.
+    file for the learning curves. ``source`` is a model whose hidden layers the new one takes over.
     """
     _require_destinations(output, plot, resume=resume)
+    if output is not None and source is not None and not isinstance(source, Model):
+        require_not_an_input(Path(output), [Path(source)])
     dataset = data if isinstance(data, Dataset) else open_dataset(data)
     clips = dataset.clips if fold is None else fold_of(dataset, fold).train
     plan = Plan.of(
-        clips, recipe, taxonomy, settings, epochs=epochs, batch_size=batch_size, seed=seed
+        clips, recipe, source, taxonomy, settings, epochs=epochs, batch_size=batch_size, seed=seed
     )
+    if plot is not None and not plan.recipe.network_stages:
+        raise InputError("A GMM has no learning curve to draw. Leave out --plot.")
     warn_of_single_clips(clips)
-    checkpoint = Checkpoint(Path(output), plan.recipe, seed, resume=resume) if output else None
+    checkpoint = None
+    if output:
+        checkpoint = Checkpoint(Path(output), plan.recipe, plan.source, seed, resume=resume)
 
     job = Job.open(device, threads, precision, channel, progress)
     examples = job.examples(plan.recipe.front_end, clips, skip_bad=skip_bad)
     require_every_class(clips, examples.clips)
     fingerprints = frozenset(clip.fingerprint for clip in examples.clips)
+    run = plan.on(examples)
     journaling: AbstractContextManager[Journal] = (
         checkpoint.journal(examples, plan.taxonomy, fine_curves=bool(plot))
         if checkpoint
         else nullcontext(Journal(fine_curves=bool(plot)))
     )
     with journaling as journal:
-        meter = Meter(progress, "Training", plan.steps(examples), journal.steps)
-        stages = plan.run(job.backend, examples, meter.advance, journal)
-        history, networks = zip(*stages, strict=True)
+        meter = Meter(progress, "Training", run.steps, journal.steps)
+        history, judges = zip(*run.course.run(job.backend, meter.advance, journal), strict=True)
         journal.fine_curves = False  # the runs that calibrate are not drawn
         model = Model(
             plan.recipe,
             plan.taxonomy,
-            networks[-1],
+            judges[-1].network,
             seed,
             history,
             plan.reads_audio,
             fingerprints,
-            plan.sharpness(job.backend, examples, meter.advance, journal),
+            run.sharpness(job.backend, meter.advance, journal),
+            judges[-1].mixtures,
+            plan.source_trained_on,
         )
         if output is not None:
             save(model, output)
     if plot is not None:
-        draw_curves(plot, model, journal.descents, examples.frames.total)
+        draw_curves(plot, plan.taxonomy, run.course.schedules, journal.descents)
     return model
 
 

@@ -80,7 +80,7 @@ def test_a_model_survives_saving_and_pickling(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"fastasc": header(format=2)}, "format 2.*Upgrade"),
+        ({"fastasc": header(format=3)}, "format 3.*Upgrade"),
         ({"fastasc": header(taxonomy=[["a"], ["b"]])}, "does not fit"),
         ({"fastasc": header(recipe=None)}, "damaged"),
         ({"bias0": np.zeros(3, np.float32)}, "damaged"),

@@ -83,3 +83,26 @@ def test_frames_that_fill_a_quarter_of_a_batch_get_a_quarter_of_the_rate():
 @pytest.mark.parametrize(("frames", "epochs"), [(9, 200), (10**4, 20), (10**5, 10), (10**7, 1)])
 def test_the_default_length_suits_the_data(frames, epochs):
     assert Schedule(Stage("a", {LEAF: 1}), frames).epochs == epochs
+
+
+def test_the_limit_on_weights_counts_the_head():
+    recipe = Recipe(LogMel(), [Stage("a", {LEAF: 1}, hidden=(16384,))])
+    with pytest.raises(InputError, match="number of weights"):
+        recipe.require_size(classes=8000)
+
+
+@pytest.mark.parametrize(
+    ("losses", "share", "share_with_epochs"),
+    [
+        ([3, 2, 1, 0.5], 1, 1),
+        ([3, 2, 1.999], 1, 1),
+        ([3, 2, 1.999, 2.5], 0.1, 0.1),
+        ([2, 2, 2, 1, 1, 1], 0.01, 0.01),
+        ([2] * 7, 0, 0.01),
+    ],
+)
+def test_each_plateau_divides_the_rate_by_ten_and_the_third_stops(losses, share, share_with_epochs):
+    checks = [(100 * number, loss) for number, loss in enumerate(losses, start=1)]
+    stages = (Stage("a", {LEAF: 1}, decay="plateau", epochs=epochs) for epochs in (None, 9))
+    shares = [Schedule(stage, 1000).after(checks) for stage in stages]
+    assert shares == pytest.approx([share, share_with_epochs])

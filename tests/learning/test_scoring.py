@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from fastasc.backend import select_backend
 from fastasc.backend.values import Clips, Layer, Network
 from fastasc.learning import scoring
+from fastasc.learning.judge import Judge
 
 CPU = select_backend("cpu", threads=1)
 
@@ -27,7 +28,7 @@ def test_blocks_score_as_the_whole_file(files, context, batch):
         patch.setattr(scoring, "_BATCH_VALUES", batch)
         tallies = [
             (tally.scores("confidence", 1), tally.scores("votes", 1))
-            for tally in scoring.Scorer(CPU, network).tallies(blocks)
+            for tally in scoring.Scorer(CPU, Judge(network)).tallies(blocks)
         ]
 
     frames = Clips.packed(np.concatenate([*map(np.concatenate, blocks)]), [*map(sum, files)])

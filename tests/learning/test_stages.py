@@ -7,7 +7,7 @@ from fastasc import LEAF, PARENT, InputError, LogMel, Recipe, Stage, Taxonomy
 from fastasc.backend import select_backend
 from fastasc.data.dataset import Clip
 from fastasc.learning.examples import example_writer
-from fastasc.learning.stages import run_stages
+from fastasc.learning.stages import Course
 from fastasc.learning.weights import Weights
 
 TAXONOMY = Taxonomy((("a", "x"), ("b", "x"), ("c", "y")))
@@ -24,8 +24,8 @@ def examples_of(frames):
 
 def networks(*stages):
     recipe, cpu = Recipe(LogMel(bands=4, context=3), stages), select_backend("cpu", threads=1)
-    results = run_stages(cpu, recipe, TAXONOMY, examples_of(FRAMES), 0, lambda steps: None)
-    return [network for _, network in results]
+    results = Course.of(recipe, TAXONOMY, examples_of(FRAMES), 0).run(cpu, lambda steps: None)
+    return [judge.network for _, judge in results]
 
 
 def test_the_normaliser_sees_only_the_chosen_clips():

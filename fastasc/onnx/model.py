@@ -9,6 +9,7 @@ from onnx import helper
 
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.values import Network
+from fastasc.errors import InputError
 from fastasc.frontend.logmel import LogMel, is_sound
 from fastasc.learning.calibration import sharpened
 from fastasc.learning.model import Model
@@ -40,14 +41,29 @@ def to_onnx(model: Model, producer: str) -> onnx.ModelProto:
 
 def _probabilities(waveform: Tensor, model: Model) -> Tensor:
     """A graph cannot raise an error, so silence gives zeros, and a bad sample gives NaN."""
+    network = _exportable(model)
     frames = logmel(waveform, model.front_end.bank)
     sounding: Tensor = is_sound(frames)
     heard = sounding.astype(np.float32).max(axis=0)
     # Silence keeps its frames, so that no array is empty.
     rows = _rows(frames.op("Compress", sounding | (heard < 1), axis=0), model.front_end)
     zero_or_nan = frames.reshape(-1).sum(axis=0) * 0
-    calibrated: Tensor = sharpened(_confidence(rows, model.network), model.sharpness)
+    calibrated: Tensor = sharpened(_confidence(rows, network), model.sharpness)
     return calibrated.astype(np.float32) * heard + zero_or_nan
+
+
+def _exportable(model: Model) -> Network:
+    if model.mixtures or not model.network:
+        raise InputError(
+            "A GMM decides this model's labels, and only a network can be exported. "
+            "Train with a recipe that has no GMM stage."
+        )
+    if not model.reads_audio:
+        raise InputError(
+            "The model was trained on .npy frames, and does not know how they were made from "
+            "audio, so it has no front end to export. Train it on the audio."
+        )
+    return model.network
 
 
 def _rows(frames: Tensor, front_end: LogMel) -> Tensor:

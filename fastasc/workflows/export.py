@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 from fastasc.data.files import PathLike, replacing
-from fastasc.errors import InputError
 from fastasc.extras import require_extra
 from fastasc.learning.archive import require_replaceable
 from fastasc.learning.model import Model
@@ -20,11 +19,6 @@ def export(model: PathLike | Model, output: PathLike) -> Path:
     """
     output = Path(output)
     model = model if isinstance(model, Model) else load(model)
-    if not model.reads_audio:
-        raise InputError(
-            "The model was trained on .npy frames, and does not know how they were made from "
-            "audio, so it has no front end to export. Train it on the audio."
-        )
     require_replaceable(output, "an export of fastasc's", _is_export)
     require_extra("onnx", "onnx", "Exports")
     from fastasc.onnx.model import to_onnx

@@ -15,6 +15,8 @@ from fastasc.cli.main import main
 from tests.sounds import tone, write
 from tests.test_manual import run_examples
 
+MFCC = {"cepstra": 20, "context": 9, "hidden": (16, 16)}
+
 
 @pytest.fixture(autouse=True)
 def saved(model, tmp_path, monkeypatch):
@@ -84,6 +86,22 @@ def test_a_full_disk_leaves_the_earlier_export(model, tmp_path, monkeypatch):
 def test_a_model_of_npy_frames_has_no_front_end_to_export(model):
     with pytest.raises(InputError, match=r"trained on \.npy frames"):
         fastasc.export(replace(model, reads_audio=False), "scenes.onnx")
+
+
+@pytest.mark.parametrize("recipe", ["gmm", "dnn-gmm"])
+def test_a_gmm_is_refused_even_on_top_of_a_network(classes, tmp_path, recipe):
+    mixed = fastasc.train(classes, recipe=recipe, epochs=1, device="cpu")
+    with pytest.raises(InputError, match="A GMM decides"):
+        fastasc.export(mixed, "scenes.onnx")
+    assert not (tmp_path / "scenes.onnx").exists()
+
+
+def test_a_transferred_network_is_exported_whole(classes):
+    source = fastasc.train(classes, recipe="dnn", epochs=1, settings=MFCC, device="cpu")
+    model = fastasc.train(classes, recipe="transfer", source=source, epochs=1, device="cpu")
+    session = onnxruntime.InferenceSession(fastasc.export(model, "scenes.onnx"))
+    expected = model.probabilities(tone(800), 16000, precision="fp32")
+    np.testing.assert_allclose(session.run(None, {"waveform": tone(800)})[0], expected, atol=1e-5)
 
 
 def test_the_missing_extra_is_named(model, monkeypatch):

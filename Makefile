@@ -36,7 +36,8 @@ bounds-test: $(VENV)/.developing
 wheel-test: $(VENV)/.developing
 	$(IN_VENV) scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
 	python -m build --quiet --outdir "$$scratch" && cd "$$scratch" && \
-	python -m venv env && env/bin/pip install --quiet ./*.whl && env/bin/fastasc demo && \
+	python -m venv env && env/bin/pip install --quiet ./*.whl && \
+	FASTASC_CACHE_MB=0 env/bin/fastasc demo && \
 	env/bin/python -c "from fastasc.data.taxonomy import open_taxonomy; open_taxonomy('tau')"
 
 $(VENV)/pyvenv.cfg:

@@ -1,22 +1,47 @@
 """The ``fastasc`` command. Bad input ends in one message and status 1, bad usage in status 2."""
 
+import gc
 import warnings
+from collections import UserDict
+from functools import cache
+from importlib import import_module
+from typing import Any
 
 import click
 
-from fastasc.cli.bench import bench
 from fastasc.cli.console import complain
-from fastasc.cli.corpus import corpus
-from fastasc.cli.demo import demo
-from fastasc.cli.evaluate import crossval, evaluate
-from fastasc.cli.export import export
-from fastasc.cli.features import features
-from fastasc.cli.info import info
-from fastasc.cli.predict import predict
-from fastasc.cli.train import train
 from fastasc.errors import DeviceError, InputError
 
 _INTERRUPTED = 130
+_COMMANDS = {
+    "demo": "demo.demo",
+    "train": "train.train",
+    "eval": "evaluate.evaluate",
+    "crossval": "evaluate.crossval",
+    "predict": "predict.predict",
+    "features": "features.features",
+    "corpus": "corpus.corpus",
+    "export": "export.export",
+    "bench": "bench.bench",
+    "info": "info.info",
+}
+
+
+class _LazyCommands(UserDict[str, Any]):
+    def __getitem__(self, name: str) -> Any:
+        return _import_command(self.data[name])
+
+
+@cache
+def _import_command(place: str) -> Any:
+    """Modules are never garbage, and searching them for it takes a tenth of a short run."""
+    module, function = place.split(".")
+    gc.disable()
+    try:
+        return getattr(import_module(f"fastasc.cli.{module}"), function)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class _Verbs(click.Group):
@@ -46,7 +71,7 @@ class _Verbs(click.Group):
 
 @click.group(
     cls=_Verbs,
-    commands=[demo, train, evaluate, crossval, predict, features, corpus, export, bench, info],
+    commands=_LazyCommands(_COMMANDS),
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="fastasc")

@@ -1,62 +1,46 @@
-"""Acoustic scene classifiers on hand-written CuPy and Cython kernels."""
+"""Acoustic scene classifiers on hand-written CuPy and Cython kernels.
 
-from fastasc.benchmark.kernels import bench
-from fastasc.data.dataset import Dataset
-from fastasc.data.layouts import open_dataset
-from fastasc.data.taxonomy import LEAF, PARENT, Taxonomy
-from fastasc.errors import DeviceError, InputError
-from fastasc.frontend.logmel import LogMel
-from fastasc.frontend.waveforms import logmel, resample
-from fastasc.learning.metrics import Report
-from fastasc.learning.model import Model
-from fastasc.learning.model_file import load, save
-from fastasc.learning.recipe import Gmm, Recipe, Stage
-from fastasc.learning.recipe_file import as_toml
-from fastasc.workflows.corpus import corpus
-from fastasc.workflows.crossval import CrossValidation, crossval
-from fastasc.workflows.demo import demo
-from fastasc.workflows.evaluate import evaluate
-from fastasc.workflows.export import export
-from fastasc.workflows.features import features
-from fastasc.workflows.info import info
-from fastasc.workflows.predict import Prediction, predict
-from fastasc.workflows.timeline import Stretch, timeline
-from fastasc.workflows.train import train
+A name is imported when it is first used, so that a program pays only for the verbs that it calls.
+"""
 
-eval = evaluate
-"""The command's name. It is not in ``__all__``, where it would hide the built-in."""
+from importlib import import_module
 
-__all__ = [
-    "LEAF",
-    "PARENT",
-    "CrossValidation",
-    "Dataset",
-    "DeviceError",
-    "Gmm",
-    "InputError",
-    "LogMel",
-    "Model",
-    "Prediction",
-    "Recipe",
-    "Report",
-    "Stage",
-    "Stretch",
-    "Taxonomy",
-    "as_toml",
-    "bench",
-    "corpus",
-    "crossval",
-    "demo",
-    "evaluate",
-    "export",
-    "features",
-    "info",
-    "load",
-    "logmel",
-    "open_dataset",
-    "predict",
-    "resample",
-    "save",
-    "timeline",
-    "train",
-]
+_NAMES_BY_MODULE = {
+    "benchmark.kernels": ("bench",),
+    "data.dataset": ("Dataset",),
+    "data.layouts": ("open_dataset",),
+    "data.taxonomy": ("LEAF", "PARENT", "Taxonomy"),
+    "errors": ("DeviceError", "InputError"),
+    "frontend.logmel": ("LogMel",),
+    "frontend.waveforms": ("logmel", "resample"),
+    "learning.metrics": ("Report",),
+    "learning.model": ("Model",),
+    "learning.model_file": ("load", "save"),
+    "learning.recipe": ("Gmm", "Recipe", "Stage"),
+    "learning.recipe_file": ("as_toml",),
+    "workflows.corpus": ("corpus",),
+    "workflows.crossval": ("CrossValidation", "crossval"),
+    "workflows.demo": ("demo",),
+    "workflows.evaluate": ("evaluate",),
+    "workflows.export": ("export",),
+    "workflows.features": ("features",),
+    "workflows.info": ("info",),
+    "workflows.predict": ("Prediction", "predict"),
+    "workflows.timeline": ("Stretch", "timeline"),
+    "workflows.train": ("train",),
+}
+_MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+
+__all__ = [*_MODULES]  # without eval, the command's name for evaluate: it would hide the built-in
+
+
+def __getattr__(name: str) -> object:
+    known_as = "evaluate" if name == "eval" else name
+    if known_as not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[known_as]}"), known_as)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "eval"]

@@ -13,9 +13,11 @@ from fastasc.backend.values import (
     Layer,
     MelBank,
     Network,
+    Objective,
     Polyphase,
     Scores,
     Training,
+    Window,
 )
 
 
@@ -60,6 +62,30 @@ class Densities(Protocol):
         """Wait, and return the E-step of the only mixture."""
 
 
+class Perceptron(Protocol):
+    """ReLU layers whose passes the caller takes one at a time, and in order.
+
+    It trusts ``fastasc.ops`` for that order and for shapes. Matrices are contiguous float32.
+    """
+
+    def forward(self, inputs: Array, dropout: tuple[float, ...], step: int) -> Array:
+        """The logits, under the masks that a trainer would draw at ``step``."""
+
+    def backward(self, gradient: Array) -> None:
+        """Carry the gradient at the logits back to the first layer's outputs."""
+
+    def input_gradient(self) -> Array: ...
+
+    def gradients(self) -> tuple[Layer, ...]:
+        """The moves that spare layers make from rest at a rate of -1."""
+
+    def descend(self, rates: Sequence[float], momentum: float, weight_decay: float) -> None: ...
+
+    def layers(self) -> tuple[Layer, ...]: ...
+
+    def velocity(self) -> tuple[Layer, ...]: ...
+
+
 class Backend(Protocol):
     """One device at one precision.
 
@@ -93,6 +119,17 @@ class Backend(Protocol):
 
     def texture(self, windows: Clips, layout: TextureLayout) -> Array:
         """A row of statistics for each window of frames."""
+
+    def stack(self, frames: Clips, window: Window) -> Array:
+        """A row for each frame of each clip: its window."""
+
+    def cross_entropy(self, logits: Array, objective: Objective) -> tuple[float, Array]:
+        """The mean loss of rows that each stand for a clip, and its gradient."""
+
+    def perceptron(
+        self, layers: Sequence[Layer], velocity: Sequence[Layer], seed: int
+    ) -> Perceptron:
+        """With no velocity, the layers rest."""
 
     def trainer(self, training: Training) -> Trainer: ...
 

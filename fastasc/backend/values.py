@@ -3,7 +3,7 @@
 Each checks itself when it is made, so kernels never see a wrong shape, label or index.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -168,6 +168,9 @@ class Layer:
             "A layer needs weights, and a bias for each output.",
         )
 
+    def __iter__(self) -> Iterator[Floats]:
+        return iter((self.weights, self.bias))
+
     @property
     def inputs(self) -> int:
         return len(self.weights)
@@ -178,30 +181,22 @@ class Layer:
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
-    """ReLU layers over a window of frames, each normalised as ``(frame - mean) * scale``.
+class Window:
+    """``context`` frames side by side, each normalised as ``(frame - mean) * scale``.
 
     The window of frame ``f`` starts at ``f - context // 2``, and repeats its clip's edge frames.
-    The last layer holds the softmax heads side by side; ``heads`` counts the classes of each.
     """
 
     mean: Floats
     scale: Floats
     context: int
-    layers: tuple[Layer, ...]
-    heads: tuple[int, ...]
 
     def __post_init__(self) -> None:
         _require_floats(self.mean, "The normaliser's mean", 1)
         _require_floats(self.scale, "The normaliser's scale", 1)
         _require(
-            self.layers
-            and self.mean.shape == self.scale.shape
-            and self.layers[0].inputs == self.context * self.bands
-            and all(low.outputs == high.inputs for low, high in pairwise(self.layers))
-            and self.layers[-1].outputs == sum(self.heads)
-            and min(self.heads) > 0,
-            "The network's normaliser, layers and heads do not fit together.",
+            self.mean.shape == self.scale.shape and self.bands and self.context > 0,
+            "A window needs a frame, and a mean and a scale for each band.",
         )
 
     @property
@@ -215,6 +210,28 @@ class Network:
             f"not an array of shape {frames.values.shape}.",
         )
 
+
+@dataclass(frozen=True, eq=False)
+class Network(Window):
+    """ReLU layers over a window of frames.
+
+    The last layer holds the softmax heads side by side; ``heads`` counts the classes of each.
+    """
+
+    layers: tuple[Layer, ...]
+    heads: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require(
+            self.layers
+            and self.layers[0].inputs == self.context * self.bands
+            and all(low.outputs == high.inputs for low, high in pairwise(self.layers))
+            and self.layers[-1].outputs == sum(self.heads)
+            and min(self.heads) > 0,
+            "The network's normaliser, layers and heads do not fit together.",
+        )
+
     def check_layer(self, layer: int) -> None:
         _require(
             0 <= layer < len(self.layers),
@@ -223,12 +240,40 @@ class Network:
 
 
 @dataclass(frozen=True, eq=False)
+class Objective:
+    """Xu's Eq. 4: the sum of each head's cross-entropy, times its entry in ``weights``.
+
+    ``heads`` counts the classes of each, and ``targets`` is clips × heads.
+    """
+
+    targets: NDArray[np.int32]
+    heads: tuple[int, ...]
+    weights: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        _require(
+            self.targets.dtype == np.int32
+            and self.targets.flags.c_contiguous
+            and self.targets.shape[1:] == (len(self.heads),)
+            and ((self.targets >= 0) & (self.targets < self.heads)).all(),
+            "Each clip needs an int32 class of each head.",
+        )
+        _require(len(self.weights) == len(self.heads), "Each head needs a weight.")
+
+    def check_logits(self, logits: Array) -> None:
+        _require_floats(logits, "Logits", 2)
+        _require(
+            logits.size and logits.shape == (len(self.targets), sum(self.heads)),
+            "The logits need a row for each target, and a column for each class.",
+        )
+
+
+@dataclass(frozen=True, eq=False)
 class Training:
     """Everything that decides a run of SGD but its length and learning rate.
 
-    An epoch shows each frame of each clip once, in an order drawn from ``seed``. The loss is Xu's
-    Eq. 4 as a mean over the batch: each head's cross-entropy against ``targets`` (clips × heads),
-    times its entry in ``head_weights``. A short last batch is divided as a full one, or a few
+    An epoch shows each frame of each clip once, in an order drawn from ``seed``. The loss is the
+    ``objective``'s mean over the batch. A short last batch is divided as a full one, or a few
     frames would jolt the weights. ``dropout`` is the rate on the inputs of each layer. The first
     ``frozen`` layers do not learn. Weight decay reaches biases too.
 
@@ -255,16 +300,9 @@ class Training:
     """A factor on the learning rate for each layer, frozen or not. Without them it is 1."""
 
     def __post_init__(self) -> None:
-        heads, depth = self.network.heads, len(self.network.layers)
+        depth = len(self.network.layers)
         self.network.check_frames(self.frames)
-        _require(
-            self.targets.dtype == np.int32
-            and self.targets.flags.c_contiguous
-            and self.targets.shape == (len(self.frames), len(heads))
-            and ((self.targets >= 0) & (self.targets < heads)).all(),
-            "Each clip needs an int32 class of each head.",
-        )
-        _require(len(self.head_weights) == len(heads), "Each head needs a weight.")
+        _require(len(self.objective.targets) == len(self.frames), "Each clip needs its targets.")
         _require(
             len(self.dropout) == depth and all(0 <= np.float32(p) < 1 for p in self.dropout),
             "Each layer needs a dropout rate of at least 0 and less than 1.",
@@ -290,6 +328,10 @@ class Training:
     @property
     def steps_per_epoch(self) -> int:
         return -(-self.frames.total // self.batch_size)
+
+    @cached_property
+    def objective(self) -> Objective:
+        return Objective(self.targets, self.network.heads, self.head_weights)
 
     def rate_share(self, layer: int) -> float:
         return self.rate_shares[layer] if self.rate_shares else 1.0

@@ -14,6 +14,7 @@ include "softmax.pxi"
 include "backward.pxi"
 include "update.pxi"
 include "pool.pxi"
+include "matrices.pxi"
 
 include "front_end.pxi"
 include "mixture.pxi"

@@ -1,6 +1,8 @@
 # Softmax over logits that lie in panels: with the loss and its gradient in training, and with the
 # winning class in inference.
 
+from array import array
+
 from libc.math cimport expf, logf
 
 cdef enum:
@@ -71,11 +73,11 @@ cdef class Loss(RowPass):
     cdef float mixup
     cdef unsigned seed
 
-    def __init__(self, logits, clips, losses, training, *, heads, head_weights):
+    def __init__(self, logits, clips, losses, objective, *, mixup=0.0, seed=0):
         super().__init__(logits)
-        self.clips, self.losses = clips, losses
-        self.targets, self.heads, self.head_weights = training.targets, heads, head_weights
-        self.mixup, self.seed = training.mixup, training.seed
+        self.clips, self.losses, self.mixup, self.seed = clips, losses, mixup, seed
+        self.targets, self.heads = objective.targets, array("i", objective.heads)
+        self.head_weights = array("f", objective.weights)
 
     cdef void run_row(self, Py_ssize_t row, int64_t step) noexcept nogil:
         cdef Py_ssize_t head, panel, batch_size = self.clips.shape[0]

@@ -16,6 +16,19 @@ FASTASC_INLINE void affine_tile(Factor<DEPTH_LAST> inputs, const Operand* weight
         });
 }
 
+// All the tiles of a block's rows, so that it can normalise them without a second launch.
+FASTASC_INLINE void write_logits(Factor<DEPTH_LAST> inputs, const Operand* weights,
+                                 const float* bias, float* logits, int width) {
+    const int tiles = tiles_across(width);
+    for (int across = 0; across < tiles; across++) {
+        affine_tile(inputs, weights, bias, width, blockIdx.x * tiles + across,
+                    [&](int row, int column, Quad values) {
+                        store(logits + (row * width + column), values);
+                    });
+        __syncthreads();
+    }
+}
+
 // ReLU: Xu's Eq. 1.
 FASTASC_INLINE Quad rectify(Quad values) {
 #pragma unroll

@@ -1,4 +1,5 @@
 // The last layer in inference: each frame's probabilities, and the class that it votes for.
+#include "affine.cuh"
 #include "softmax.cuh"
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)

@@ -22,7 +22,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 gather(const float* frames, const long long* starts, const long long* offsets, int clips, int bands,
        int context, const float* mean, const float* scale, const float* jitter, Operand* inputs,
        int rows, int width, int batch_size, unsigned steps_per_epoch, const unsigned* first_step,
-       float mixup, float dropout, unsigned seed, int* row_clips) {
+       int shuffles, float mixup, float dropout, unsigned seed, int* row_clips) {
     const int row = blockIdx.x * (THREADS / 32) + threadIdx.x / 32, lane = threadIdx.x % 32;
     if (row >= rows) return;
     const unsigned step = *first_step + row / batch_size, batch_row = row % batch_size;
@@ -36,7 +36,7 @@ gather(const float* frames, const long long* starts, const long long* offsets, i
     }
 
     const auto locate = [&](unsigned order) {
-        const long long position = shuffled(shown, total, order);
+        const long long position = shuffles ? shuffled(shown, total, order) : shown;
         const int clip = clip_at(offsets, clips, position), before = context / 2;
         const long long frame = position - offsets[clip], remaining = offsets[clip + 1] - position;
         return Window{frames + (starts[clip] + frame - before) * bands, clip,

@@ -1,22 +1,9 @@
-// What the two kernels of the last layer share. A block owns whole rows, so it can normalise them
-// without a second launch; a few neighbouring lanes then work on each row.
+// Softmax in a block that owns TILE_ROWS whole rows. A few neighbouring lanes work on each.
 #pragma once
-#include "affine.cuh"
+#include "quad.cuh"
 
 constexpr int ROW_LANES = THREADS / TILE_ROWS;
 static_assert(ROW_LANES >= 1 && ROW_LANES <= 32);
-
-FASTASC_INLINE void write_logits(Factor<DEPTH_LAST> inputs, const Operand* weights,
-                                 const float* bias, float* logits, int width) {
-    const int tiles = tiles_across(width);
-    for (int across = 0; across < tiles; across++) {
-        affine_tile(inputs, weights, bias, width, blockIdx.x * tiles + across,
-                    [&](int row, int column, Quad values) {
-                        store(logits + (row * width + column), values);
-                    });
-        __syncthreads();
-    }
-}
 
 // Combines a value over the lanes of a row. The whole warp must call it.
 template <class T, class Combine>

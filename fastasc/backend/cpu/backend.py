@@ -6,11 +6,13 @@ import numpy as np
 
 from fastasc.backend.cepstra import CepstrumLayout
 from fastasc.backend.cpu.banded_filter import band_filter
+from fastasc.backend.cpu.batches import stack
 from fastasc.backend.cpu.classifier import CpuClassifier
 from fastasc.backend.cpu.fft_plan import plan_real_fft
 from fastasc.backend.cpu.machine import Machine, instruction_sets
 from fastasc.backend.cpu.mixtures import CpuMixtures
 from fastasc.backend.cpu.panels import to_panels
+from fastasc.backend.cpu.perceptron import CpuPerceptron, cross_entropy
 from fastasc.backend.cpu.trainer import CpuTrainer
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.texture import TextureLayout
@@ -19,10 +21,13 @@ from fastasc.backend.values import (
     Array,
     Clips,
     Floats,
+    Layer,
     MelBank,
     Network,
+    Objective,
     Polyphase,
     Training,
+    Window,
 )
 
 __all__ = ["CpuBackend", "instruction_sets"]
@@ -85,6 +90,19 @@ class CpuBackend:
         out = np.empty((len(windows), layout.width), np.float32)
         self._machine.team.complete(self._machine.kernels.Describe(windows, layout, out))
         return out
+
+    def stack(self, frames: Clips, window: Window) -> Floats:
+        window.check_frames(frames)
+        return stack(self._machine, frames, window)
+
+    def cross_entropy(self, logits: Floats, objective: Objective) -> tuple[float, Floats]:
+        objective.check_logits(logits)
+        return cross_entropy(self._machine, logits, objective)
+
+    def perceptron(
+        self, layers: Sequence[Layer], velocity: Sequence[Layer], seed: int
+    ) -> CpuPerceptron:
+        return CpuPerceptron(self._machine, layers, velocity, seed)
 
     def trainer(self, training: Training) -> CpuTrainer:
         return CpuTrainer(self._machine, training)

@@ -1,4 +1,4 @@
-"""Training batches as plain matrices, for a device that cannot hold the frames."""
+"""Windows of frames as plain matrices."""
 
 from functools import cache
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastasc.backend.cpu.machine import Machine
-from fastasc.backend.values import Floats, Training
+from fastasc.backend.values import Clips, Floats, Training, Window
 
 _shared_machine = cache(Machine)
 
@@ -14,20 +14,24 @@ _shared_machine = cache(Machine)
 def gather_batches(
     training: Training, first_step: int, steps: int
 ) -> tuple[Floats, NDArray[np.int32]]:
-    """The inputs of some steps, as the first layer sees them, and each row's clip and partner's.
+    """For a device that cannot hold the frames: some steps' inputs, and each row's two clips.
 
     The rows that a short batch lacks are zeros, of clip -1.
     """
-    machine, rows = _shared_machine(), steps * training.batch_size
-    inputs = np.empty((rows, training.network.layers[0].inputs), np.float32)
-    clips = np.empty((rows, 2), np.int32)
-    gather = machine.kernels.Gather(
-        training.frames,
-        training.network,
-        training.batch_size,
-        inputs[None],  # a single panel, as wide as the matrix
-        clips,
-        training,
-    )
+    machine, frames, size = _shared_machine(), training.frames, training.batch_size
+    inputs, clips = _empty_rows(steps * size, training.network)
+    gather = machine.kernels.Gather(frames, training.network, size, inputs, clips, training)
     machine.team.complete(gather, first_step)
-    return inputs, clips
+    return inputs.squeeze(0), clips
+
+
+def stack(machine: Machine, frames: Clips, window: Window) -> Floats:
+    inputs, clips = _empty_rows(frames.total, window)
+    machine.team.complete(machine.kernels.Gather(frames, window, frames.total, inputs, clips))
+    return inputs.squeeze(0)
+
+
+def _empty_rows(rows: int, window: Window) -> tuple[Floats, NDArray[np.int32]]:
+    """A matrix is a single panel that is as wide as itself."""
+    panel = np.empty((1, rows, window.context * window.bands), np.float32)
+    return panel, np.empty((rows, 2), np.int32)

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from fastasc.backend.cpu.forward import ForwardPasses
 from fastasc.backend.cpu.machine import Machine
-from fastasc.backend.cpu.panels import PanelLayer, from_panels
+from fastasc.backend.cpu.passes import Passes, pack_layers
 from fastasc.backend.values import Clips, Floats, Network, Scores
 
 _ROWS_PER_THREAD = 240
@@ -13,32 +12,33 @@ _ROWS_PER_THREAD = 240
 class CpuClassifier:
     def __init__(self, machine: Machine, network: Network) -> None:
         self._machine, self._network = machine, network
-        width = machine.kernels.PANEL_WIDTH
-        self._layers = [PanelLayer.pack(layer, width) for layer in network.layers]
+        self._layers = pack_layers(machine, network.layers)
 
     def score(self, frames: Clips) -> Scores:
         self._network.check_frames(frames)
         machine, kernels, classes = self._machine, self._machine.kernels, self._layers[-1].outputs
         rows = self._batch_size(frames)
-        forward = ForwardPasses(machine, self._network, self._layers, frames, rows)
-        logits, winners = forward.values[-1], np.empty(rows, np.int32)
+        passes = Passes(machine, self._layers, rows)
+        logits, winners = passes.values[-1], np.empty(rows, np.int32)
         sums = np.zeros((2, len(frames), classes))
         softmax = kernels.Softmax(logits, winners, classes=classes)
-        pool = kernels.Pool(logits, winners, forward.clips, *sums)
-        program = kernels.Program([*forward.passes, softmax, pool])
+        pool = kernels.Pool(logits, winners, passes.clips, *sums)
+        program = kernels.Program(
+            [passes.gather(frames, self._network), *passes.forward(), softmax, pool]
+        )
         machine.team.advance(program, -(-frames.total // rows))
         return Scores(*(sums / frames.lengths[:, None]).astype(np.float32))
 
     def activations(self, frames: Clips, layer: int) -> Floats:
         self._network.check_frames(frames)
         self._network.check_layer(layer)
-        machine, layers, rows = self._machine, self._layers[: layer + 1], self._batch_size(frames)
-        forward = ForwardPasses(machine, self._network, layers, frames, rows)
-        program = machine.kernels.Program(forward.passes)
-        out = np.empty((frames.total, layers[-1].outputs), np.float32)
-        for batch in np.split(out, range(rows, len(out), rows)):
-            machine.team.advance(program, 1)
-            batch[:] = from_panels(forward.values[-1], *batch.shape)
+        machine, kernels, rows = self._machine, self._machine.kernels, self._batch_size(frames)
+        passes = Passes(machine, self._layers, rows)
+        out = np.empty((frames.total, self._layers[layer].outputs), np.float32)
+        gather = passes.gather(frames, self._network)
+        unpack = kernels.Unpack(out, passes.values[layer + 1])
+        program = kernels.Program([gather, *passes.forward(layer + 1), unpack])
+        machine.team.advance(program, -(-frames.total // rows))
         return out
 
     def _batch_size(self, frames: Clips) -> int:

@@ -9,7 +9,7 @@ from fastasc.backend.cpu.banded_filter import BandedFilter
 from fastasc.backend.cpu.fft_plan import FftPlan
 from fastasc.backend.cpu.panels import PanelLayer
 from fastasc.backend.texture import TextureLayout
-from fastasc.backend.values import Clips, Floats, MelBank, Network, Training
+from fastasc.backend.values import Clips, Floats, MelBank, Objective, Training, Window
 
 _Ints = NDArray[np.int32]
 _Sums = NDArray[np.float64]
@@ -33,7 +33,7 @@ class Kernels:
     def Gather(
         self,
         frames: Clips,
-        network: Network,
+        network: Window,
         batch_size: int,
         out: Floats,
         clips: _Ints,
@@ -55,15 +55,15 @@ class Kernels:
         logits: Floats,
         clips: _Ints,
         losses: _Sums,
-        training: Training,
+        objective: Objective,
         *,
-        heads: _Ints,
-        head_weights: Floats,
+        mixup: float = 0.0,
+        seed: int = 0,
     ) -> Pass: ...
     def Backward(
         self,
         layer: PanelLayer,
-        inputs: Floats,
+        inputs: Floats | None,
         deltas: Floats,
         out: Floats,
         *,
@@ -82,6 +82,12 @@ class Kernels:
         weight_decay: float,
         overlaps: bool,
     ) -> Update: ...
+    def Pack(
+        self, matrix: Floats, panels: Floats, *, dropout: float = 0, seed: int = 0
+    ) -> Pass: ...
+    def Unpack(
+        self, matrix: Floats, panels: Floats, *, dropout: float = 0, seed: int = 0
+    ) -> Pass: ...
     def Softmax(self, logits: Floats, winners: _Ints, *, classes: int) -> Pass: ...
     def Pool(
         self, probabilities: Floats, winners: _Ints, clips: _Ints, confidence: _Sums, votes: _Sums

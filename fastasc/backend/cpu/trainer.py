@@ -4,63 +4,39 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastasc.backend.cpu.forward import ForwardPasses
 from fastasc.backend.cpu.machine import Machine
-from fastasc.backend.cpu.panels import PanelLayer, zero_panels
+from fastasc.backend.cpu.passes import Passes, pack_layers, pack_velocity
 from fastasc.backend.values import Layer, Network, Training
 
 
 class CpuTrainer:
     def __init__(self, machine: Machine, training: Training) -> None:
-        kernels, network, width = machine.kernels, training.network, machine.kernels.PANEL_WIDTH
+        kernels, network, frozen = machine.kernels, training.network, training.frozen
         rows = min(training.batch_size, training.frames.total)
         self._team, self._network = machine.team, network
-        self._layers = layers = [PanelLayer.pack(layer, width) for layer in network.layers]
+        self._layers = pack_layers(machine, network.layers)
+        self._velocity = pack_velocity(machine, self._layers[frozen:], training.velocity)
         self._losses = np.zeros(rows)
 
-        forward = ForwardPasses(machine, network, layers, training.frames, rows, training)
-        *inputs, logits = forward.values
+        passes = Passes(machine, self._layers, rows, training.dropout, training.seed)
+        gather = passes.gather(training.frames, network, training)
         loss = kernels.Loss(
-            logits,
-            forward.clips,
+            passes.values[-1],
+            passes.clips,
             self._losses,
-            training,
-            heads=np.array(network.heads, np.int32),
-            head_weights=np.array(training.head_weights, np.float32),
+            training.objective,
+            mixup=training.mixup,
+            seed=training.seed,
         )
-        # The gradient at each layer's outputs. The last takes the place of the logits.
-        deltas = [*(zero_panels(rows, layer.outputs, width) for layer in layers[:-1]), logits]
-        learning = range(training.frozen, len(layers))
-        backward = [
-            kernels.Backward(
-                layers[i],
-                inputs[i],
-                deltas[i],
-                deltas[i - 1],
-                hidden=deltas[i] is not logits,
-                dropout=training.dropout[i],
-            )
-            for i in reversed(learning[1:])
-        ]
-        self._velocity = [PanelLayer.pack(layer, width) for layer in training.velocity] or [
-            layers[i].zeros_like() for i in learning
-        ]
-        self._updates = [
-            kernels.Update(
-                layers[i],
-                velocity,
-                inputs[i],
-                deltas[i],
-                hidden=deltas[i] is not logits,
-                momentum=training.momentum,
-                weight_decay=training.weight_decay,
-                overlaps=i > training.frozen,
-            )
-            for i, velocity in zip(learning, self._velocity, strict=True)
-        ]
-        self._rate_shares = [training.rate_share(i) for i in learning]
-        passes = [*forward.passes, loss, *backward, *self._updates]
-        self._program = kernels.Program(passes, training.first_step)
+        self._updates = passes.updates(
+            self._layers[frozen:],
+            self._velocity,
+            momentum=training.momentum,
+            weight_decay=training.weight_decay,
+        )
+        self._rate_shares = [training.rate_share(i) for i in range(frozen, len(self._layers))]
+        step = [gather, *passes.forward(), loss, *passes.backward(frozen), *self._updates]
+        self._program = kernels.Program(step, training.first_step)
 
     def run(self, steps: int, rate: float) -> None:
         for update, share in zip(self._updates, self._rate_shares, strict=True):

@@ -7,14 +7,27 @@ import numpy as np
 
 from fastasc.backend.cepstra import CepstrumLayout
 from fastasc.backend.cuda import front_end
+from fastasc.backend.cuda.batches import stack
 from fastasc.backend.cuda.classifier import CudaClassifier
 from fastasc.backend.cuda.mixtures import CudaMixtures
+from fastasc.backend.cuda.perceptron import CudaPerceptron, cross_entropy
 from fastasc.backend.cuda.runtime import Runtime, on_device
 from fastasc.backend.cuda.tiles import TENSOR_CORE_CAPABILITY, Tiling
 from fastasc.backend.cuda.trainer import CudaTrainer
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.texture import TextureLayout
-from fastasc.backend.values import Array, Clips, Floats, MelBank, Network, Polyphase, Training
+from fastasc.backend.values import (
+    Array,
+    Clips,
+    Floats,
+    Layer,
+    MelBank,
+    Network,
+    Objective,
+    Polyphase,
+    Training,
+    Window,
+)
 
 _SHARE_OF_MEMORY_FOR_FRAMES = 0.75
 
@@ -73,6 +86,22 @@ class CudaBackend:
         layout.check(windows)
         with self.runtime.active():
             return front_end.texture(self.runtime, windows, layout)
+
+    def stack(self, frames: Clips, window: Window) -> Array:
+        window.check_frames(frames)
+        with self.runtime.active():
+            return stack(self.runtime, frames, window)
+
+    def cross_entropy(self, logits: Array, objective: Objective) -> tuple[float, Array]:
+        objective.check_logits(logits)
+        with self.runtime.active():
+            return cross_entropy(self.runtime, logits, objective)
+
+    def perceptron(
+        self, layers: Sequence[Layer], velocity: Sequence[Layer], seed: int
+    ) -> CudaPerceptron:
+        with self.runtime.active():
+            return CudaPerceptron(self.runtime, self._tiling, layers, velocity, seed)
 
     def trainer(self, training: Training) -> CudaTrainer:
         training = replace(training, frames=self.hold(training.frames))

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastasc.backend.cuda import tiles
 from fastasc.backend.cuda.kernel import Kernel, Launch, blocks_for
-from fastasc.backend.cuda.network import DeviceLayer, DeviceNetwork
+from fastasc.backend.cuda.network import DeviceLayer, over_window, upload_layers, widest
 from fastasc.backend.cuda.runtime import Runtime, on_device, zeros
 from fastasc.backend.values import Array, Clips, Indices, Layer, Network, Scores
 
@@ -37,11 +37,13 @@ class CudaClassifier:
     """Its tiles never change, so a frame's probabilities do not depend on the other frames."""
 
     def __init__(self, runtime: Runtime, tiling: tiles.Tiling, network: Network) -> None:
-        self._runtime, self._tiling, self._host_network = runtime, tiling, network
+        self._runtime, self._tiling, self._network = runtime, tiling, network
         (self._classes,) = network.heads
         aligned = _with_aligned_frames(network)
         self._pitch, self._margin = aligned.bands, network.context - 1
-        self._network = DeviceNetwork(runtime, tiling, aligned)
+        self._layers = upload_layers(runtime, tiling, aligned.layers)
+        self._mean = over_window(runtime, aligned, aligned.mean)
+        self._scale = over_window(runtime, aligned, aligned.scale)
         self._no_step = zeros(runtime, 1, np.uint32)
         layer_tile, head_tile = (
             tiling.fitting(among)[0] for among in (tiles.LAYER_TILES, tiles.HEAD_TILES)
@@ -51,7 +53,7 @@ class CudaClassifier:
         runtime.wait()  # scoring may happen on any stream
 
     def score(self, frames: Clips) -> Scores:
-        self._host_network.check_frames(frames)
+        self._network.check_frames(frames)
         runtime = self._runtime
         with runtime.active():
             confidence, votes = runtime.empty((2, len(frames), self._classes), np.float32)
@@ -61,9 +63,9 @@ class CudaClassifier:
         return Scores(confidence, votes)
 
     def activations(self, frames: Clips, layer: int) -> Array:
-        self._host_network.check_frames(frames)
-        self._host_network.check_layer(layer)
-        runtime, top = self._runtime, self._network.layers[layer]
+        self._network.check_frames(frames)
+        self._network.check_layer(layer)
+        runtime, top = self._runtime, self._layers[layer]
         with runtime.active():
             out = runtime.empty((frames.total, top.units), np.float32)
             for clips, group in self._groups_on_device(frames):
@@ -83,7 +85,7 @@ class CudaClassifier:
             yield slice(first, stop), group
 
     def _scoring(self, frames: Clips, scores: Scores) -> Iterator[Launch]:
-        runtime, head, (kernel, tile) = self._runtime, self._network.layers[-1], self._classify
+        runtime, head, (kernel, tile) = self._runtime, self._layers[-1], self._classify
         rows = self._lay_out(frames)
         probabilities = runtime.empty((len(rows.spans[0]), head.width), np.float32)
         winners = runtime.empty(len(rows.spans[0]), np.int32)
@@ -121,7 +123,7 @@ class CudaClassifier:
                 **product,
                 matrix=out,
                 units=layer.units,
-                rectifies=layer is not self._network.layers[-1],
+                rectifies=layer is not self._layers[-1],
                 first_row=span.start,
                 offsets=rows.offsets,
                 clips=len(frames),
@@ -132,27 +134,27 @@ class CudaClassifier:
         runtime, clips, margin = self._runtime, len(frames), self._margin
         offsets = frames.offsets + margin * np.arange(clips + 1)
         table = on_device(runtime, np.concatenate([frames.starts, offsets]))
-        total, widest = int(offsets[-1]) - margin, self._network.widest
-        most = blocks_for(total, blocks_for(total * widest, _MOST_VALUES_PER_PASS))
+        total, width = int(offsets[-1]) - margin, widest(self._layers)
+        most = blocks_for(total, blocks_for(total * width, _MOST_VALUES_PER_PASS))
         spans = [range(first, min(first + most, total)) for first in range(0, total, most)]
-        buffers = runtime.empty((2, (most + margin) * widest), self._tiling.dtype)
+        buffers = runtime.empty((2, (most + margin) * width), self._tiling.dtype)
         return _Rows(frames.values, table[:clips], table[clips:], offsets, spans, tuple(buffers))
 
     def _up_to(
         self, top: DeviceLayer, rows: _Rows, span: range
     ) -> Generator[Launch, None, dict[str, Any]]:
         """Compute the inputs of ``top``, and return the arguments of its product."""
-        count, layers = len(span), self._network.layers[: top.index + 1]
+        count, layers = len(span), self._layers[: top.index + 1]
         yield Kernel.of("normalise", _THREADS, Operand=self._tiling.operand).bind(
             blocks_for((count + self._margin) * self._pitch, 4 * _THREADS),
             frames=rows.frames,
             starts=rows.starts,
             offsets=rows.offsets,
             clips=len(rows.starts),
-            bands=self._host_network.bands,
+            bands=self._network.bands,
             context=self._margin + 1,
-            mean=self._network.mean,
-            scale=self._network.scale,
+            mean=self._mean,
+            scale=self._scale,
             first_row=span.start,
             rows=count + self._margin,
             pitch=self._pitch,

@@ -1,14 +1,15 @@
 """A network in the GPU's memory, laid out as the kernels read it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fastasc.backend.cuda.kernel import Kernel, Launch, blocks_for
-from fastasc.backend.cuda.runtime import Runtime, on_device
+from fastasc.backend.cuda.runtime import Runtime, on_device, zeros
 from fastasc.backend.cuda.tiles import Tiling
-from fastasc.backend.values import Array, Floats, Layer, Network
+from fastasc.backend.values import Array, Floats, Layer, Objective, Window
 from fastasc.errors import InputError
 
 ALIGNMENT = 32
@@ -28,19 +29,24 @@ def check_indexable(rows: int, width: int) -> None:
         )
 
 
-def narrow(tiling: Tiling, source: Array, target: Array) -> Launch:
+def narrow(
+    tiling: Tiling, source: Array, target: Array, dropout: float = 0.0, seed: int = 0, step: int = 0
+) -> Launch:
     """Round and pad a float32 matrix into an operand."""
     return Kernel.of("narrow", _THREADS, Operand=tiling.operand).bind(
-        blocks_for(target.size, _THREADS),
+        blocks_for(target.size, 4 * _THREADS),
         source=source,
         rows=len(source),
         columns=source.shape[1],
         target=target,
         width=target.shape[1],
+        dropout=dropout,
+        seed=seed,
+        step=step,
     )
 
 
-def upload(runtime: Runtime, layer: Layer) -> Array:
+def _upload(runtime: Runtime, layer: Layer) -> Array:
     """The weights padded, and the bias as a last row."""
     values = np.zeros((padded(layer.inputs) + 1, padded(layer.outputs)), np.float32)
     check_indexable(*values.shape)
@@ -55,7 +61,7 @@ class DeviceLayer:
     inputs: int
     units: int
     parameters: Array
-    """In float32, as ``upload`` lays them out."""
+    """In float32, as ``_upload`` lays them out."""
     weights: Array
     """The weights as operands: in fp32, a view of ``parameters``."""
 
@@ -68,7 +74,7 @@ class DeviceLayer:
         return padded(self.units)
 
     def unpadded(self, values: Floats) -> Layer:
-        """The inverse of ``upload``, for this layer's parameters or velocity."""
+        """The inverse of ``_upload``, for this layer's parameters or velocity."""
         return Layer(values[: self.inputs, : self.units].copy(), values[-1, : self.units].copy())
 
     def product(self, inputs: Array, rows: int) -> dict[str, Any]:
@@ -84,25 +90,47 @@ class DeviceLayer:
         }
 
 
-class DeviceNetwork:
-    def __init__(self, runtime: Runtime, tiling: Tiling, network: Network) -> None:
-        self._runtime, self._tiling, self._network = runtime, tiling, network
-        self.layers = [self._upload(index, layer) for index, layer in enumerate(network.layers)]
-        self.mean = self.over_window(network.mean)
-        self.scale = self.over_window(network.scale)
+def upload_layers(runtime: Runtime, tiling: Tiling, layers: Sequence[Layer]) -> list[DeviceLayer]:
+    uploaded = []
+    for index, layer in enumerate(layers):
+        parameters = operands = _upload(runtime, layer)
+        if tiling.bf16:
+            operands = runtime.empty(parameters.shape, tiling.dtype)
+            runtime.launch(narrow(tiling, parameters, operands))
+        uploaded.append(DeviceLayer(index, layer.inputs, layer.outputs, parameters, operands[:-1]))
+    return uploaded
 
-    @property
-    def widest(self) -> int:
-        return max(max(layer.depth, layer.width) for layer in self.layers)
 
-    def over_window(self, by_band: Floats) -> Array:
-        """Values for each band, repeated for each frame of a window."""
-        values = np.tile(by_band, self._network.context)
-        return on_device(self._runtime, np.pad(values, (0, padded(len(values)) - len(values))))
+def upload_velocity(
+    runtime: Runtime, layers: Sequence[DeviceLayer], velocity: Sequence[Layer]
+) -> dict[DeviceLayer, Array]:
+    """With no velocity, the layers rest."""
+    arrays = [_upload(runtime, layer) for layer in velocity] or [
+        zeros(runtime, layer.parameters.shape, np.float32) for layer in layers
+    ]
+    return dict(zip(layers, arrays, strict=True))
 
-    def _upload(self, index: int, layer: Layer) -> DeviceLayer:
-        parameters = operands = upload(self._runtime, layer)
-        if self._tiling.bf16:
-            operands = self._runtime.empty(parameters.shape, self._tiling.dtype)
-            self._runtime.launch(narrow(self._tiling, parameters, operands))
-        return DeviceLayer(index, layer.inputs, layer.outputs, parameters, operands[:-1])
+
+def download(runtime: Runtime, arrays: Mapping[DeviceLayer, Array]) -> tuple[Layer, ...]:
+    with runtime.active():
+        return tuple(layer.unpadded(runtime.read(array)) for layer, array in arrays.items())
+
+
+def upload_objective(runtime: Runtime, objective: Objective) -> dict[str, Any]:
+    """The fields of ``objective.cuh``."""
+    return {
+        "heads": len(objective.heads),
+        "head_offsets": on_device(runtime, np.cumsum([0, *objective.heads], dtype=np.int32)),
+        "head_weights": on_device(runtime, np.array(objective.weights, np.float32)),
+        "targets": on_device(runtime, objective.targets),
+    }
+
+
+def over_window(runtime: Runtime, window: Window, by_band: Floats) -> Array:
+    """Values for each band, repeated for each frame of a window."""
+    values = np.tile(by_band, window.context)
+    return on_device(runtime, np.pad(values, (0, padded(len(values)) - len(values))))
+
+
+def widest(layers: Sequence[DeviceLayer]) -> int:
+    return max(max(layer.depth, layer.width) for layer in layers)

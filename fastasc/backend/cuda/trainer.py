@@ -8,14 +8,14 @@ from itertools import chain
 import numpy as np
 
 from fastasc.backend.cpu.batches import gather_batches
-from fastasc.backend.cuda.kernel import Kernel, Launch, blocks_for
-from fastasc.backend.cuda.network import DeviceLayer, DeviceNetwork, check_indexable, narrow
-from fastasc.backend.cuda.runtime import Runtime, on_device
+from fastasc.backend.cuda.batches import Gatherer
+from fastasc.backend.cuda.kernel import Kernel, Launch
+from fastasc.backend.cuda.network import download, narrow, upload_layers
+from fastasc.backend.cuda.runtime import Runtime
 from fastasc.backend.cuda.step import Step
 from fastasc.backend.cuda.tiles import Tiling
 from fastasc.backend.values import Array, Layer, Network, Training
 
-_ROWS_PER_BLOCK = 8
 _MOST_STEPS_PER_GRAPH = 32
 _MOST_GATHERED_VALUES = 2**23
 """Few enough for a graph's batches to stay in the L2 cache."""
@@ -35,20 +35,14 @@ class CudaTrainer:
         self._rate = 0.0
 
         # Memory comes from the caller's stream, whose pool can hand it to the next trainer.
-        self._network = DeviceNetwork(runtime, tiling, training.network)
-        check_indexable(rows, self._network.widest)
-        self._step = Step(runtime, tiling, training, self._network, rows)
-        first = self._network.layers[0]
+        self._layers = upload_layers(runtime, tiling, training.network.layers)
+        self._step = Step(runtime, tiling, training, self._layers)
+        first = self._layers[0]
         slots = min(max(_MOST_GATHERED_VALUES // (rows * first.depth), 1), _MOST_STEPS_PER_GRAPH)
         self._batches = runtime.empty((slots * rows, first.depth), tiling.dtype)
         self._row_clips = runtime.empty((slots * rows, 2), np.int32)
         if runtime.owns(training.frames.values):
-            self._starts = on_device(runtime, training.frames.starts)
-            self._offsets = on_device(runtime, training.frames.offsets)
-            still = np.zeros_like(training.network.mean)
-            self._jitter = self._network.over_window(
-                still if training.jitter is None else training.jitter
-            )
+            self._gatherer = Gatherer(runtime, training.frames, training.network, training)
             self._uploaded = None
         else:
             self._uploaded = runtime.empty((slots * rows, first.inputs), np.float32)
@@ -80,15 +74,11 @@ class CudaTrainer:
         return float(losses.sum())
 
     def network(self) -> Network:
-        parameters = {layer: layer.parameters for layer in self._network.layers}
-        return replace(self._training.network, layers=self._download(parameters))
+        layers = download(self._runtime, {layer: layer.parameters for layer in self._layers})
+        return replace(self._training.network, layers=layers)
 
     def velocity(self) -> tuple[Layer, ...]:
-        return self._download(self._step.velocity)
-
-    def _download(self, arrays: dict[DeviceLayer, Array]) -> tuple[Layer, ...]:
-        with self._runtime.active():
-            return tuple(layer.unpadded(self._runtime.read(arrays[layer])) for layer in arrays)
+        return download(self._runtime, self._step.velocity)
 
     def _step_in(self, slot: int) -> list[Launch]:
         rows = slice(slot * self._rows, (slot + 1) * self._rows)
@@ -101,31 +91,11 @@ class CudaTrainer:
         return self._runtime.record([self._gather(len(steps)), *chain(*steps), advance])
 
     def _gather(self, steps: int) -> Launch:
-        rows, training = steps * self._rows, self._training
+        batches = self._batches[: steps * self._rows]
         if self._uploaded is not None:
-            return narrow(self._tiling, self._uploaded[:rows], self._batches[:rows])
-        return Kernel.of("gather", 32 * _ROWS_PER_BLOCK, Operand=self._tiling.operand).bind(
-            blocks_for(rows, _ROWS_PER_BLOCK),
-            frames=training.frames.values,
-            starts=self._starts,
-            offsets=self._offsets,
-            clips=len(training.frames),
-            bands=training.network.bands,
-            context=training.network.context,
-            mean=self._network.mean,
-            scale=self._network.scale,
-            jitter=self._jitter,
-            inputs=self._batches,
-            rows=rows,
-            width=self._batches.shape[1],
-            batch_size=self._rows,
-            steps_per_epoch=training.steps_per_epoch,
-            first_step=self._step.first_step,
-            mixup=training.mixup,
-            dropout=training.dropout[0],
-            seed=training.seed,
-            row_clips=self._row_clips,
-        )
+            return narrow(self._tiling, self._uploaded[: len(batches)], batches)
+        first_step = self._step.first_step
+        return self._gatherer.launch(self._tiling.operand, first_step, batches, self._row_clips)
 
     def _upload_batches(self, target: Array, steps: int) -> None:
         inputs, clips = gather_batches(self._training, self._next_step, steps)

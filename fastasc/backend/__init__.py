@@ -2,8 +2,8 @@
 
 from typing import Literal, TypeAlias, get_args
 
+from fastasc.backend.arrays import device_of as device_of
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Array
 from fastasc.errors import DeviceError, InputError
 
 Device: TypeAlias = Literal["auto", "cpu", "cuda"]
@@ -32,8 +32,3 @@ def select_backend(
     from fastasc.backend.cpu.backend import CpuBackend
 
     return CpuBackend(threads=threads, fp32=precision == "fp32")
-
-
-def device_of(array: Array) -> Device:
-    """Where an array lives."""
-    return "cuda" if hasattr(array, "__cuda_array_interface__") else "cpu"

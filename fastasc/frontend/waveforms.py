@@ -1,11 +1,16 @@
-"""The front end as functions on NumPy or CuPy arrays. Each answers where its input lives."""
+"""The front end as functions on arrays. Each answers where its input lives, and in its kind."""
 
-import numpy as np
+from functools import lru_cache
 
-from fastasc.backend import device_of, select_backend
+from fastasc.backend import select_backend
+from fastasc.backend.arrays import adopt, as_float32, device_of, of_kind
+from fastasc.backend.cepstra import MOST_COEFFICIENTS, CepstrumLayout
 from fastasc.backend.values import Array, Clips
+from fastasc.data.limits import require_count
 from fastasc.errors import InputError
 from fastasc.frontend.filters import mel_bank, polyphase
+
+_cepstrum_layout = lru_cache(maxsize=16)(CepstrumLayout)
 
 
 def logmel(
@@ -24,7 +29,7 @@ def logmel(
 
     This equals ``log(librosa.feature.melspectrogram(...) + 1e-10).T``.
 
-    >>> logmel(np.zeros(16000), 16000).shape
+    >>> logmel([0.0] * 16000, 16000).shape
     (51, 40)
     """
     bank = mel_bank(
@@ -36,7 +41,47 @@ def logmel(
         fmin=fmin,
         fmax=fmax,
     )
-    return select_backend(device_of(samples), threads=threads).logmel(as_clip(samples), bank).values
+    backend = select_backend(device_of(samples), threads=threads)
+    return of_kind(samples, backend.logmel(as_clip(samples), bank).values)
+
+
+def mfcc(
+    samples: Array,
+    sample_rate: float,
+    *,
+    n_mfcc: int = 20,
+    deltas: bool = True,
+    n_fft: int = 1024,
+    win_length: int = 640,
+    hop_length: int = 320,
+    n_mels: int = 40,
+    fmin: float = 0.0,
+    fmax: float | None = None,
+    threads: int | None = None,
+) -> Array:
+    """For each frame of ``logmel``: the coefficients from c0 on, their deltas and accelerations.
+
+    They equal ``librosa.feature.mfcc`` of the log-mel in decibels, which no peak limits, and
+    ``librosa.feature.delta`` over nine frames.
+
+    >>> mfcc([0.0] * 16000, 16000).shape, mfcc([0.0] * 16000, 16000, deltas=False).shape
+    ((51, 60), (51, 20))
+    """
+    frames = logmel(
+        adopt(samples),
+        sample_rate,
+        n_fft=n_fft,
+        win_length=win_length,
+        hop_length=hop_length,
+        n_mels=n_mels,
+        fmin=fmin,
+        fmax=fmax,
+        threads=threads,
+    )
+    require_count(f"With {n_mels} bands, n_mfcc", n_mfcc, 1, min(n_mels, MOST_COEFFICIENTS))
+    backend = select_backend(device_of(samples), threads=threads)
+    rows = backend.cepstra(Clips.packed(frames, [len(frames)]), _cepstrum_layout(n_mels, n_mfcc))
+    return of_kind(samples, rows if deltas else rows[:, :n_mfcc].copy())
 
 
 def resample(
@@ -44,19 +89,19 @@ def resample(
 ) -> Array:
     """A mono waveform at another rate, as float32, with no delay and aliases 80 dB down.
 
-    >>> resample(np.zeros(44100), 44100, 16000).shape
+    >>> resample([0.0] * 44100, 44100, 16000).shape
     (16000,)
     """
     backend = select_backend(device_of(samples), threads=threads)
-    return backend.resample(as_clip(samples), polyphase(sample_rate, target_rate)).values
+    resampled = backend.resample(as_clip(samples), polyphase(sample_rate, target_rate))
+    return of_kind(samples, resampled.values)
 
 
 def as_clip(samples: Array) -> Clips:
-    if device_of(samples) == "cpu":
-        samples = np.asarray(samples)
-    if not isinstance(samples.dtype, np.dtype) or samples.dtype.kind != "f":
+    samples = adopt(samples)
+    if samples.dtype.kind != "f":
         raise InputError(
-            f"Samples must be NumPy or CuPy floats from -1 to 1, not {samples.dtype}. "
+            f"Samples must be floats of a NumPy type, from -1 to 1, not {samples.dtype}. "
             "Divide integers by their full scale, such as 32768."
         )
     if samples.ndim != 1 or not samples.size:
@@ -64,4 +109,4 @@ def as_clip(samples: Array) -> Clips:
             f"Samples must have one dimension and not be empty, but have shape {samples.shape}. "
             "Average the channels, or pick one."
         )
-    return Clips.packed(samples.astype(np.float32, order="C", copy=False), [len(samples)])
+    return Clips.packed(as_float32(samples), [len(samples)])

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import fastasc
+from fastasc.frontend.waveforms import mfcc
 from tests.sounds import tone
 
 
@@ -13,6 +14,22 @@ def test_logmel_is_librosas():
     frames = fastasc.logmel(samples, 16000, **options)
     assert (type(frames), frames.dtype) == (np.ndarray, np.float32)
     np.testing.assert_allclose(frames, np.log(power + 1e-10).T, atol=1e-3)
+
+
+def test_mfccs_are_librosas():
+    samples = tone(440)
+    options = {"n_fft": 512, "win_length": 400, "hop_length": 160, "n_mels": 30, "fmin": 50}
+    power = librosa.feature.melspectrogram(y=samples.astype(np.float64), sr=16000, **options)
+    static = librosa.feature.mfcc(S=librosa.power_to_db(power + 1e-10, top_db=None), n_mfcc=13)
+    expected = np.vstack([static, *(librosa.feature.delta(static, order=n) for n in (1, 2))]).T
+    for deltas, width in [(True, 39), (False, 13)]:
+        rows = mfcc(samples, 16000, n_mfcc=13, deltas=deltas, **options)
+        np.testing.assert_allclose(rows, expected[:, :width], atol=1e-3)
+
+
+def test_more_mfccs_than_bands_are_refused():
+    with pytest.raises(fastasc.InputError, match=r"With 12 bands, n_mfcc .* 1 to 12"):
+        mfcc(tone(440), 16000, n_mels=12)
 
 
 def test_resampling_keeps_a_tones_pitch_and_phase():

@@ -90,8 +90,8 @@ class CpuPerceptron:
 
 
 def cross_entropy(machine: Machine, logits: Floats, objective: Objective) -> tuple[float, Floats]:
-    kernels, rows = machine.kernels, len(logits)
-    panels = zero_panels(*logits.shape, kernels.PANEL_WIDTH)
+    kernels, (rows, classes) = machine.kernels, logits.shape
+    panels = zero_panels(rows, classes, kernels.PANEL_WIDTH)
     losses, gradient = np.zeros(rows), np.empty_like(logits)
     own_partners = np.arange(rows, dtype=np.int32).repeat(2).reshape(rows, 2)
     loss = kernels.Loss(panels, own_partners, losses, objective)

@@ -1,4 +1,4 @@
-"""The runtime on a real GPU. No other module of the backend imports CuPy."""
+"""The runtime on a real GPU. No other module of the backend calls CuPy."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext

@@ -75,7 +75,7 @@ class CudaPerceptron:
 
     def input_gradient(self) -> Array:
         first, rows, (dropout, seed, step) = self._layers[0], len(self._batch), self._input_dropout
-        tile = self._tiling.choose(tiles.LAYER_TILES, (rows, first.depth))
+        tile = self._tiling.fitting(tiles.HEAD_TILES)[0]
         with self._runtime.active():
             out = self._runtime.empty((rows, first.inputs), np.float32)
             launch = self._tiling.kernel("input_gradient", tile).bind(

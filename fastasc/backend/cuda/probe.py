@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -15,17 +16,23 @@ _TOLERANCE = 0.05
 """As a share of a result's norm. bf16 stays well inside it, and a broken kernel far outside."""
 
 
-def open_gpu(*, fp32: bool) -> Backend:
-    """The caller's current GPU, or a DeviceError that says why it cannot be used."""
+def load_cupy() -> Any:
     try:
-        from fastasc.backend.cuda.cupy_runtime import CupyRuntime
+        import cupy
     except ImportError as error:
         cause = "is not installed" if error.name == "cupy" else f"does not load ({_brief(error)})"
         raise DeviceError(
             f"The GPU needs CuPy, which {cause}. Install fastasc's cuda12 or cuda13 extra, "
             "whichever matches the CUDA version that nvidia-smi shows."
         ) from None
+    return cupy
+
+
+def open_gpu(*, fp32: bool) -> Backend:
+    """The caller's current GPU, or a DeviceError that says why it cannot be used."""
+    load_cupy()
     from fastasc.backend.cuda.backend import CudaBackend
+    from fastasc.backend.cuda.cupy_runtime import CupyRuntime
 
     backend = CudaBackend(CupyRuntime.current(), fp32)
     check_known_answers(backend)

@@ -17,7 +17,7 @@ from fastasc.backend.cuda.runtime import Gpu
 from fastasc.backend.texture import TextureLayout
 from fastasc.benchmark.workloads import xu_bank
 from fastasc.frontend.filters import mel_bank, polyphase
-from tests.backend.cases import random_clips, random_network, random_training
+from tests.backend.cases import noise, random_clips, random_network, random_training
 from tests.backend.cuda.forcing import force_tiles
 from tests.backend.test_mixtures import random_mixtures
 from tests.emulator.runtime import Emulator
@@ -46,6 +46,11 @@ def kernels_for(gpu, fp32, monkeypatch):
     for size in range(len(tiles.LAYER_TILES)):
         force_tiles(size, monkeypatch)
         backend.trainer(random_training())
+        perceptron = backend.perceptron(random_network().layers, (), 0)
+        perceptron.forward(noise(3, 15), (0, 0), 0)
+        perceptron.input_gradient()
+    backend.cross_entropy(noise(3, 4), random_training().objective)
+    backend.stack(random_clips((3,), 5), random_network())
     backend.classifier(random_network()).score(random_clips((3,), 5))
     backend.classifier(random_network()).activations(random_clips((3,), 5), 0)
     backend.texture(random_clips((9,), 60), TextureLayout(60))
@@ -89,7 +94,7 @@ def test_every_kernel_compiles_without_spills(capability, monkeypatch):
     kernels = list(kernels_for(gpu, False, monkeypatch) | kernels_for(gpu, True, monkeypatch))
     sources = {path.name for path in files("fastasc.kernels.cuda").iterdir()}
     missed = {name for name in sources if name.endswith(".cu")} - {f"{k.name}.cu" for k in kernels}
-    assert missed == (set() if capability >= tiles.TENSOR_CORE_CAPABILITY else {"narrow.cu"})
+    assert missed == set()
 
     with ThreadPoolExecutor(4) as threads:
         reports = threads.map(compiler_report, kernels, [capability] * len(kernels))

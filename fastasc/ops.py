@@ -90,7 +90,8 @@ class MLP:
     """ReLU layers under a linear one, which stay packed for the kernels from step to step.
 
     Each layer is weights of inputs × outputs and a bias, and is copied. A step of training is
-    ``forward``, ``backward`` and ``step``, on a batch of any size.
+    ``forward``, ``backward`` and ``step``, on a batch of any size. With ``precision="auto"`` it
+    multiplies in bf16 wherever training would.
 
     >>> network = MLP([([[1.0], [2.0]], [0.5])])
     >>> network.forward([[3.0, 4.0]]).tolist()
@@ -109,7 +110,7 @@ class MLP:
         seed: int = 0,
         device: Literal["cpu", "cuda"] = "cpu",
         threads: int | None = None,
-        precision: Precision = "auto",
+        precision: Precision = "fp32",
     ) -> None:
         require_count("The seed", seed, 0, 2**32 - 1)
         if device not in ("cpu", "cuda"):

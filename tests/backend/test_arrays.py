@@ -150,6 +150,6 @@ def test_gradients_are_pytorchs():
     layers = [tuple(map(torch.tensor, layer)) for layer in LAYERS]
     logits = (inputs @ layers[0][0] + layers[0][1]).relu() @ layers[1][0] + layers[1][1]
     torch.nn.functional.cross_entropy(logits, targets).backward()
-    network = ops.MLP(layers, precision="fp32")
+    network = ops.MLP(layers)
     _, gradient = ops.cross_entropy(network.forward(inputs.detach()), targets)
     assert_close(network.backward(gradient).numpy(), inputs.grad.numpy(), atol=1e-7)

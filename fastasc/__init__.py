@@ -12,7 +12,7 @@ _NAMES_BY_MODULE = {
     "data.taxonomy": ("LEAF", "PARENT", "Taxonomy"),
     "errors": ("DeviceError", "InputError"),
     "frontend.logmel": ("LogMel",),
-    "frontend.waveforms": ("logmel", "resample"),
+    "frontend.waveforms": ("logmel", "mfcc", "resample"),
     "learning.metrics": ("Report",),
     "learning.model": ("Model",),
     "learning.model_file": ("load", "save"),

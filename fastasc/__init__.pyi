@@ -10,6 +10,7 @@ from fastasc.errors import DeviceError as DeviceError
 from fastasc.errors import InputError as InputError
 from fastasc.frontend.logmel import LogMel as LogMel
 from fastasc.frontend.waveforms import logmel as logmel
+from fastasc.frontend.waveforms import mfcc as mfcc
 from fastasc.frontend.waveforms import resample as resample
 from fastasc.learning.metrics import Report as Report
 from fastasc.learning.model import Model as Model

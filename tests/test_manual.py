@@ -33,4 +33,4 @@ def test_the_python_pages_examples(tmp_path, monkeypatch):
 
 
 def test_the_docstrings_examples():
-    assert doctest.testmod(waveforms) == (0, 2)
+    assert doctest.testmod(waveforms) == (0, 3)

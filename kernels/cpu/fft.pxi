@@ -63,10 +63,23 @@ cdef inline void put_sum_and_difference(
     put(b, difference_at, minus(x, y))
 
 
-cdef inline void dft4(Butterfly b) noexcept nogil:
-    cdef Complex x0 = take(b, 0), x1 = take(b, 1), x2 = take(b, 2), x3 = take(b, 3)
+cdef inline void dft4(Butterfly b, Complex x0, Complex x1, Complex x2, Complex x3) noexcept nogil:
     put_sum_and_difference(b, 0, 2, plus(x0, x2), plus(x1, x3))
     put_sum_and_difference(b, 1, 3, minus(x0, x2), times_minus_i(minus(x1, x3)))
+
+
+cdef inline void dft8(Butterfly b) noexcept nogil:
+    """Only ever the last stage, where it needs no twiddles and so nearly fits the registers."""
+    cdef Complex[8] x
+    cdef float half_root = 0.7071067811865476
+    cdef int k
+    for k in range(4):
+        x[k], x[k + 4] = plus(take(b, k), take(b, k + 4)), minus(take(b, k), take(b, k + 4))
+    x[5] = scaled(plus(x[5], times_minus_i(x[5])), half_root)
+    x[6] = times_minus_i(x[6])
+    x[7] = scaled(minus(times_minus_i(x[7]), x[7]), half_root)
+    dft4(Butterfly(b.points, 2 * b.gap, NULL, False), x[0], x[1], x[2], x[3])
+    dft4(Butterfly(b.points + b.gap, 2 * b.gap, NULL, False), x[4], x[5], x[6], x[7])
 
 
 cdef inline void dft_odd(Butterfly b, int radix, const Root* roots) noexcept nogil:
@@ -92,7 +105,9 @@ cdef inline void dft(Butterfly b, int radix, const Root* roots) noexcept nogil:
     if radix == 2:
         put_sum_and_difference(b, 0, 1, take(b, 0), take(b, 1))
     elif radix == 4:
-        dft4(b)
+        dft4(b, take(b, 0), take(b, 1), take(b, 2), take(b, 3))
+    elif radix == 8:
+        dft8(b)
     else:
         dft_odd(b, radix, roots)
 
@@ -143,6 +158,8 @@ cdef class Fft:
             # With a constant radix, a butterfly unrolls into registers.
             if radix == 4:
                 split_spans(data, size, span, 4, roots)
+            elif radix == 8:
+                split_spans(data, size, 8, 8, roots)
             elif radix == 2:
                 split_spans(data, size, span, 2, roots)
             elif radix == 3:

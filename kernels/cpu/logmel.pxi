@@ -47,11 +47,12 @@ cdef class LogMel(Pass):
             self.apply_window(frames, <vector*>signal, 2)
             self.fft.transform(signal)
             self.square(signal, spare)
+            self.apply_filters(spare, 1, bands)
         else:
             self.apply_window(frames, <vector*>signal, 1)
             self.fft.transform(signal)
             self.split_and_square(signal, spare, frames[LANES - 1] + self.width)
-        self.apply_filters(spare, bands)
+            self.apply_filters(spare, 0.25, bands)
         self.write_logs(<float*>bands, first, count)
 
     cdef const float* find_frame(self, Py_ssize_t frame, float* padded) noexcept nogil:
@@ -100,20 +101,20 @@ cdef class LogMel(Pass):
         """From Z, the FFT of the pairs: X[k] and conj(X[size - k]) are (even ± odd) / 2, where
 
         even = Z[k] + conj(Z[size - k]) and odd = (Z[k] - conj(Z[size - k])) × -i exp(-πik / size).
+        The halving is left to the filters, so this writes four times the power.
         """
         cdef const Root* roots = <const Root*>&self.split_roots[0, 0]
         cdef const int* places = &self.fft.places[0]
         cdef Py_ssize_t k, size = self.fft.size
         cdef Complex low, high, even, odd
-        cdef float quarter = 0.25
         for k in range(size // 2 + 1):
             prefetch(upcoming + k * FLOATS_PER_LINE)  # for the next task
             low, high = bins[places[k]], conjugate(bins[places[size - k if k else 0]])
             even, odd = plus(low, high), times(minus(low, high), roots[k])
-            power[k] = quarter * norm(plus(even, odd))
-            power[size - k] = quarter * norm(minus(even, odd))
+            power[k] = norm(plus(even, odd))
+            power[size - k] = norm(minus(even, odd))
 
-    cdef void apply_filters(self, const vector* power, vector* bands) noexcept nogil:
+    cdef void apply_filters(self, const vector* power, float scale, vector* bands) noexcept nogil:
         cdef const float* weights
         cdef vector[4] sums  # several, to hide the latency of a multiply-add
         cdef Py_ssize_t band, k, stop, i
@@ -127,7 +128,7 @@ cdef class LogMel(Pass):
                 k += 4
             for i in range(k, stop):
                 sums[0] += power[i] * weights[i]
-            bands[band] = (sums[0] + sums[1]) + (sums[2] + sums[3])
+            bands[band] = scale * ((sums[0] + sums[1]) + (sums[2] + sums[3]))
 
     cdef void write_logs(self, float* bands, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
         cdef Py_ssize_t i, lane, band, band_count = self.out.shape[1]

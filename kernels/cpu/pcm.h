@@ -6,8 +6,8 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "WAV's byte order must be the CPU's");
 
-// Writes each sample to the top three bytes of a word.
-FASTASC_INLINE void widen_24_bits(const uint8_t* bytes, long count, int32_t* out) {
+// Each sample becomes the top three bytes of a word, and then a float from -1 to 1.
+FASTASC_INLINE void unpack_24_bits(const uint8_t* bytes, long count, float* out) {
     long i = 0;
 #ifdef __AVX2__
     const __m256i order = _mm256_setr_epi8(
@@ -16,10 +16,12 @@ FASTASC_INLINE void widen_24_bits(const uint8_t* bytes, long count, int32_t* out
     for (; i + 8 <= count; i += 8) {
         const uint8_t* eight = bytes + 3 * i;
         const __m256i halves = _mm256_loadu2_m128i((const void*)(eight + 8), (const void*)eight);
-        _mm256_storeu_si256((void*)(out + i), _mm256_shuffle_epi8(halves, order));
+        const __m256 words = _mm256_cvtepi32_ps(_mm256_shuffle_epi8(halves, order));
+        _mm256_storeu_ps(out + i, words * 0x1p-31f);
     }
 #endif
     for (; i < count; i++) {
-        out[i] = bytes[3 * i] << 8 | bytes[3 * i + 1] << 16 | (uint32_t)bytes[3 * i + 2] << 24;
+        const uint8_t* one = bytes + 3 * i;
+        out[i] = (int32_t)(one[0] << 8 | one[1] << 16 | (uint32_t)one[2] << 24) * 0x1p-31f;
     }
 }

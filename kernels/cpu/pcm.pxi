@@ -4,7 +4,7 @@
 from libc.stdint cimport int16_t, int32_t, uint8_t
 
 cdef extern from "pcm.h" nogil:
-    void widen_24_bits(const uint8_t* data, long count, int32_t* out)
+    void unpack_24_bits(const uint8_t* data, long count, float* out)
 
 cdef enum:
     SAMPLES_AT_A_TIME = 2048
@@ -29,7 +29,8 @@ def mix_down(const uint8_t[::1] data, str encoding, int channels, channel, float
     if not 0 <= skipped < channels <= SAMPLES_AT_A_TIME or data.shape[0] < frames * frame_bytes:
         raise ValueError("The samples do not fit their layout.")
 
-    cdef float[SAMPLES_AT_A_TIME] samples
+    cdef char[SAMPLES_AT_A_TIME * 4 + CACHE_LINE] memory
+    cdef float* samples = <float*>(memory + -<size_t>memory % CACHE_LINE)
     cdef Py_ssize_t first = 0, count
     cdef double apart = 0, mixed = 0
     with nogil:
@@ -53,17 +54,15 @@ cdef inline void unpack(
     const uint8_t* data, Encoding kind, Py_ssize_t count, float* out
 ) noexcept nogil:
     """Integers are scaled as libsndfile scales them: the most negative becomes -1."""
-    cdef int32_t[SAMPLES_AT_A_TIME] words
     cdef Py_ssize_t i
-    if kind == SIGNED_24:
-        widen_24_bits(data, count, words)
-        data, kind = <const uint8_t*>words, SIGNED_32
     if kind == UNSIGNED_8:
         for i in range(count):
             out[i] = (data[i] - 128) * <float>(1.0 / 0x80)
     elif kind == SIGNED_16:
         for i in range(count):
             out[i] = (<const int16_t*>data)[i] * <float>(1.0 / 0x8000)
+    elif kind == SIGNED_24:
+        unpack_24_bits(data, count, out)
     elif kind == SIGNED_32:
         for i in range(count):
             out[i] = (<const int32_t*>data)[i] * <float>(1.0 / 0x8000_0000U)

@@ -43,6 +43,8 @@ def plan_real_fft(n_fft: int) -> FftPlan:
     while radices is None:
         padded = max(padded + 1, size + bins - 1)
         radices = _factorise(padded, _FAST_RADICES)
+    if 2 in radices and 4 in radices:  # one pass in place of two
+        radices = [*(radix for radix in radices[1:] if radix != 2), 8]
 
     roots, places, span = [], np.zeros(1, np.int32), padded
     for radix in radices:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastasc.backend.cpu.banded_filter import MIRRORED_OUTPUTS
 from fastasc.backend.values import Floats
 from fastasc.frontend.filters import polyphase
 from fastasc.frontend.logmel import LogMel
@@ -34,11 +35,12 @@ def pieces_of(
     resampler = polyphase(sample_rate, front_end.sample_rate)
     up, down, hop = resampler.up, resampler.down, front_end.hop_length
 
-    # A piece must start on the resampler's first phase and on a frame's centre. A stride of
+    # A piece must start where the resampler's cycle does, and on a frame's centre. A stride of
     # input samples is the shortest distance between two such places.
-    frames_per_stride = up // math.gcd(up, hop)
+    together = MIRRORED_OUTPUTS if up == 1 < down else 1
+    frames_per_stride = math.lcm(up * together, hop) // hop
     stride = frames_per_stride * hop * down // up
-    reach = (front_end.n_fft // 2 + 1) * down / up + resampler.taps.shape[1]
+    reach = (front_end.n_fft // 2 + together) * down / up + resampler.taps.shape[1]
     margin = math.ceil(reach / stride)
     values_per_stride = max(stride, frames_per_stride * max(hop, front_end.bands))
     strides = int(min(PIECE_VALUES / values_per_stride, most_seconds * sample_rate / stride))

@@ -20,7 +20,7 @@ sanitizer() {
 
 speed() {
     python -c "from fastasc.cli.main import main; main()" bench --device cuda
-    python bench/compare.py --device cuda
+    python bench/compare.py --device cuda --rounds 5
 }
 
 python -m pip install --quiet --no-index --no-deps --no-build-isolation --editable .

@@ -1,19 +1,9 @@
-"""What the peers start from. They get their frames stacked and normalised before the clock runs."""
+"""What the peers start from."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastasc.backend.values import Clips, Floats, Network, Training
-
-
-def stacked(network: Network, frames: Clips) -> Floats:
-    normalised = (frames.values - network.mean) * network.scale
-    window = np.arange(network.context) - network.context // 2
-    rows = [
-        start + np.clip(np.arange(length)[:, None] + window, 0, length - 1)
-        for start, length in zip(frames.starts, frames.lengths, strict=True)
-    ]
-    return normalised[np.concatenate(rows)].reshape(frames.total, -1)
+from fastasc.backend.values import Floats, Network, Training
 
 
 def frame_targets(job: Training) -> NDArray[np.int64]:

@@ -3,9 +3,10 @@
 import cupy
 
 from fastasc.backend.values import Training
+from fastasc.benchmark.plain import stacked
 from fastasc.benchmark.timing import Work
-from fastasc.benchmark.workloads import LEARNING_RATE
-from peers.data import frame_targets, stacked
+from fastasc.benchmark.workloads import learning_rate
+from peers.data import frame_targets
 
 
 def training(job: Training, steps: int) -> Work:
@@ -18,7 +19,7 @@ def training(job: Training, steps: int) -> Work:
         "float32 gradient",
         "float32 value, float32 velocity",
         f"velocity = {job.momentum}f * velocity"
-        f" - {LEARNING_RATE}f * (gradient + {job.weight_decay}f * value); value += velocity",
+        f" - {learning_rate(job)}f * (gradient + {job.weight_decay}f * value); value += velocity",
     )
 
     def step(rows: cupy.ndarray) -> cupy.ndarray:

@@ -8,9 +8,10 @@ from jax import Array
 from jax import numpy as jnp
 
 from fastasc.backend.values import Training
+from fastasc.benchmark.plain import stacked
 from fastasc.benchmark.timing import Work
-from fastasc.benchmark.workloads import LEARNING_RATE
-from peers.data import frame_targets, stacked
+from fastasc.benchmark.workloads import learning_rate
+from peers.data import frame_targets
 
 
 def training(job: Training, steps: int, device: str, *, bf16: bool) -> Work:
@@ -34,7 +35,7 @@ def training(job: Training, steps: int, device: str, *, bf16: bool) -> Work:
             (layers, velocities), (rows, key) = state, draws
             loss, gradients = jax.value_and_grad(loss_of)(layers, inputs[rows], targets[rows], key)
             velocities = jax.tree.map(
-                lambda v, g, p: job.momentum * v - LEARNING_RATE * (g + job.weight_decay * p),
+                lambda v, g, p: job.momentum * v - learning_rate(job) * (g + job.weight_decay * p),
                 *(velocities, gradients, layers),
             )
             return (jax.tree.map(jnp.add, layers, velocities), velocities), loss

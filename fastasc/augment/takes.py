@@ -61,10 +61,16 @@ def takes_of(
         lap, index = divmod(number, len(cuts))
         length = max(lacking, round(SHORTEST_SECONDS * sample_rate))
         if length < len(cut.samples):
-            skipped = int(rng.integers(len(cut.samples) - length + 1))
-            start = cut.start + skipped * cut.speed / sample_rate
-            cut = replace(cut, start=start, samples=cut.samples[skipped : skipped + length])
+            cut = _shortened(cut, length, rng)
         yield Take(cut, (first_rooms[index] + lap) % rooms if lap else None)
         lacking -= len(cut.samples)
         if lacking <= 0:
             return
+
+
+def _shortened(cut: Cut, length: int, rng: np.random.Generator) -> Cut:
+    """A random stretch that holds the loudest moment, and so is not a pause between sounds."""
+    peak = int(np.abs(cut.samples).argmax())
+    first = int(rng.integers(max(peak - length + 1, 0), min(peak, len(cut.samples) - length) + 1))
+    start = cut.start + first * cut.speed / cut.sample_rate
+    return replace(cut, start=start, samples=cut.samples[first : first + length])

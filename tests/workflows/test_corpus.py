@@ -77,6 +77,14 @@ def test_a_long_class_is_cut_at_random_from_all_its_clips():
     assert starts[0] != starts[1]
 
 
+def test_the_file_that_is_shortened_to_fit_is_not_a_pause():
+    write(
+        Path("data/tick/0.wav"), np.concatenate([tone(900, 0.02), np.zeros(80000), tone(900, 0.02)])
+    )
+    fastasc.corpus("data", "out", seconds=0.5)
+    assert abs(rows_of()[0]["samples"]).max() > 0.3
+
+
 def test_the_seed_alone_decides_the_files():
     for clip in range(40):
         write(Path(f"data/many/{clip}.wav"), tone(200, 0.05, seed=clip))
@@ -211,5 +219,5 @@ def test_the_command_makes_a_data_set_that_trains(data):
         ["beep", "5", "4", "2.5", "20.0", "%"],
     ]
     assert "Wrote 10 files" in result.output
-    model = fastasc.train("out", fold=1, settings={"calibrate": False})
+    model = fastasc.train("out", fold=1, settings={"hidden": (16,), "calibrate": False})
     assert fastasc.evaluate(model, "out", fold=1).accuracy == 1

@@ -1,25 +1,9 @@
 """The CPU kernels. Each instruction set compiles this same source with its own vector width."""
 
-include "headers.pxi"
-include "team.pxi"
-include "moves.pxi"
-include "dropout.pxi"
-include "dense.pxi"
-include "sparse.pxi"
-include "product.pxi"
-
-include "gather.pxi"
-include "forward.pxi"
-include "softmax.pxi"
-include "backward.pxi"
-include "update.pxi"
-include "pool.pxi"
+include "network.pxi"
 include "matrices.pxi"
-
 include "front_end.pxi"
 include "mixture.pxi"
-
-PANEL_WIDTH = PANEL
 
 
 def instruction_sets():

@@ -13,3 +13,12 @@ cdef Dropout dropout_on(unsigned layer, float rate, unsigned seed):
 
 cdef inline float dropout_factor(Dropout dropout, unsigned key, unsigned element) noexcept nogil:
     return dropout.gain if survives_dropout(key, element, dropout.threshold) else <float>0
+
+
+cdef inline void drop(
+    float* values, int count, Dropout dropout, unsigned key, unsigned first
+) noexcept nogil:
+    """`values` are the elements from `first` on."""
+    cdef int i
+    for i in range(count):
+        values[i] *= dropout_factor(dropout, key, first + i)

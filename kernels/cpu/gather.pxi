@@ -119,12 +119,10 @@ cdef class Gather(Pass):
     cdef void write(self, float* stacked, Slot slot, Py_ssize_t row) noexcept nogil:
         cdef Dropout dropout = self.dropout
         cdef unsigned key = dropout_key(dropout.seed, slot.step, dropout.layer)
-        cdef int column, width = self.context * self.bands, panel_width = self.out.shape[2]
-        cdef unsigned first = slot.row * width
+        cdef int width = self.context * self.bands, panel_width = self.out.shape[2]
         cdef Py_ssize_t panel, count
         if dropout.threshold:
-            for column in range(width):
-                stacked[column] *= dropout_factor(dropout, key, first + column)
+            drop(stacked, width, dropout, key, slot.row * width)
         for panel in range(self.out.shape[0]):
             count = min(panel_width, width - panel * panel_width)
             copy_floats(stacked + panel * panel_width, count, &self.out[panel, row, 0])

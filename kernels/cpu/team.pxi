@@ -171,7 +171,10 @@ cdef class Team:
             threads = self.share(sqrt(cost / (COST_OF_A_BARRIER * len(program.passes))))
             count = min(stop - program.step, 1 + <int64_t>(threads * COST_BETWEEN_SIGNALS / cost))
             shift.first_step, shift.stop_step = program.step, program.step + count
-            self.launch(&shift, program.passes, min(threads, count * cost / COST_OF_A_THREAD))
+            threads = <int>max(1, min(threads, count * cost / COST_OF_A_THREAD))
+            for job in program.passes:
+                (<Pass>job).divide(threads)
+            self.launch(&shift, program.passes, threads)
             program.step += count
             PyErr_CheckSignals()
 
@@ -179,6 +182,7 @@ cdef class Team:
         """Run one pass of any length. A signal interrupts it between two tasks."""
         cdef Shift shift
         shift.first_step, shift.stop_step, shift.stop_task = step, step + 1, 0
+        job.divide(self.share(job.cost / COST_OF_A_THREAD))
         while shift.stop_task < job.tasks:
             threads = self.share(min(job.tasks, job.cost / COST_OF_A_THREAD))
             shift.first_task = shift.stop_task
@@ -189,13 +193,11 @@ cdef class Team:
     cdef int share(self, double worthwhile):
         return <int>max(1, min(worthwhile, self.threads // (self.callers + 1)))
 
-    cdef launch(self, Shift* shift, tuple passes, double threads):
-        cdef int i, count = <int>max(1, threads)
+    cdef launch(self, Shift* shift, tuple passes, int count):
+        cdef int i
         cdef Py_ssize_t floats = max([(<Pass>job).scratch_floats for job in passes])
         cdef Py_ssize_t each = CACHE_LINE * ceil_div(floats, FLOATS_PER_LINE)
         cdef char* memory
-        for job in passes:
-            (<Pass>job).divide(count)
         if posix_memalign(<void**>&memory, CACHE_LINE, count * (each + sizeof(Worker))):
             raise MemoryError
         shift.passes, shift.pass_count = PySequence_Fast_ITEMS(passes), len(passes)

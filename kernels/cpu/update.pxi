@@ -1,9 +1,6 @@
 # A layer's weight gradient, with the momentum update as its epilogue. The gradient exists only a
 # block at a time in the cache, and weights and velocities are read and written once.
 
-cdef enum:
-    GRADIENT_ROWS = 64
-
 
 @cython.final
 cdef class Update(Product):
@@ -12,55 +9,51 @@ cdef class Update(Product):
     The deltas of a `hidden` layer are mostly zeros.
     """
 
-    cdef const float[:, :, ::1] inputs, deltas
     cdef float[:, :, ::1] weights, bias, weight_velocity, bias_velocity
     cdef float momentum, weight_decay
     cdef public float rate
 
     def __init__(
-        self, layer, velocity, inputs, deltas, *, hidden, momentum, weight_decay, overlaps
+        self, layer, velocity, inputs, deltas, *, hidden, momentum, weight_decay, overlaps,
+        bf16=False,
     ):
         super().__init__(
+            deltas,
+            inputs,
+            transposed=LEFT,
             rows=layer.outputs,
             terms=inputs.shape[1],
             panels=len(inputs),
             sparse=hidden,
-            grain=PANEL,
-            most_rows=GRADIENT_ROWS,
+            bf16=bf16,
         )
         self.weights, self.bias = layer.weights, layer.bias
         self.weight_velocity, self.bias_velocity = velocity.weights, velocity.bias
-        self.inputs, self.deltas = inputs, deltas
         self.momentum, self.weight_decay, self.overlaps = momentum, weight_decay, overlaps
         self.cost += 10 * layer.weights.size
-        self.scratch_floats = GROUP * GRADIENT_ROWS * PANEL
 
-    cdef void run(self, Py_ssize_t task, int64_t step, float* scratch) noexcept nogil:
-        cdef Block block = self.block(task)
-        cdef Panels gradient = panels_at(scratch, GRADIENT_ROWS)
-        cdef Py_ssize_t span, i, first = block.first_row // PANEL
-        clear(gradient, block)
-        for span in range(ceil_div(self.terms, SPAN)):
-            for i in range(ceil_div(block.rows, PANEL)):
-                add_span(
-                    columns_of(&self.deltas[first + i, span * SPAN, 0]),
-                    min(PANEL, block.rows - i * PANEL),
-                    min(SPAN, self.terms - span * SPAN),
-                    panels_at(&self.inputs[block.first_panel, span * SPAN, 0], self.terms),
-                    block.panels,
-                    Panels(gradient.values + i * PANEL * PANEL, gradient.step),
-                )
-        for i in range(block.panels):
-            self.descend(
-                &self.weights[block.first_panel + i, block.first_row, 0],
-                &self.weight_velocity[block.first_panel + i, block.first_row, 0],
-                gradient.values + i * gradient.step,
-                block.rows * PANEL,
-            )
-        if block.first_panel == 0:
-            for i in range(first, first + ceil_div(block.rows, PANEL)):
-                sum_rows(<const vector*>&self.deltas[i, 0, 0], self.terms, <vector*>scratch)
-                self.descend(&self.bias[i, 0, 0], &self.bias_velocity[i, 0, 0], scratch, PANEL)
+    cdef void finish(
+        self, const float* sums, Py_ssize_t panel, Py_ssize_t row, Py_ssize_t rows, int64_t step
+    ) noexcept nogil:
+        cdef Py_ssize_t i
+        self.descend(
+            &self.weights[panel, row, 0], &self.weight_velocity[panel, row, 0], sums, rows * PANEL
+        )
+        if panel == 0:
+            for i in range(row // PANEL, ceil_div(row + rows, PANEL)):
+                self.move_bias(i)
+
+    cdef void move_bias(self, Py_ssize_t panel) noexcept nogil:
+        """A bias is the weight of an input of 1, so its deltas are rounded like the others."""
+        cdef const vector* deltas = <const vector*>&self.left[panel, 0, 0]
+        cdef vector[2] sums = [splat(0), splat(0)]
+        cdef vector delta
+        cdef Py_ssize_t row, half
+        for row in range(self.terms):
+            for half in range(2):
+                delta = deltas[2 * row + half]
+                sums[half] += narrow_pairs(splat(0), delta) if self.bf16 else delta
+        self.descend(&self.bias[panel, 0, 0], &self.bias_velocity[panel, 0, 0], <float*>sums, PANEL)
 
     cdef inline void descend(
         self, float* values, float* velocities, const float* gradient, Py_ssize_t count
@@ -72,12 +65,3 @@ cdef class Update(Product):
             value = values[i]
             velocity = next_velocity(velocities[i], value, gradient[i], rate, momentum, decay)
             velocities[i], values[i] = velocity, value + velocity
-
-
-cdef inline void sum_rows(const vector* panel, Py_ssize_t rows, vector* out) noexcept nogil:
-    cdef vector low = splat(0), high = splat(0)
-    cdef Py_ssize_t row
-    for row in range(rows):
-        low += panel[2 * row]
-        high += panel[2 * row + 1]
-    out[0], out[1] = low, high

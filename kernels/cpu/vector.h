@@ -26,9 +26,16 @@ typedef int lane_bits __attribute__((vector_size(4 * LANES)));
 
 FASTASC_INLINE vector magnitude(vector x) { return (vector)((lane_bits)x & 0x7fffffff); }
 
+// `b` if either is a NaN.
 FASTASC_INLINE vector larger(vector a, vector b) {
+#if defined(__AVX512F__)
+    return _mm512_max_ps(a, b);
+#elif defined(__AVX2__)
+    return _mm256_max_ps(a, b);
+#else
     for (int i = 0; i < LANES; i++) a[i] = a[i] > b[i] ? a[i] : b[i];
     return a;
+#endif
 }
 
 FASTASC_INLINE vector smaller(vector a, vector b) {

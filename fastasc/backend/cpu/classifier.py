@@ -3,7 +3,8 @@
 import numpy as np
 
 from fastasc.backend.cpu.machine import Machine
-from fastasc.backend.cpu.passes import Passes, pack_layers
+from fastasc.backend.cpu.panels import PanelLayer
+from fastasc.backend.cpu.passes import Passes
 from fastasc.backend.values import Clips, Floats, Network, Scores
 
 _ROWS_PER_THREAD = 240
@@ -12,7 +13,8 @@ _ROWS_PER_THREAD = 240
 class CpuClassifier:
     def __init__(self, machine: Machine, network: Network) -> None:
         self._machine, self._network = machine, network
-        self._layers = pack_layers(machine, network.layers)
+        width = machine.kernels.PANEL_WIDTH
+        self._layers = [PanelLayer.for_inference(layer, width) for layer in network.layers]
 
     def score(self, frames: Clips) -> Scores:
         self._network.check_frames(frames)

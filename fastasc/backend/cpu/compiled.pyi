@@ -28,6 +28,7 @@ class Team:
 class Kernels:
     PANEL_WIDTH: int
     def instruction_sets(self) -> tuple[str, ...]: ...
+    def open_tiles(self) -> bool: ...
     def Team(self, threads: int) -> Team: ...
     def Program(self, passes: Iterable[Pass], first_step: int = 0) -> Program: ...
     def Gather(
@@ -49,6 +50,7 @@ class Kernels:
         hidden: bool,
         dropout: float,
         seed: int,
+        bf16: bool = False,
     ) -> Pass: ...
     def Loss(
         self,
@@ -69,6 +71,7 @@ class Kernels:
         *,
         hidden: bool,
         dropout: float,
+        bf16: bool = False,
     ) -> Pass: ...
     def Update(
         self,
@@ -81,6 +84,7 @@ class Kernels:
         momentum: float,
         weight_decay: float,
         overlaps: bool,
+        bf16: bool = False,
     ) -> Update: ...
     def Pack(
         self, matrix: Floats, panels: Floats, *, dropout: float = 0, seed: int = 0

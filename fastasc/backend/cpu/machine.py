@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
+import warnings
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, cast
 
+from fastasc.backend.cpu.tile_check import tiles_give_known_answers
 from fastasc.errors import DeviceError
 
 if TYPE_CHECKING:
@@ -28,11 +31,18 @@ class Machine:
         self.threads = threads or _usable_cores()
         self.kernels = _load(self.instruction_set)
         self.team = self.kernels.Team(self.threads)
+        self._fp32 = fp32
+
+    @property
+    def bf16(self) -> bool:
+        """Whether training uses AMX. It is opened when first asked for, so inference never does."""
+        return not self._fp32 and _open_tiles(self.kernels)
 
     @property
     def description(self) -> str:
         threads = f"{self.threads} thread{'s' * (self.threads > 1)}"
-        return f"CPU ({self.instruction_set}, {threads}, fp32)"
+        precision = "bf16 training on AMX" if self.bf16 else "fp32"
+        return f"CPU ({self.instruction_set}, {threads}, {precision})"
 
 
 def instruction_sets() -> tuple[str, ...]:
@@ -49,6 +59,20 @@ def _load(instruction_set: str) -> Kernels:
         raise DeviceError(
             f"The CPU kernels are not built ({error}). In a clone, run `pip install -e .`."
         ) from error
+
+
+@cache
+def _open_tiles(kernels: Kernels) -> bool:
+    if not kernels.open_tiles():
+        return False
+    if tiles_give_known_answers(kernels):
+        return True
+    warnings.warn(
+        "AMX gives wrong products in a known-answer check, so training is in fp32. "
+        "Please report this with the names of the processor and the compiler.",
+        stacklevel=1,
+    )
+    return False
 
 
 def _usable_cores() -> int:

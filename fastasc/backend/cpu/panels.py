@@ -33,17 +33,27 @@ def from_panels(panels: Floats, rows: int, columns: int) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class PanelLayer:
-    """Weights of outputs × inputs. Their rows are padded too, for the forward pass to transpose."""
+    """Weights of outputs × inputs. Their rows are padded too, for the forward pass to transpose.
+
+    If not ``by_output`` they are inputs × outputs, which only the forward pass can read.
+    """
 
     weights: Floats
     bias: Floats
     inputs: int
     outputs: int
+    by_output: bool = True
 
     @classmethod
     def pack(cls, layer: Layer, width: int) -> Self:
         weights = to_panels(layer.weights.T, -(-layer.outputs // width) * width, width)
         return cls(weights, to_panels(layer.bias[None], 1, width), layer.inputs, layer.outputs)
+
+    @classmethod
+    def for_inference(cls, layer: Layer, width: int) -> Self:
+        weights = to_panels(layer.weights, layer.inputs, width)
+        bias = to_panels(layer.bias[None], 1, width)
+        return cls(weights, bias, layer.inputs, layer.outputs, by_output=False)
 
     def unpack(self) -> Layer:
         weights = from_panels(self.weights, self.outputs, self.inputs).T.copy()

@@ -36,9 +36,11 @@ class Passes:
         rows: int,
         dropout: Sequence[float] = (),
         seed: int = 0,
+        *,
+        bf16: bool = False,
     ) -> None:
         self._kernels, self._layers, self._last = machine.kernels, layers, len(layers) - 1
-        self._rows, self._seed = rows, seed
+        self._rows, self._seed, self._bf16 = rows, seed, bf16
         self._dropout = [*(dropout or [0.0] * len(layers)), 0.0]
         self.values = [self._zeros(layers[0].inputs), *(self._zeros(x.outputs) for x in layers)]
         self.clips = np.empty((rows, 2), np.int32)
@@ -64,6 +66,7 @@ class Passes:
                 hidden=i < self._last,
                 dropout=self._dropout[i + 1],
                 seed=self._seed,
+                bf16=self._bf16,
             )
             for i, layer in enumerate(self._layers[:stop])
         ]
@@ -78,6 +81,7 @@ class Passes:
                 self.deltas[i - 1],
                 hidden=i < self._last,
                 dropout=self._dropout[i],
+                bf16=self._bf16,
             )
             for i in range(self._last, frozen, -1)
         ]
@@ -87,7 +91,7 @@ class Passes:
         first, out = self._layers[0], self._zeros(self._layers[0].inputs)
         hidden = self._last > 0
         return self._kernels.Backward(
-            first, None, self.deltas[0], out, hidden=hidden, dropout=0
+            first, None, self.deltas[0], out, hidden=hidden, dropout=0, bf16=self._bf16
         ), out
 
     def updates(
@@ -110,6 +114,7 @@ class Passes:
                 momentum=momentum,
                 weight_decay=weight_decay,
                 overlaps=i > frozen,
+                bf16=self._bf16,
             )
             for i, layer in enumerate(layers, frozen)
         ]

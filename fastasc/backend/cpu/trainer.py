@@ -18,7 +18,9 @@ class CpuTrainer:
         self._velocity = pack_velocity(machine, self._layers[frozen:], training.velocity)
         self._losses = np.zeros(rows)
 
-        passes = Passes(machine, self._layers, rows, training.dropout, training.seed)
+        passes = Passes(
+            machine, self._layers, rows, training.dropout, training.seed, bf16=machine.bf16
+        )
         gather = passes.gather(training.frames, network, training)
         loss = kernels.Loss(
             passes.values[-1],

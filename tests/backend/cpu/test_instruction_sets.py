@@ -24,14 +24,15 @@ from tests.backend.cases import (
 
 @pytest.fixture(params=instruction_sets())
 def build(request):
-    backend = CpuBackend(threads=3, instruction_set=request.param)
+    backend = CpuBackend(threads=3, fp32=True, instruction_set=request.param)
     assert request.param in backend.description
     return backend
 
 
 def test_the_fastest_build_is_the_default():
     assert instruction_sets()[-1] == "baseline"
-    assert CpuBackend(threads=1).description == f"CPU ({instruction_sets()[0]}, 1 thread, fp32)"
+    description = CpuBackend(threads=1, fp32=True).description
+    assert description == f"CPU ({instruction_sets()[0]}, 1 thread, fp32)"
 
 
 def test_an_unknown_build_is_refused():

@@ -17,5 +17,13 @@ def test_backward_without_inputs_is_the_bare_product(name):
     backward = machine.kernels.Backward(
         layer, None, to_panels(deltas, 9, width), out, hidden=True, dropout=0.0
     )
-    machine.team.advance(machine.kernels.Program([backward]), 1)
+    machine.team.complete(backward)
     assert_close(from_panels(out, 9, 150), np.float64(deltas) @ weights.T, atol=2e-5)
+
+
+def test_bf16_is_refused_without_amx():
+    kernels = Machine(1, "baseline").kernels
+    layer = PanelLayer.pack(Layer(noise(1, 1), noise(1)), kernels.PANEL_WIDTH)
+    values = zero_panels(1, 1, kernels.PANEL_WIDTH)
+    with pytest.raises(ValueError, match="bf16 needs AMX"):
+        kernels.Backward(layer, None, values, values, hidden=True, dropout=0.0, bf16=True)

@@ -52,6 +52,7 @@ def _devices(found: Devices) -> list[str]:
         ("CPU", found.cpu),
         ("Instruction sets", ", ".join(found.instruction_sets)),
         ("GPU", found.gpu or "none"),
+        ("Cache", found.cache),
     ]
     return [table(rows, left=2), *filter(None, [found.why_no_gpu])]
 

@@ -121,7 +121,7 @@ def gmm() -> Recipe:
 
 def dnn_gmm() -> Recipe:
     """The second column of Mun's Table 3: class GMMs on the outputs of a network."""
-    return Recipe(LogMel(), [*dnn().stages, Gmm("gmm")])
+    return Recipe(LogMel(), [*dnn().stages, Gmm("gmm")], calibrate=True)
 
 
 def built_in(name: str, levels: int, npy: TypicalFile | None, *, has_source: bool) -> Recipe:

@@ -1,4 +1,4 @@
-"""Fits a mixture for each class to a network's logits, or to the front end's rows."""
+"""Fits a mixture for each class to a network's outputs, or to the front end's rows."""
 
 from __future__ import annotations  # numpy.random is slow to import
 
@@ -11,7 +11,7 @@ from fastasc.backend.mixture import Mixtures
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Clips, Floats, Network
 from fastasc.learning.examples import Examples
-from fastasc.learning.judge import logits_by
+from fastasc.learning.judge import outputs_of
 from fastasc.learning.mixtures import fit_mixtures
 from fastasc.learning.recipe import Gmm
 
@@ -33,8 +33,8 @@ def fit_gmm(
     back, so that scoring needs no normaliser.
     """
     if network:
-        logits = logits_by(backend, network)
-        examples = examples.mapped(lambda rows: backend.to_host(logits(rows)), network.heads[0])
+        outputs = outputs_of(backend, network)
+        examples = examples.mapped(lambda rows: backend.to_host(outputs(rows)), network.heads[0])
     mean, scale = examples.normaliser()
 
     def normalised(rows: Clips) -> Floats:

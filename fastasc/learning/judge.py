@@ -24,7 +24,7 @@ def require_decision(decision: str) -> None:
 
 @dataclass(frozen=True)
 class Judge:
-    """A network, class mixtures, or class mixtures on a network's logits."""
+    """A network, class mixtures, or class mixtures on a network's probabilities."""
 
     network: Network | None
     mixtures: Mixtures | None = None
@@ -52,16 +52,15 @@ class Judge:
         score = backend.mixtures(self.mixtures).score
         if not self.network:
             return score
-        logits = logits_by(backend, self.network)
-        return lambda rows: score(Clips.packed(logits(rows), rows.lengths))
+        outputs = outputs_of(backend, self.network)
+        return lambda rows: score(Clips.packed(outputs(rows), rows.lengths))
 
     def decide(self, means: Array, decision: Decision, sharpness: float = 1.0) -> Array:
         """Probabilities along the last axis. Votes stay shares of the votes."""
         if decision == "votes":
             return sharpened(means.clip(0), 1)
         if self.mixtures:  # the likelihood of an average row: that of them all is far too sure
-            behind = means - means.max(axis=-1, keepdims=True)
-            means = np.exp(behind.clip(math.log(LEAST_PROBABILITY)))
+            means = _softmax(means)
         return sharpened(means.clip(0), sharpness)
 
     @property
@@ -71,6 +70,13 @@ class Judge:
         return self.network
 
 
-def logits_by(backend: Backend, network: Network) -> Callable[[Clips], Array]:
+def outputs_of(backend: Backend, network: Network) -> Callable[[Clips], Array]:
+    """Each row's probabilities, which mixtures model better than logits or a hidden layer."""
     classifier, head = backend.classifier(network), len(network.layers) - 1
-    return lambda rows: classifier.activations(rows, head)
+    return lambda rows: _softmax(classifier.activations(rows, head))
+
+
+def _softmax(logs: Array) -> Array:
+    """Wherever the array lives. No share is 0, so a low sharpness can raise any of them."""
+    behind = logs - logs.max(axis=-1, keepdims=True)
+    return sharpened(np.exp(behind.clip(math.log(LEAST_PROBABILITY))), 1)

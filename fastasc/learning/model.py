@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from fastasc.backend import Device, Precision, device_of, select_backend
+from fastasc.backend import Device, Precision, select_backend
+from fastasc.backend.arrays import device_of, of_kind
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Array, Clips, Network, Scores
@@ -43,7 +44,7 @@ class Model:
     sharpness: float
     """The power that calibrates a clip's confidence."""
     mixtures: Mixtures | None = field(default=None, repr=False)
-    """If there are any, they decide the label, from the network's logits or else from the rows."""
+    """If there are any, they decide the label, from the network's outputs or else the rows."""
     source_trained_on: frozenset[int] = field(default=frozenset(), repr=False)
     """The fingerprints of the clips that the layers it took over had learnt from."""
 
@@ -92,7 +93,7 @@ class Model:
     ) -> Array:
         """For a mono waveform, a probability for each of ``labels``, computed where it lives.
 
-        NumPy in gives NumPy out, and CuPy gives CuPy. Digital silence raises an InputError.
+        The result is an array of the same library. Digital silence raises an InputError.
         """
         require_decision(decision)
         clip = as_clip(samples)
@@ -101,7 +102,7 @@ class Model:
         )
         rows = self._rows(backend, clip, sample_rate)
         means = getattr(score(Clips.packed(rows, [len(rows)])), decision)[0]
-        return self.judge.decide(means, decision, self.sharpness)
+        return of_kind(samples, self.judge.decide(means, decision, self.sharpness))
 
     def features(
         self,
@@ -122,7 +123,7 @@ class Model:
         backend = select_backend(device_of(samples), threads=threads, precision=precision)
         rows = self._rows(backend, as_clip(samples), sample_rate)
         blocks = [*tap.features(backend, backend.classifier(tap.network), [rows], by_clip=by_clip)]
-        return blocks[0][0] if by_clip else backend.concatenate(blocks)
+        return of_kind(samples, blocks[0][0] if by_clip else backend.concatenate(blocks))
 
     def _rows(self, backend: Backend, clip: Clips, sample_rate: float) -> Array:
         if not self.reads_audio:

@@ -80,7 +80,7 @@ class Stage:
 class Gmm:
     """A last stage: a mixture of diagonal Gaussians for each label, as in DCASE 2016's baseline.
 
-    It models the logits of the stage before, or if there is none, the front end's rows.
+    It models the probabilities of the stage before, or if there is none, the front end's rows.
     """
 
     name: str
@@ -124,7 +124,7 @@ class Recipe:
         elif not self.stages or not self.network_stages[-1].heads.get(LEAF):
             raise InputError("A network's last stage must have a head on the labels, level 0.")
         self._require_inheritance()
-        self.require_size()
+        self.require_size(classes=0)  # they are not known yet
 
     @property
     def network_stages(self) -> list[Stage]:
@@ -139,7 +139,7 @@ class Recipe:
         """How many levels its taxonomy must have."""
         return 1 + max(stage.levels[-1] for stage in self.stages)
 
-    def require_size(self, classes: int = 2, source_widths: Sequence[int] = ()) -> None:
+    def require_size(self, classes: int, source_widths: Sequence[int] = ()) -> None:
         """Refuse a model that would be too large to load."""
         widths = [self.front_end.context * self.front_end.width]
         if self.network_stages:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fastasc.backend import select_backend
+from fastasc.data.cache_folder import describe_cache
 from fastasc.data.copies import copies_among
 from fastasc.data.dataset import Clip, Dataset, Fold, labels_of
 from fastasc.data.files import PathLike, holds_frames
@@ -31,6 +32,8 @@ class Devices:
     instruction_sets: tuple[str, ...]
     gpu: str | None
     why_no_gpu: str | None
+    cache: str
+    """Where frames are kept between runs, and how many, or why none are."""
 
 
 @dataclass(frozen=True)
@@ -139,11 +142,12 @@ def _devices() -> Devices:
     from fastasc.backend.cpu.backend import instruction_sets
     from fastasc.backend.cuda.probe import open_gpu
 
-    cpu = select_backend("cpu").description, tuple(instruction_sets())
     try:
-        return Devices(*cpu, gpu=open_gpu(fp32=False).description, why_no_gpu=None)
+        gpu, why_no_gpu = open_gpu(fp32=False).description, None
     except DeviceError as error:
-        return Devices(*cpu, gpu=None, why_no_gpu=str(error))
+        gpu, why_no_gpu = None, str(error)
+    cpu = select_backend("cpu").description
+    return Devices(cpu, tuple(instruction_sets()), gpu, why_no_gpu, describe_cache())
 
 
 def _summarise(

@@ -10,9 +10,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import logsumexp, softmax
+from scipy.stats import norm
 
 import fastasc
 from fastasc import InputError
+from fastasc.learning.recipe_file import from_table
 from tests import reference
 from tests.sounds import PITCHES, tone, weights_of
 
@@ -66,6 +69,67 @@ def test_format_1_with_textures_predicts_as_its_documentation_says(label):
     probabilities = model.probabilities(samples, 16000)
     np.testing.assert_allclose(probabilities, powers / powers.sum(), atol=1e-4)
     assert model.labels[probabilities.argmax()] == label
+
+
+@pytest.mark.parametrize("name", ["format1", "format1-textures"])
+def test_format_1_becomes_format_2_and_loses_nothing(tmp_path, name):
+    fastasc.save(fastasc.load(FORMAT_1.with_stem(name)), tmp_path / "m.npz")
+    old, new = dict(np.load(FORMAT_1.with_stem(name))), dict(np.load(tmp_path / "m.npz"))
+    before, after = (json.loads(arrays.pop("fastasc").tobytes()) for arrays in (old, new))
+    np.testing.assert_equal(new, old)
+    was, now = before.pop("recipe"), after.pop("recipe")
+    assert after == before | {"format": 2}
+    assert (now["calibrate"], now["source_layers"]) == (was["calibrate"], None)
+    assert now["front_end"] == was["front_end"] | {"cepstra": 0}
+    for earlier, later in zip(was["stages"], now["stages"], strict=True):
+        assert later == later | earlier
+
+
+@pytest.mark.parametrize("name", ["format2-transfer", "format2-gmm"])
+def test_format_2_predicts_as_its_documentation_says(name):
+    """Between two of its classes, where a mistake would show."""
+    path, samples = FORMAT_1.with_stem(name), tone(200, seed=1) + tone(450, seed=2)
+    arrays = np.load(path)
+    power = librosa.feature.melspectrogram(
+        y=samples, sr=16000, n_fft=1024, win_length=640, hop_length=320, n_mels=40
+    )
+    mfccs = librosa.feature.mfcc(S=10 * np.log10(power + 1e-10), n_mfcc=4)
+    values = np.vstack([mfccs, *(librosa.feature.delta(mfccs, order=n) for n in (1, 2))]).T
+    if "mean" in arrays:
+        values = (values - arrays["mean"]) * arrays["scale"]
+        for n in range(3):
+            values = (values.clip(0) if n else values) @ arrays[f"weights{n}"] + arrays[f"bias{n}"]
+        values = softmax(values, axis=1)
+    means, deviations = arrays["mixture_means"], np.sqrt(arrays["mixture_variances"])
+    logs = norm.logpdf(values[:, None, None], means, deviations).sum(axis=3)
+    likelihoods = logsumexp(logs, axis=2, b=arrays["mixture_weights"]).mean(axis=0)
+    expected = softmax(likelihoods * json.loads(arrays["fastasc"].tobytes())["sharpness"])
+
+    probabilities = fastasc.load(path).probabilities(samples, 16000, precision="fp32")
+    np.testing.assert_allclose(probabilities, expected, atol=1e-3)
+    assert expected.max() < 0.99
+
+
+def test_format_2_remembers_its_source():
+    model = fastasc.load(FORMAT_1.with_stem("format2-transfer"))
+    assert (model.recipe.source_layers, model.recipe.stages[0].decay) == (1, "plateau")
+    assert (len(model.trained_on), len(model.source_trained_on)) == (16, 8)
+
+
+def test_a_recipe_at_format_1s_limit_on_weights_is_still_read():
+    """That limit left out the head."""
+    fields = json.loads(np.load(FORMAT_1)["fastasc"].tobytes())["recipe"]
+    fields["front_end"] |= {"bands": 8192, "context": 1}
+    fields["stages"] = [fields["stages"][-1] | {"hidden": [16384]}]
+    assert from_table(fields, fastasc.LogMel(), None).stages[0].hidden == (2**27 // 8192,)
+
+
+def test_a_waveform_of_another_library_is_answered_in_kind():
+    torch = pytest.importorskip("torch")
+    samples = tone(200)
+    for method in (MODEL.probabilities, MODEL.features):
+        result = method(torch.from_numpy(samples), 16000)
+        assert torch.equal(result, torch.from_numpy(method(samples, 16000)))
 
 
 def test_a_model_survives_saving_and_pickling(tmp_path):

@@ -7,10 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastasc
-from fastasc import LEAF, PARENT, InputError, LogMel, Recipe, Stage
+from fastasc import LEAF, PARENT, Gmm, InputError, LogMel, Recipe, Stage
 from fastasc.cli.main import main
 from fastasc.learning.built_in import NAMES
-from fastasc.learning.recipe import Gmm
 from fastasc.learning.recipe_file import as_toml, from_table
 from tests.sounds import weights_of, write_classes
 

@@ -1,18 +1,19 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy.special import logsumexp, softmax
 from scipy.stats import norm
 
 import fastasc
-from fastasc import LEAF, InputError, LogMel, Recipe, Stage
+from fastasc import LEAF, Gmm, InputError, LogMel, Recipe, Stage
 from fastasc.frontend import extractor
-from fastasc.learning.recipe import Gmm
 from fastasc.workflows import job
 from tests.sounds import PITCHES, SMALL, tone, write
 from tests.workflows.test_resume import assert_same, stop
 
 FEW = {"components": 2, "gmm.epochs": 3}
-SETTINGS = {"gmm": FEW, "dnn-gmm": FEW | SMALL | {"dnn.epochs": 5}}
+SETTINGS = {"gmm": FEW, "dnn-gmm": FEW | SMALL | {"dnn.epochs": 5, "calibrate": False}}
 
 
 @pytest.fixture(scope="module", params=SETTINGS)
@@ -63,10 +64,12 @@ def test_probabilities_follow_the_mean_log_likelihood_across_blocks(
     recipe = Recipe(LogMel(context=3 if stages else 1), [*stages, Gmm("g", components=2)])
     model = fastasc.train(overlapping, recipe=recipe, device="cpu", precision="fp32")
     path, options = overlapping / "b/0.npy", {"device": "cpu", "precision": "fp32"}
-    logits = stages and fastasc.features(
-        path, tmp_path_factory.mktemp("logits"), model=model, layer=2, **options
-    )
-    expected = softmax(mean_log_likelihoods(model.mixtures, np.load(logits[0] if logits else path)))
+    rows = np.load(path)
+    if stages:
+        folder = tmp_path_factory.mktemp("logits")
+        (logits,) = fastasc.features(path, folder, model=model, layer=2, **options)
+        rows = softmax(np.load(logits), axis=1)
+    expected = softmax(mean_log_likelihoods(model.mixtures, rows))
     monkeypatch.setattr(extractor, "PIECE_VALUES", 3 * 17)
     (prediction,) = fastasc.predict(model, path, **options)
     np.testing.assert_allclose([*prediction.probabilities.values()], expected, atol=1e-3)
@@ -133,6 +136,15 @@ def test_a_class_may_have_fewer_frames_than_components(tmp_path):
 def test_what_only_a_network_has_is_refused(classes, options, message):
     with pytest.raises(InputError, match=message):
         fastasc.train(classes, recipe="gmm", **options)
+
+
+def test_each_device_scores_a_networks_outputs_with_mixtures(backend, classes, monkeypatch):
+    path, options = classes / "hum/0.wav", {"precision": "fp32"}
+    model = fastasc.load(Path(__file__).parents[1] / "learning/format2-transfer.npz")
+    (expected,) = fastasc.predict(model, path, device="cpu", **options)
+    monkeypatch.setattr(job, "select_backend", lambda *_, **__: backend)
+    (found,) = fastasc.predict(model, path, **options)
+    assert found.probabilities == pytest.approx(expected.probabilities, rel=1e-2)
 
 
 def test_a_gmm_comes_last():

@@ -1,16 +1,20 @@
+import re
 import shutil
 import warnings
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import fastasc
 from fastasc import LEAF, InputError, LogMel, Recipe, Stage
 from fastasc.backend.cpu.trainer import CpuTrainer
-from fastasc.learning import journal
+from fastasc.cli.main import main
+from fastasc.learning import built_in, journal
 from fastasc.workflows import job
 from fastasc.workflows.plan import Plan
 from tests.sounds import PITCHES, tone, touch, weights_of, write
+from tests.test_manual import ROOT, run_examples
 from tests.workflows.test_resume import assert_same, stop
 
 NARROW = {"hidden": (12, 10), "batch_size": 16}
@@ -214,3 +218,22 @@ def test_the_source_is_not_overwritten(source, target, tmp_path):
     fastasc.save(source, tmp_path / "m.npz")
     with pytest.raises(InputError, match="one of the inputs"):
         train(target, tmp_path / "m.npz", source=tmp_path / "m.npz")
+
+
+def test_the_manuals_commands_and_python_chain_the_same_model(
+    classes, target, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(built_in, "_MUNS_WIDTH", 16)
+    (tmp_path / "events").symlink_to(target)
+    (tmp_path / "scenes").symlink_to(classes)
+    page = (ROOT / "docs/transfer.md").read_text("utf-8")
+    (tmp_path / "chain.toml").write_text(re.search(r"(?s)```toml\n(.*?)```", page)[1])
+    for command in re.findall(r"(?m)^fastasc (.*)", page):
+        assert CliRunner().invoke(main, command, catch_exceptions=False).exit_code == 0
+    names = run_examples("docs/transfer.md")
+    assert [record.name for record in names["model"].history] == ["coarse", "fine", "both"]
+    np.testing.assert_array_equal(weights_of(fastasc.load("chain.npz")), weights_of(names["model"]))
+    assert (names["by_frame"].shape, names["embedding"].shape) == ((51, 16), (16,))
+    assert np.load("embeddings/hum/0.npy").shape == (1, 16)
+    assert "4 layers, learnt from 10 clips" in CliRunner().invoke(main, "info chain.npz").stdout

@@ -26,7 +26,7 @@ from fastasc.benchmark.workloads import MFCC, SAMPLE_RATE, SOURCE_RATE, XU
 
 OURS = "fastasc"
 Contenders = dict[str, Work]
-_MOST_STEPS_TO_LEARN = 4096
+_MOST_FRAMES_TO_LEARN = 2**21
 
 
 def training(job: Training, steps: int, device: str, *, compiled: bool = True) -> Contenders:
@@ -48,7 +48,7 @@ def training(job: Training, steps: int, device: str, *, compiled: bool = True) -
         four = workloads.training(select_backend(device), job, steps, together=4)
         contenders[f"{OURS}, four networks"] = four
     for name, work in contenders.items():
-        losses = (work.run() for _ in range(_MOST_STEPS_TO_LEARN // steps))
+        losses = (work.run() for _ in range(int(_MOST_FRAMES_TO_LEARN / work.items)))
         if not any(loss < math.log(job.network.heads[0]) for loss in losses):
             raise SystemExit(f"{name} learns nothing.")
     return contenders

@@ -78,9 +78,11 @@ def cross_entropy(
         require_count("A head's number of classes", head, 1, classes)
     if sum(heads) != classes:
         raise InputError(f"The heads have {sum(heads)} classes, but the logits have {classes}.")
-    weights = (1.0,) * len(heads) if weights is None else weights
-    weights = _one_each("weights", weights, len(heads), "heads", _LARGEST_FLOAT)
-    objective = Objective(_classes(targets, rows, heads), tuple(heads), weights)
+    if weights is not None:
+        weights = _one_each("weights", weights, len(heads), "heads", _LARGEST_FLOAT)
+    objective = Objective(
+        _classes(targets, rows, heads), tuple(heads), weights or (1.0,) * len(heads)
+    )
     backend = select_backend(device_of(logits), threads=threads)
     loss, gradient = backend.cross_entropy(values, objective)
     return loss, of_kind(logits, gradient)

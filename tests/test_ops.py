@@ -144,6 +144,13 @@ def test_cross_entropy_is_scipys(host, rows, heads):
     assert_close(host(gradient), np.hstack(errors), atol=1e-7)
 
 
+def test_probabilities_keep_their_relative_accuracy_down_to_zero():
+    logits = np.float32([[0, gap] for gap in [*np.linspace(-80, 0, 1021), -110, -1e30, -np.inf]])
+    _, gradient = ops.cross_entropy(logits, np.zeros(1024, int), weights=[1024])
+    expected = softmax(np.float64(logits), axis=1)[:, 1]
+    assert_close(gradient[:, 1], expected, rtol=4e-7, atol=1e-45)
+
+
 @pytest.mark.parametrize(("count", "bands", "context"), [(1, 1, 1), (3, 5, 7), (50, 8, 4)])
 def test_stacking_agrees_with_the_reference(host, count, bands, context):
     frames, window = noise(count, bands), random_network(bands=bands, context=context)

@@ -30,11 +30,15 @@ def adopt(array: Array) -> Array:
         if hasattr(array, "mask") and np.ma.is_masked(array):
             raise InputError("A masked array has gaps. Fill them first, with `.filled(value)`.")
         return np.asarray(array)
+    if hasattr(array, "resolve_neg"):  # PyTorch exports a view that it negates lazily as it lies
+        array = array.resolve_neg()
     library = np
     if device_of(array) == "cuda":
         from fastasc.backend.cuda.probe import load_cupy
 
         library = load_cupy()
+        if isinstance(array, library.ndarray):
+            return array
     with _explained(array):
         return (
             library.from_dlpack(array) if hasattr(array, "__dlpack__") else library.asarray(array)

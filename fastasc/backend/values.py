@@ -64,7 +64,7 @@ class Clips:
     def packed(cls, values: Array, lengths: ArrayLike) -> Self:
         """Clips that lie end to end."""
         lengths = np.array(lengths, np.int64)
-        return cls(values, np.cumsum(lengths) - lengths, lengths)
+        return cls(values, lengths.cumsum() - lengths, lengths)
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -80,7 +80,7 @@ class Clips:
     @cached_property
     def offsets(self) -> Indices:
         """Where each clip would start if they lay end to end, and then the total length."""
-        return np.concatenate(([0], np.cumsum(self.lengths)))
+        return np.concatenate(([0], self.lengths.cumsum()))
 
     @property
     def total(self) -> int:

@@ -3,11 +3,29 @@
 
 from array import array
 
-from libc.math cimport expf, logf
+from libc.math cimport logf
 
 cdef enum:
     SOFTMAX_ROWS = 8  # a task's
-    COST_OF_EXP = 400
+    COST_OF_EXP = 150
+
+
+cdef inline float exponential(float x) noexcept nogil:
+    """`expf` for x up to 0, in a form that compilers vectorise. Below 2^-125 it is 0.
+
+    With x = n log 2 + r for a whole n, exp x = 2^n × Taylor's series of exp r.
+    """
+    cdef float rounder = 1.5 * 2**23 + 127  # leaves n + 127 in the lowest bits of a sum
+    cdef float power = x * <float>1.4426950408889634 + rounder, n = power - rounder
+    cdef float r = x - n * <float>0.693359375 + n * <float>2.1219444005469058e-4, series = 1
+    cdef unsigned bits
+    cdef int term
+    for term in range(7, 0, -1):
+        series = series * (r * <float>(1.0 / term)) + <float>1
+    memcpy(&bits, &power, sizeof(float))
+    bits <<= 23
+    memcpy(&power, &bits, sizeof(float))
+    return <float>0 if n < <float>-125 else series * power
 
 
 cdef class RowPass(Pass):
@@ -35,9 +53,10 @@ cdef class RowPass(Pass):
     @cython.final
     cdef int winner(self, Py_ssize_t row, int first, int stop) noexcept nogil:
         cdef int column, best = first
+        cdef float value, peak = self.cell(row, first)[0]
         for column in range(first + 1, stop):
-            if self.cell(row, column)[0] > self.cell(row, best)[0]:
-                best = column
+            value = self.cell(row, column)[0]
+            best, peak = column if value > peak else best, max(peak, value)
         return best
 
     @cython.final
@@ -46,15 +65,22 @@ cdef class RowPass(Pass):
     ) noexcept nogil:
         """Replace logits by `gain` × their probabilities. Return the sum of exp(logit - peak)."""
         cdef double total = 0
-        cdef float* cell
-        cdef int column
-        for column in range(first, stop):
-            cell = self.cell(row, column)
-            cell[0] = expf(cell[0] - peak)
-            total += cell[0]
+        cdef float[PANEL] powers
+        cdef float* cells
+        cdef int panel, lane, column
+        for panel in range(first // PANEL, ceil_div(stop, PANEL)):
+            cells = &self.logits[panel, row, 0]
+            for lane in range(PANEL):
+                powers[lane] = exponential(cells[lane] - peak)
+            for lane in range(max(first - panel * PANEL, 0), min(stop - panel * PANEL, PANEL)):
+                cells[lane] = powers[lane]
+                total += powers[lane]
         gain /= total
-        for column in range(first, stop):
-            self.cell(row, column)[0] *= gain
+        for panel in range(first // PANEL, ceil_div(stop, PANEL)):
+            cells = &self.logits[panel, row, 0]
+            for lane in range(PANEL):
+                column = panel * PANEL + lane
+                cells[lane] *= gain if (first <= column) & (column < stop) else <float>1
         return total
 
 

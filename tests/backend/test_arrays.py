@@ -114,7 +114,8 @@ def test_what_is_no_plain_array_is_refused(array, message):
 
 
 def test_a_gpus_array_goes_to_cupy_by_dlpack(monkeypatch):
-    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(from_dlpack=lambda x: ("CuPy's", x)))
+    cupy = SimpleNamespace(ndarray=tuple, from_dlpack=lambda x: ("CuPy's", x))
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
     array = Foreign(noise(6), device=2)
     assert adopt(array) == ("CuPy's", array)
 
@@ -128,12 +129,36 @@ def test_a_gpus_array_needs_cupy_and_a_network_that_is_there(monkeypatch):
         ops.MLP(LAYERS).forward(array)
 
 
+@pytest.mark.gpu
+@pytest.mark.usefixtures("gpu_backend")
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+def test_arrays_stay_on_a_gpu(library):
+    cupy, module = pytest.importorskip("cupy"), pytest.importorskip(library)
+    if library == "torch" and not module.cuda.is_available():
+        pytest.skip("This PyTorch has no CUDA.")
+
+    def through_every_kernel(samples, device):
+        network = ops.MLP(LAYERS, device=device)
+        inputs = ops.stack(ops.mfcc(samples, 16000, n_mfcc=5, deltas=False), 3, scale=0.01)
+        return network.backward(ops.cross_entropy(network.forward(inputs), [0, 1, 3])[1])
+
+    samples = module.from_dlpack(cupy.asarray(noise(700)))
+    result = through_every_kernel(samples, "cuda")
+    assert type(result) is type(samples)
+    assert_close(cupy.from_dlpack(result).get(), through_every_kernel(noise(700), "cpu"), atol=1e-4)
+
+
 def test_tensors_that_numpy_cannot_stand_for_are_refused():
     torch = pytest.importorskip("torch")
     ones = torch.ones(2, 2)
     for tensor in (ones.bfloat16(), ones.to("meta"), ones.to_sparse(), torch.nn.Parameter(ones)):
         with pytest.raises(InputError, match="Cannot read this"):
             ops.stack(tensor, 3)
+
+
+def test_a_negated_view_of_a_tensor_keeps_its_sign():
+    view = pytest.importorskip("torch").tensor([[1j, 2j]]).conj().imag
+    assert ops.stack(view, 1).tolist() == [[-1, -2]]
 
 
 def test_jax_arrays_that_numpy_cannot_stand_for_are_refused():

@@ -45,6 +45,14 @@ def test_many_clips_go_from_samples_to_scores_in_a_few_launches_and_no_read():
     assert "read" not in gpu.calls
 
 
+@pytest.mark.parametrize("layer", range(3))
+def test_activations_launch_nothing_for_the_layers_above(layer):
+    gpu = Emulator()
+    classifier = CudaBackend(gpu, fp32=True).classifier(random_network(hidden=(13, 9)))
+    classifier.activations(random_clips((9, 4), 5), layer)
+    assert gpu.calls.count("launch") == 2 + layer
+
+
 class TestArgumentsAreChecked:
     advance = Kernel.of("advance", 1)
 

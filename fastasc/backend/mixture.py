@@ -41,6 +41,7 @@ class Mixtures:
                 f"A mixture needs 1 to {MOST_COMPONENTS} components, each with a positive weight, "
                 "means and positive variances, as finite float32."
             )
+        object.__setattr__(self, "means", np.ascontiguousarray(self.means))
 
     @property
     def classes(self) -> int:

@@ -1,95 +1,100 @@
-# Gaussian mixtures: each frame's log-likelihood, and the moments of the E-step. A component is a
-# lane, and the densities and responsibilities of a few frames at a time stay in the L1 cache.
-
-from libc.math cimport INFINITY, expf, logf
+# Gaussian mixtures: each frame's log-likelihood, and the moments of the E-step. A frame is a lane,
+# so sums over components need no shuffles. Densities and responsibilities stay in the L1 cache.
 
 cdef enum:
-    MOST_COMPONENTS = 256
-    DENSITY_ROWS = 8
-    NEGLIGIBLE = -17  # the logarithm of a share that float32 cannot add to 1
+    STRIP_VECTORS = 8
+    STRIP = STRIP_VECTORS * LANES  # the frames that are taken together
 
 
 cdef class MixturePass(Pass):
-    """Each task takes an equal stretch of all the frames, and hands on their log-densities.
-
-    `terms` has a panel for each LANES components: for each dim, their scales and scaled means.
-    """
+    """Each task takes an equal stretch of all the frames, a strip at a time."""
 
     cdef const float[:, ::1] frames, peaks
-    cdef const float[:, :, ::1] terms
+    cdef const float[:, :, ::1] means, scales
     cdef const int64_t[:] starts
     cdef const int64_t[::1] offsets
-    cdef Py_ssize_t total
+    cdef Py_ssize_t total, dims, components
 
-    def __init__(self, frames, terms, peaks, tasks):
+    def __init__(self, frames, mixtures, tasks):
         self.frames, self.starts, self.offsets = frames.values, frames.starts, frames.offsets
-        self.terms, self.peaks, self.total, self.tasks = terms, peaks, frames.total, tasks
-        self.cost = 2.0 * frames.total * terms.size
-        self.scratch_floats = DENSITY_ROWS * peaks.size
+        self.means, self.scales, self.peaks = mixtures.means, mixtures.scales, mixtures.peaks
+        self.total, self.dims, self.components = frames.total, mixtures.dims, mixtures.components
+        self.tasks, self.cost = tasks, 4.0 * frames.total * mixtures.means.size
+        self.scratch_floats = (self.dims + self.components) * STRIP
 
-    cdef void run(self, Py_ssize_t task, int64_t step, float* scratch) noexcept nogil:
-        cdef Py_ssize_t first = self.total * task // self.tasks, row, panel
-        cdef Py_ssize_t stop = self.total * (task + 1) // self.tasks, panels = self.terms.shape[0]
+    @cython.final
+    cdef Py_ssize_t first_of(self, Py_ssize_t task) noexcept nogil:
+        return min(ceil_div(self.total, STRIP) * task // self.tasks * STRIP, self.total)
+
+    @cython.final
+    cdef Py_ssize_t fetch(self, Py_ssize_t first, float* strip) noexcept nogil:
+        """Write dims × STRIP values, padded with the last frame. Return how many frames are new."""
         cdef int clip = clip_at(<const long long*>&self.offsets[0], self.starts.shape[0], first)
-        cdef const float* rows[DENSITY_ROWS]
-        cdef Py_ssize_t position
-        while first < stop:
-            for row in range(DENSITY_ROWS):
-                position = min(first + row, stop - 1)
-                clip += position == self.offsets[clip + 1]
-                rows[row] = &self.frames[self.starts[clip] + position - self.offsets[clip], 0]
-            for panel in range(panels):
-                self.write_densities(rows, panel, <vector*>scratch + panel)
-            for row in range(min(DENSITY_ROWS, stop - first)):
-                self.take(task, first + row, rows[row], scratch + row * panels * LANES)
-            first += DENSITY_ROWS
+        cdef Py_ssize_t lane, dim, position
+        cdef const float* frame
+        for lane in range(STRIP):
+            position = min(first + lane, self.total - 1)
+            clip += position == self.offsets[clip + 1]
+            frame = &self.frames[self.starts[clip] + position - self.offsets[clip], 0]
+            for dim in range(self.dims):
+                strip[dim * STRIP + lane] = frame[dim]
+        return min(STRIP, self.total - first)
+
+    @cython.final
+    cdef void weigh(
+        self, Py_ssize_t label, const float* strip, float* shares, float* tops, float* totals
+    ) noexcept nogil:
+        """A frame's weighted density under a component is its share × exp(top)."""
+        cdef Py_ssize_t component
+        cdef int lane
+        for component in range(self.components):
+            self.write_densities(label, component, <const vector*>strip, <vector*>shares)
+        for lane in range(STRIP):
+            tops[lane], totals[lane] = shares[lane], 0
+        for component in range(1, self.components):
+            for lane in range(STRIP):
+                tops[lane] = max(tops[lane], shares[component * STRIP + lane])
+        for component in range(self.components):
+            for lane in range(STRIP):
+                shares[lane] = share_of(shares[lane] - tops[lane])
+                totals[lane] += shares[lane]
+            shares += STRIP
 
     @cython.final
     cdef inline void write_densities(
-        self, const float** rows, Py_ssize_t panel, vector* out
+        self, Py_ssize_t label, Py_ssize_t component, const vector* strip, vector* out
     ) noexcept nogil:
-        cdef const vector* terms = <const vector*>&self.terms[panel, 0, 0]
-        cdef vector[DENSITY_ROWS] sums
+        cdef const float* means = &self.means[label, component, 0]
+        cdef const float* scales = &self.scales[label, component, 0]
+        cdef vector[STRIP_VECTORS] sums
         cdef vector distance
         cdef Py_ssize_t dim
-        cdef int row
-        for row in range(DENSITY_ROWS):
-            sums[row] = (<const vector*>&self.peaks[0, 0])[panel]
-        for dim in range(self.frames.shape[1]):
-            for row in range(DENSITY_ROWS):
-                distance = splat(rows[row][dim]) * terms[2 * dim] - terms[2 * dim + 1]
-                sums[row] -= distance * distance
-        for row in range(DENSITY_ROWS):
-            out[row * self.terms.shape[0]] = sums[row]
-
-    cdef void take(
-        self, Py_ssize_t task, Py_ssize_t position, const float* frame, float* densities
-    ) noexcept nogil:
-        pass
+        cdef int i
+        for i in range(STRIP_VECTORS):
+            sums[i] = splat(self.peaks[label, component])
+        for dim in range(self.dims):
+            for i in range(STRIP_VECTORS):
+                distance = strip[i] * splat(scales[dim]) - splat(means[dim] * scales[dim])
+                sums[i] -= distance * distance
+            strip += STRIP_VECTORS
+        for i in range(STRIP_VECTORS):
+            out[component * STRIP_VECTORS + i] = sums[i]
 
 
-cdef inline float largest(const vector* values, Py_ssize_t vectors) noexcept nogil:
-    cdef vector tops = values[0]
-    cdef float top = -INFINITY
-    cdef Py_ssize_t i
-    for i in range(1, vectors):
-        tops = larger(tops, values[i])
-    for i in range(LANES):
-        top = max(top, (<float*>&tops)[i])
-    return top
+cdef inline float share_of(float x) noexcept nogil:
+    """`expf` for x up to 0, in a form that compilers vectorise. It never falls below 2^-100.
 
-
-cdef inline Py_ssize_t shares_below(
-    float peak, float* densities, Py_ssize_t count, int* owners
-) noexcept nogil:
-    """Move the densities that matter to the front, as shares of the peak. Return how many."""
-    cdef Py_ssize_t i, kept = 0
-    for i in range(count):
-        densities[kept], owners[kept] = densities[i] - peak, i
-        kept += densities[kept] > <float>NEGLIGIBLE
-    for i in range(kept):
-        densities[i] = expf(densities[i])
-    return kept
+    With x = e log 2 + r and r within half of log 2, exp x = 2^e exp r.
+    """
+    cdef float log_2 = 0.6931471805599453, series = 1
+    cdef FloatBits scale
+    cdef int power
+    x = max(x, -100 * log_2)
+    cdef int exponent = <int>(x * <float>(1 / log_2) - <float>0.5)
+    for power in range(6, 0, -1):
+        series = <float>1 + series * (x - exponent * log_2) * <float>(1.0 / power)
+    scale.bits = (exponent + 127) << 23
+    return scale.value * series
 
 
 @cython.final
@@ -98,54 +103,74 @@ cdef class Likelihoods(MixturePass):
 
     cdef float[:, ::1] out
 
-    def __init__(self, frames, terms, peaks, out):
-        super().__init__(frames, terms, peaks, ceil_div(frames.total, 8 * DENSITY_ROWS))
+    def __init__(self, frames, mixtures, out):
+        super().__init__(frames, mixtures, ceil_div(frames.total, STRIP))
         self.out = out
 
-    cdef void take(
-        self, Py_ssize_t task, Py_ssize_t position, const float* frame, float* densities
-    ) noexcept nogil:
-        cdef Py_ssize_t label, i, count = self.peaks.shape[1]
-        cdef int[MOST_COMPONENTS] owners
-        cdef float peak, total
-        for label in range(self.peaks.shape[0]):
-            peak, total = largest(<vector*>densities, count // LANES), 0
-            for i in range(shares_below(peak, densities, count, owners)):
-                total += densities[i]
-            self.out[position, label] = peak + logf(total)
-            densities += count
+    cdef void run(self, Py_ssize_t task, int64_t step, float* strip) noexcept nogil:
+        cdef Py_ssize_t label, lane, first = self.first_of(task), count = self.fetch(first, strip)
+        cdef float[STRIP] tops, totals
+        for label in range(self.out.shape[1]):
+            self.weigh(label, strip, strip + self.dims * STRIP, tops, totals)
+            for lane in range(STRIP):
+                tops[lane] += logarithm(totals[lane])
+            for lane in range(count):
+                self.out[first + lane, label] = tops[lane]
 
 
 @cython.final
 cdef class Expectation(MixturePass):
-    """Adds a task's `Moments` under one mixture to its own row of `parts`.
+    """Writes a task's `Moments` under one mixture to its own row of `parts`."""
 
-    Few components share a frame, and the others are skipped.
-    """
-
-    cdef const float[:, ::1] means
     cdef float[:, :, ::1] parts
 
-    def __init__(self, frames, terms, peaks, means, parts):
-        super().__init__(frames, terms, peaks, len(parts))
-        self.means, self.parts = means, parts
+    def __init__(self, frames, mixture, parts):
+        super().__init__(frames, mixture, len(parts))
+        self.parts = parts
+        self.scratch_floats += parts[0].size * LANES
 
-    cdef void take(
-        self, Py_ssize_t task, Py_ssize_t position, const float* frame, float* densities
+    cdef void run(self, Py_ssize_t task, int64_t step, float* strip) noexcept nogil:
+        cdef Py_ssize_t first = self.first_of(task), width = self.parts.shape[2], count, i, lane
+        cdef float* shares = strip + self.dims * STRIP
+        cdef float* sums = shares + self.components * STRIP
+        cdef float* part = &self.parts[task, 0, 0]
+        cdef float[STRIP] tops, totals
+        memset(sums, 0, self.components * width * sizeof(vector))
+        while first < self.first_of(task + 1):
+            count = self.fetch(first, strip)
+            self.weigh(0, strip, shares, tops, totals)
+            for lane in range(STRIP):
+                totals[lane] = (lane < count) / totals[lane]
+            for i in range(self.components):
+                for lane in range(STRIP):
+                    shares[i * STRIP + lane] *= totals[lane]
+                self.add_moments(
+                    i, <vector*>strip, <vector*>(shares + i * STRIP), <vector*>sums + i * width
+                )
+            first += STRIP
+        for i in range(self.components * width):
+            part[i] = 0
+            for lane in range(LANES):
+                part[i] += sums[i * LANES + lane]
+
+    cdef inline void add_moments(
+        self, Py_ssize_t component, const vector* strip, const vector* source, vector* sums
     ) noexcept nogil:
-        cdef Py_ssize_t i, dim, count = self.peaks.shape[1], dims = self.frames.shape[1]
-        cdef int[MOST_COMPONENTS] owners
-        cdef float share, offset, total = 0
-        cdef const float* mean
-        cdef float* sums
-        count = shares_below(largest(<vector*>densities, count // LANES), densities, count, owners)
-        for i in range(count):
-            total += densities[i]
-        for i in range(count):
-            share = densities[i] / total
-            mean, sums = &self.means[owners[i], 0], &self.parts[task, owners[i], 0]
-            for dim in range(dims):
-                offset = frame[dim] - mean[dim]
-                sums[dim] += share * offset
-                sums[dims + dim] += share * offset * offset
-            sums[2 * dims] += share
+        cdef const float* means = &self.means[0, component, 0]
+        cdef vector[STRIP_VECTORS] shares
+        cdef vector[2] offsets, squares  # two chains, to hide their latency
+        cdef vector offset
+        cdef Py_ssize_t dim, dims = self.dims
+        cdef int i
+        for i in range(STRIP_VECTORS):
+            shares[i] = source[i]
+            sums[2 * dims] += shares[i]
+        for dim in range(dims):
+            offsets[0], squares[0] = sums[dim], sums[dims + dim]
+            offsets[1] = squares[1] = splat(0)
+            for i in range(STRIP_VECTORS):
+                offset = strip[i] - splat(means[dim])
+                offsets[i & 1] += shares[i] * offset
+                squares[i & 1] += shares[i] * offset * offset
+            sums[dim], sums[dims + dim] = offsets[0] + offsets[1], squares[0] + squares[1]
+            strip += STRIP_VECTORS

@@ -20,7 +20,7 @@ class CudaMixtures:
         self._runtime, self._mixtures = runtime, mixtures
         with runtime.active():
             self._parameters = {
-                name: on_device(runtime, np.ascontiguousarray(getattr(mixtures, name)))
+                name: on_device(runtime, getattr(mixtures, name))
                 for name in ("means", "scales", "peaks")
             }
             runtime.wait()  # later calls may come on any stream

@@ -122,12 +122,15 @@ class Course:
     def _training(self, stage: Stage, weights: Weights, rng: "np.random.Generator") -> Training:
         examples, kept = self._parts(stage)[0], self.source.widths if self.source else ()
         whole = replace(stage, hidden=(*kept, *stage.hidden))
+        # Dropout between a source's layers would scramble what they had learnt without it.
+        within = max(len(kept) - 1, 0)
+        hidden_dropout = (*[0.0] * within, *[stage.hidden_dropout] * (len(whole.hidden) - within))
         return Training(
             weights.for_stage(whole, self.taxonomy, rng).network(stage.levels),
             examples.frames,
             np.stack([self.taxonomy.targets(examples.labels, n) for n in stage.levels], axis=1),
             head_weights=tuple(stage.heads[level] for level in stage.levels),
-            dropout=(stage.input_dropout, *[stage.hidden_dropout] * len(whole.hidden)),
+            dropout=(stage.input_dropout, *hidden_dropout),
             batch_size=stage.batch_size,
             momentum=stage.momentum,
             weight_decay=stage.weight_decay,

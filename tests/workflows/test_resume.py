@@ -30,7 +30,7 @@ RECIPE = Recipe(
     calibrate=True,
 )
 KILLED_MIDWAY = """
-import os, signal, sys, fastasc
+import os, signal, sys, fastasc.learning.journal
 fastasc.learning.journal.SECONDS_BETWEEN_SAVES = 0
 def kill(task, done, total):
     if task == "Training" and done > total / 2:

@@ -111,6 +111,15 @@ def test_every_network_recipe_fine_tunes_a_source(source, target, recipe, widths
     assert not any(same_layers(model, source))
 
 
+def test_dropout_starts_above_the_sources_layers(source, target, monkeypatch):
+    seen, begin = [], CpuTrainer.__init__
+    monkeypatch.setattr(
+        CpuTrainer, "__init__", lambda *given: seen.append(given[2]) or begin(*given)
+    )
+    train(target, recipe="dnn", source=source, epochs=1)
+    assert seen[0].dropout == (0.1, 0, 0, 0.3, 0.3, 0.3)
+
+
 def test_the_rate_falls_tenfold_twice_and_a_fifth_is_held_out(target, rates):
     (record,) = train(target).history
     assert [*dict.fromkeys(rates)] == pytest.approx([0.01, 0.001, 0.0001])

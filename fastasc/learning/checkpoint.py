@@ -42,10 +42,11 @@ class _Data:
     def of(cls, examples: Examples, taxonomy: Taxonomy) -> "_Data":
         from hashlib import blake2b  # prediction does not pay for the import
 
-        lengths, squares = examples.frames.lengths, examples.moments[:, 1]
+        lengths, bands = examples.frames.lengths, examples.frames.values.shape[1]
         groups = [clip.group for clip in examples.clips]
         facts = json.dumps([taxonomy.lineages, examples.labels, groups, lengths.tolist()])
-        some_bands = squares[:, :: max(squares.shape[1] // _SKETCHED_BANDS, 1)]
+        step = max(bands // _SKETCHED_BANDS, 1)
+        some_bands = np.stack([moments[1, ::step] for moments in examples.moments])
         sketch = np.sqrt(some_bands / lengths[:, None]).astype(np.float32)
         return cls(blake2b(facts.encode()).hexdigest(), sketch)
 

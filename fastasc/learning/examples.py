@@ -4,10 +4,11 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import BinaryIO, Self
+from functools import reduce
+from typing import Any, BinaryIO, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Clips, Floats
@@ -25,8 +26,11 @@ _FRAMES_PER_PART = 2**16
 class Examples:
     clips: tuple[Clip, ...]
     frames: Clips
-    moments: NDArray[np.float64]
-    """Clips × 2 × bands: the sums of each clip's values, and of their squares."""
+    moments: tuple[NDArray[np.float64], ...]
+    """For each clip, 2 × bands: the sums of its values, and of their squares.
+
+    They are mapped like the frames, which they outweigh if clips are short.
+    """
 
     @property
     def labels(self) -> list[str]:
@@ -36,7 +40,8 @@ class Examples:
         """Some of the clips, without copying their frames."""
         index = {clip: position for position, clip in enumerate(self.clips)}
         chosen = [index[clip] for clip in clips]
-        return type(self)(tuple(clips), self.frames.take(chosen), self.moments[chosen])
+        moments = tuple(self.moments[position] for position in chosen)
+        return type(self)(tuple(clips), self.frames.take(chosen), moments)
 
     def in_parts(self) -> list[Clips]:
         """The clips in order, so few at a time that Ctrl-C is prompt."""
@@ -54,9 +59,9 @@ class Examples:
 
     def copies_of(self, others: "Examples") -> list[Clip]:
         """The clips whose sound is also among the others, as equal moments betray."""
-        known = {moments.tobytes() for moments in others.moments}
+        known = {hash(moments.tobytes()) for moments in others.moments}
         pairs = zip(self.clips, self.moments, strict=True)
-        return [clip for clip, moments in pairs if moments.tobytes() in known]
+        return [clip for clip, moments in pairs if hash(moments.tobytes()) in known]
 
     def held_by(self, backend: Backend) -> Self:
         return replace(self, frames=backend.hold(self.frames))
@@ -66,7 +71,7 @@ class Examples:
 
         ``noise`` is a deviation that they will meet besides, which may dwarf their own.
         """
-        mean, square = self.moments.sum(axis=0) / self.frames.total
+        mean, square = reduce(np.add, self.moments) / self.frames.total
         deviation = np.sqrt((square - mean**2).clip(0) + noise**2)
         least = max(_LEAST_DEVIATION, 1 / len(self.clips))
         deviation = deviation.clip(least * deviation.mean() or 1)
@@ -76,11 +81,10 @@ class Examples:
 class ExampleWriter:
     """Collects frames in a file and maps it, so that they need not fit in memory."""
 
-    def __init__(self, file: BinaryIO, bands: int) -> None:
-        self._file, self._bands = file, bands
+    def __init__(self, file: BinaryIO, moments_file: BinaryIO, bands: int) -> None:
+        self._file, self._moments_file, self._bands = file, moments_file, bands
         self._clips: list[Clip] = []
         self._spans: list[tuple[int, int]] = []
-        self._moments: list[NDArray[np.float64]] = []
         self._rows = 0
 
     def add(self, clip: Clip, blocks: Iterable[Floats]) -> int:
@@ -94,22 +98,27 @@ class ExampleWriter:
         if self._rows > start:
             self._clips.append(clip)
             self._spans.append((start, self._rows - start))
-            self._moments.append(moments)
+            self._moments_file.write(moments.data)
         return self._rows - start
 
     def examples(self) -> Examples:
-        self._file.flush()
-        values = np.asarray(np.memmap(self._file, np.float32, "r", shape=(self._rows, self._bands)))
+        values = _mapped(self._file, np.float32, self._rows, self._bands)
+        moments = _mapped(self._moments_file, np.float64, len(self._clips), 2, self._bands)
         starts, lengths = np.array(self._spans, np.int64).T.copy()
-        return Examples(tuple(self._clips), Clips(values, starts, lengths), np.stack(self._moments))
+        return Examples(tuple(self._clips), Clips(values, starts, lengths), tuple(moments))
+
+
+def _mapped(file: BinaryIO, dtype: DTypeLike, *shape: int) -> NDArray[Any]:
+    file.flush()
+    return np.asarray(np.memmap(file, dtype, "r", shape=shape))
 
 
 @contextmanager
 def example_writer(bands: int) -> Iterator[ExampleWriter]:
-    """On a temporary file. The examples stay valid after it is closed."""
+    """On temporary files. The examples stay valid after they are closed."""
     try:
-        with tempfile.TemporaryFile() as file:
-            yield ExampleWriter(file, bands)
+        with tempfile.TemporaryFile() as file, tempfile.TemporaryFile() as moments_file:
+            yield ExampleWriter(file, moments_file, bands)
     except OSError as error:
         cause = f"{error.strerror}. Set TMPDIR to a folder with room for the frames"
         raise OSError(error.errno, cause, tempfile.gettempdir()) from error

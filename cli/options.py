@@ -7,9 +7,9 @@ from typing import Any, TypeAlias, get_args
 
 import click
 
+import fastasc
 from fastasc.backend import Device, Precision
 from fastasc.data import taxonomy
-from fastasc.data.layouts import open_dataset
 from fastasc.learning import built_in
 from fastasc.learning.judge import Decision
 
@@ -137,6 +137,6 @@ def data_argument(command: Command) -> Command:
     @wraps(command)
     def opened(data: Path, **options: Any) -> Any:
         reading = {name: options.pop(name) for name in MANIFEST_OPTIONS}
-        return command(data=open_dataset(data, **reading), **options)
+        return command(data=fastasc.open_dataset(data, **reading), **options)
 
     return opened

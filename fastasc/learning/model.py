@@ -18,8 +18,7 @@ from fastasc.frontend.waveforms import as_clip
 from fastasc.learning.activations import Tap
 from fastasc.learning.calibration import LEAST_SHARPNESS, MOST_SHARPNESS
 from fastasc.learning.judge import Decision, Judge, require_decision
-from fastasc.learning.recipe import Recipe
-from fastasc.learning.stages import StageRecord
+from fastasc.learning.recipe import Recipe, StageRecord
 
 READS_NO_AUDIO = (
     "The model was trained on .npy frames, and does not know how they were made from audio. "

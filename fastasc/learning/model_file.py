@@ -22,9 +22,8 @@ from fastasc.learning.archive import (
     write_archive,
 )
 from fastasc.learning.model import Model
-from fastasc.learning.recipe import MOST_PARAMETERS, Recipe
+from fastasc.learning.recipe import MOST_PARAMETERS, Recipe, StageRecord
 from fastasc.learning.recipe_file import as_table, from_table
-from fastasc.learning.stages import StageRecord
 
 FORMAT = 2
 _HEADER = "fastasc"

@@ -100,6 +100,15 @@ class Gmm:
 
 
 @dataclass(frozen=True)
+class StageRecord:
+    name: str
+    epochs: int
+    steps: int
+    loss: float
+    """By frame, with dropout, over about the last epoch. A GMM's is the negative log-likelihood."""
+
+
+@dataclass(frozen=True)
 class Recipe:
     front_end: LogMel
     stages: Sequence[Stage | Gmm]

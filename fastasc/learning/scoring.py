@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Array, Clips, Scores
 from fastasc.errors import InputError
-from fastasc.learning.examples import Examples
 from fastasc.learning.judge import Decision, Judge
+
+if TYPE_CHECKING:  # prediction does not pay for the import
+    from fastasc.learning.examples import Examples
 
 _BATCH_VALUES = 2**21
 
 
 def score(
-    backend: Backend, judge: Judge, examples: Examples, advance: Callable[[int], None]
+    backend: Backend, judge: Judge, examples: "Examples", advance: Callable[[int], None]
 ) -> Scores:
     """Probabilities on the host. ``advance`` is told of no steps, but may raise to stop."""
     scoring, parts = judge.scoring(backend), []

@@ -17,21 +17,12 @@ from fastasc.learning.examples import Examples
 from fastasc.learning.gmm_stage import fit_gmm
 from fastasc.learning.journal import Journal
 from fastasc.learning.judge import Judge
-from fastasc.learning.recipe import Recipe, Stage
+from fastasc.learning.recipe import Recipe, Stage, StageRecord
 from fastasc.learning.schedule import Schedule, stops_early
 from fastasc.learning.scoring import score
 from fastasc.learning.source import Source
 from fastasc.learning.splits import Split, validation_split
 from fastasc.learning.weights import Weights
-
-
-@dataclass(frozen=True)
-class StageRecord:
-    name: str
-    epochs: int
-    steps: int
-    loss: float
-    """By frame, with dropout, over about the last epoch. A GMM's is the negative log-likelihood."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,9 +22,8 @@ from fastasc.learning.examples import Examples
 from fastasc.learning.judge import Decision, require_decision
 from fastasc.learning.metrics import Report, require_columns
 from fastasc.learning.model import Model
-from fastasc.learning.recipe import Recipe
+from fastasc.learning.recipe import Recipe, StageRecord
 from fastasc.learning.scoring import score
-from fastasc.learning.stages import StageRecord
 from fastasc.plots.canvas import require_plotting
 from fastasc.plots.confusion import draw_confusion
 from fastasc.workflows.job import Job, warn_of_known_clips

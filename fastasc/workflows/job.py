@@ -1,24 +1,29 @@
 """What the verbs share: a device, and how files are read on it."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Collection, Iterator, Sequence, Set
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fastasc.backend import Device, Precision, select_backend
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Array
-from fastasc.data.dataset import Clip
 from fastasc.data.files import holds_frames
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
 from fastasc.frontend.extractor import Extractor
 from fastasc.frontend.logmel import LogMel
-from fastasc.learning.examples import Examples, example_writer
 from fastasc.learning.model import READS_NO_AUDIO, Model
 from fastasc.learning.scoring import Scorer, Tally
 from fastasc.workflows.progress import Meter, Progress
+
+if TYPE_CHECKING:
+    from fastasc.data.dataset import Clip
+    from fastasc.learning.examples import Examples
 
 _BYTES_WORTH_A_GPU = 2**24
 """The CPU is done with fewer before CuPy has been imported and the GPU checked."""
@@ -39,7 +44,7 @@ class Job:
         precision: Precision,
         channel: int | None,
         progress: Progress | None,
-    ) -> "Job":
+    ) -> Job:
         backend = select_backend(device, threads=threads, precision=precision)
         return cls(backend, threads, channel, progress)
 
@@ -57,6 +62,8 @@ class Job:
 
     def examples(self, front_end: LogMel, clips: Sequence[Clip], *, skip_bad: bool) -> Examples:
         """The clips that can be read and are not silent."""
+        from fastasc.learning.examples import example_writer  # prediction does not pay for it
+
         bad, silent = {}, []
         files = self.rows(front_end, [clip.path for clip in clips])
         with example_writer(front_end.width) as writer:

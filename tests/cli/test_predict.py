@@ -192,7 +192,9 @@ def test_predicting_one_clip_imports_nothing_heavy(options):
     command = [sys.executable, "-c", code, "predict", "m.npz", "hum.wav", *options]
     words = {*subprocess.check_output(command, text=True).split()}
     assert "hum" in words
-    assert not {"scipy", "cupy", "matplotlib", "numpy.random", "fastasc.backend.cuda"} & words
+    libraries = {"scipy", "cupy", "matplotlib", "onnx", "distributed", "soundfile", "numpy.random"}
+    ours = ("backend.cuda", "benchmark", "data.layouts", "learning.examples", "learning.stages")
+    assert not {*libraries, "hashlib", *(f"fastasc.{module}" for module in ours)} & words
 
 
 @pytest.mark.parametrize(

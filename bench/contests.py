@@ -32,10 +32,11 @@ _MOST_FRAMES_TO_LEARN = 2**21
 def training(job: Training, steps: int, device: str, *, compiled: bool = True) -> Contenders:
     """The peers get their frames stacked and normalised. Each must come to beat a guess."""
     contenders = {name: workloads.training(b, job, steps) for name, b in _ours(device).items()}
-    styles = ["eager", "by hand", *["compiled"] * compiled]
     for precision, bf16 in precisions(device).items():
         if device == "cuda":
             styles = ["eager", "graphed", "compiled and graphed"] if bf16 else ["eager"]
+        else:
+            styles = ["eager", "by hand", "compiled"] if compiled else ["by hand"]
         for style in styles:
             work = with_torch.training(job, steps, device, style, bf16=bf16)
             contenders[f"PyTorch {style}, {precision}"] = work

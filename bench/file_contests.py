@@ -7,14 +7,13 @@ import sys
 import sysconfig
 from collections.abc import Callable
 from functools import partial
-from itertools import product
 from pathlib import Path
 from tempfile import mkdtemp
 
 import numpy as np
 import soundfile
 from contests import OURS, Contenders, require_alike_after_resampling
-from peers.cores import OWN, WAYS
+from peers.cores import OWN, SPLIT, WAYS
 
 import fastasc
 from fastasc.benchmark.timing import Work
@@ -42,11 +41,11 @@ def features(
 
         return Work(run, files * seconds)
 
-    def peer(mel: front_ends.Mel, way: str, output: Path) -> None:
+    def peer(mel: front_ends.Mel, output: Path) -> None:
         def one(path: Path) -> None:
             np.save(output / path.stem, mel.of(front_ends.resample(*front_ends.read(path))))
 
-        list(WAYS[way](one, paths))
+        list(WAYS[SPLIT if files > 1 else OWN](one, paths))
 
     contenders, banks = {OURS: writing(partial(fastasc.features, folder, device="cpu"))}, {}
     if cli:
@@ -54,9 +53,9 @@ def features(
         contenders[f"{OURS}, command"] = writing(command)
     mels = front_ends.mels(DEFAULT_FRONT_END)
     del mels["librosa"]  # the slowest by far
-    for mel, way in product(mels, WAYS if files > 1 else [OWN]):
-        name = f"soundfile, soxr and {mel} ({way})"
-        contenders[name], banks[name] = writing(partial(peer, mels[mel], way)), mels[mel].bank
+    for library, mel in mels.items():
+        name = f"soundfile, soxr and {library}"
+        contenders[name], banks[name] = writing(partial(peer, mel)), mel.bank
     samples = fastasc.resample(*front_ends.read(paths[-1]), SAMPLE_RATE)
     for name, work in contenders.items():
         bank = banks.get(name, DEFAULT_FRONT_END.bank)

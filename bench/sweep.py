@@ -2,8 +2,8 @@
 
     python bench/sweep.py [SECTION...] 2> details.md
 
-Losses are bold, and each case's own table goes to stderr. The peers are those of compare.py but for
-torch.compile, which would take half a minute for each shape.
+Losses are bold, and each case's own table goes to stderr. The peers are those of compare.py, less
+torch.compile, which is slow to start for each shape, and autograd, which trails the step by hand.
 """
 
 from collections import defaultdict
@@ -57,7 +57,7 @@ def rates() -> Cases:
 
 
 def files() -> Cases:
-    for count, seconds in ((2000, 1), (64, 30), (1, 900)):
+    for count, seconds in ((2000, 1), (32, 30), (1, 600)):
         with TemporaryDirectory() as scratch:
             contenders = file_contests.features(Path(scratch), count, seconds, cli=True)
             yield "Files to features", f"{count:,} × {seconds} s", contenders

@@ -54,7 +54,10 @@ def bench(
         for case in getattr(cases, kernel)(backend)
     }
     with ceilings.ceilings(backend, threads) as limits:
-        rates = time_side_by_side(limits | {case: case.work for case in chosen}, rounds=_ROUNDS)
+        works = limits | {case: case.work for case in chosen}
+        for work in works.values():
+            work.run()
+        rates = time_side_by_side(works, rounds=_ROUNDS)
 
     measurements = []
     for case, kernel in chosen.items():

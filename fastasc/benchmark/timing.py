@@ -30,9 +30,10 @@ class Rate:
 def time_side_by_side(
     contenders: Mapping[_Name, Work], *, rounds: int, seconds: float = 0.1
 ) -> dict[_Name, Rate]:
-    """In each round the contenders take turns, each repeating its work for ``seconds`` or more."""
-    for work in contenders.values():
-        work.run()  # compiles
+    """In each round the contenders take turns, each repeating its work for ``seconds`` or more.
+
+    Each should have run once before, if it has anything to compile.
+    """
     rates: dict[_Name, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, work in contenders.items():

@@ -27,8 +27,6 @@ def pretend(monkeypatch, *, products, memory):
     limits = {ceilings.FP32: products, ceilings.MEMORY: memory}
 
     def timed(contenders, rounds):
-        for name in limits:
-            contenders[name].run()
         return {name: Rate(*[limits.get(name, 1000)] * 3) for name in contenders}
 
     monkeypatch.setattr(kernels, "time_side_by_side", timed)
@@ -125,5 +123,5 @@ def test_contenders_take_turns_once_the_process_is_idle(monkeypatch):
         "b": Work(lambda: events.append("b"), 5),
     }
     rates = timing.time_side_by_side(contenders, rounds=2, seconds=2)
-    assert "".join(events) == "ab" + "...aaa...bbb" * 2
+    assert "".join(events) == "...aaa...bbb" * 2
     assert rates == {"a": Rate(3, 3, 3), "b": Rate(5, 5, 5)}

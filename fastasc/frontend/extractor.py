@@ -1,6 +1,5 @@
 """Turns files into frames. Threads decode ahead while the backend takes many clips at a time."""
 
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,6 +12,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from fastasc.backend.cpu.machine import Machine
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Array, Clips, Floats
 from fastasc.data.audio import AudioFile, effort, open_audio
@@ -49,7 +49,7 @@ class Extractor:
 
         A bad file's iterator raises an InputError, and the next file is not affected.
         """
-        threads = min(self.threads or os.cpu_count() or 1, _MOST_DECODERS)
+        threads = min(Machine(self.threads, fp32=True).threads, _MOST_DECODERS)
         cache = FrameCache(self.backend, self.front_end, self.channel)
         runs = (self._decode_run(run, cache) for run in _runs(paths))
         batches = _batches(_read_ahead(runs, threads))
@@ -115,7 +115,7 @@ def _runs(paths: Iterable[Path]) -> Iterator[list[Path]]:
 def _read_ahead(runs: Iterable[Iterator[_Item]], threads: int) -> Iterator[_Item]:
     """Each run's items, in order, while threads work on the next few."""
     pool = ThreadPoolExecutor(threads, "fastasc-decode")
-    budget = _BATCH_VALUES * 3 // 8  # two whole pieces, which hold a clip of 30 s
+    budget = _BATCH_VALUES * 3 // 8  # reached by the second piece, so 30 s at 48 kHz is one task
 
     def start(run: Iterator[_Item]) -> tuple[Iterator[_Item], Future[list[_Item]]]:
         return run, pool.submit(_take, run, budget)

@@ -2,7 +2,6 @@
 
 from typing import Literal, TypeAlias, get_args
 
-from fastasc.backend.arrays import device_of as device_of
 from fastasc.backend.protocol import Backend
 from fastasc.errors import DeviceError, InputError
 

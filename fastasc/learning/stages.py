@@ -1,6 +1,5 @@
-"""Runs a recipe's stages, one after another, on any backend."""
+"""Runs a recipe's stages on labelled clips, on any backend."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,14 +8,14 @@ from typing import Self
 import numpy as np
 
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Indices, Network, Training
+from fastasc.backend.values import Network
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.learning.calibration import LEAST_PROBABILITY
-from fastasc.learning.descent import descend, mean_loss
 from fastasc.learning.examples import Examples
 from fastasc.learning.gmm_stage import fit_gmm
 from fastasc.learning.journal import Journal
 from fastasc.learning.judge import Judge
+from fastasc.learning.lessons import Lesson, learn
 from fastasc.learning.recipe import Recipe, Stage, StageRecord
 from fastasc.learning.schedule import Schedule, stops_early
 from fastasc.learning.scoring import score
@@ -69,9 +68,14 @@ class Course:
 
         ``advance`` is told of steps as they are taken, and may raise to stop the run.
         """
+        lessons = [self._lesson(backend, stage, advance) for stage in self.recipe.network_stages]
         network = None
-        for record, network in self._networks(backend, advance, journal or Journal()):
-            yield record, Judge(network)
+        if lessons:
+            weights = self._first_weights()
+            learnt = learn(backend, lessons, weights, self.seed, advance, journal or Journal())
+            for lesson, (record, network) in zip(lessons, learnt, strict=True):
+                network = _with_equal_priors(network, lesson)
+                yield record, Judge(network)
         if gmm := self.recipe.gmm:
             rng = np.random.default_rng([self.seed, len(self.recipe.stages) - 1])
             targets = self.taxonomy.targets(self.examples.labels)
@@ -79,24 +83,17 @@ class Course:
             record = StageRecord(gmm.name, gmm.epochs, gmm.epochs * mixtures.classes, loss)
             yield record, Judge(network, mixtures)
 
-    def _networks(
-        self, backend: Backend, advance: Callable[[int], None], journal: Journal
-    ) -> Iterator[tuple[StageRecord, Network]]:
-        weights = None
-        for index, schedule in enumerate(self.schedules):
-            stage, held_out = schedule.stage, self._parts(schedule.stage)[1]
-            rng = np.random.default_rng([self.seed, index])
-            training = self._training(stage, weights or self._first_weights(), rng)
-            validate = partial(self._loss, backend, stage, held_out, advance) if held_out else None
-            descent = descend(backend, training, schedule, advance, journal, validate)
-            steps, loss = descent.reached.step, mean_loss(schedule, *descent.last_epoch)
-            advance(schedule.steps - steps)
-            weights = Weights.of(replace(training.network, layers=descent.layers), stage.levels)
-            frames = np.bincount(training.targets[:, 0], training.frames.lengths).astype(np.int64)
-            yield (
-                StageRecord(stage.name, math.ceil(steps / schedule.steps_per_epoch), steps, loss),
-                _with_equal_priors(weights.network(stage.levels[:1]), frames),
-            )
+    def _lesson(self, backend: Backend, stage: Stage, advance: Callable[[int], None]) -> Lesson:
+        examples, held_out = self._parts(stage)
+        return Lesson(
+            stage,
+            self.taxonomy,
+            examples.frames,
+            self.taxonomy.targets(examples.labels),
+            source_widths=self.source.widths if self.source else (),
+            jitter=np.float32(stage.gain) * self.recipe.front_end.decibel if stage.gain else None,
+            validate=partial(self._loss, backend, stage, held_out, advance) if held_out else None,
+        )
 
     def _parts(self, stage: Stage) -> tuple[Examples, Examples | None]:
         """What the stage learns from, and what validates it."""
@@ -110,49 +107,27 @@ class Course:
         noise = np.hypot(np.max(jitters, axis=0), front_end.resolution)
         return Weights(*self.examples.normaliser(noise), front_end.context, hidden=(), heads={})
 
-    def _training(self, stage: Stage, weights: Weights, rng: "np.random.Generator") -> Training:
-        examples, kept = self._parts(stage)[0], self.source.widths if self.source else ()
-        whole = replace(stage, hidden=(*kept, *stage.hidden))
-        # Dropout between a source's layers would scramble what they had learnt without it.
-        within = max(len(kept) - 1, 0)
-        hidden_dropout = (*[0.0] * within, *[stage.hidden_dropout] * (len(whole.hidden) - within))
-        return Training(
-            weights.for_stage(whole, self.taxonomy, rng).network(stage.levels),
-            examples.frames,
-            np.stack([self.taxonomy.targets(examples.labels, n) for n in stage.levels], axis=1),
-            head_weights=tuple(stage.heads[level] for level in stage.levels),
-            dropout=(stage.input_dropout, *hidden_dropout),
-            batch_size=stage.batch_size,
-            momentum=stage.momentum,
-            weight_decay=stage.weight_decay,
-            frozen=stage.frozen if stage.source_rate else max(stage.frozen, len(kept)),
-            seed=int(rng.integers(2**32)),
-            mixup=stage.mixup,
-            jitter=np.float32(stage.gain) * self.recipe.front_end.decibel if stage.gain else None,
-            rate_shares=(*[stage.source_rate] * len(kept), *[1.0] * (len(stage.hidden) + 1)),
-        )
-
     def _loss(
         self,
         backend: Backend,
         stage: Stage,
         held_out: Examples,
         advance: Callable[[int], None],
-        network: Network,
+        finest: Network,
     ) -> float:
         """The log-loss of the clips, on the stage's finest level."""
-        finest = Weights.of(network, stage.levels).network(stage.levels[:1])
         confidence = score(backend, Judge(finest), held_out, advance).confidence
         truth = self.taxonomy.targets(held_out.labels, stage.levels[0])
         likelihood = confidence[np.arange(len(truth)), truth]
         return float(-np.log(likelihood.clip(LEAST_PROBABILITY)).mean())
 
 
-def _with_equal_priors(network: Network, frames_by_class: Indices) -> Network:
+def _with_equal_priors(network: Network, lesson: Lesson) -> Network:
     """Divide the posteriors by the classes' shares of the training frames.
 
     Else a class with few or short clips would seldom win. With equal shares nothing changes.
     """
     *hidden, head = network.layers
+    frames_by_class = np.bincount(lesson.targets(lesson.stage.levels[0]), lesson.frames.lengths)
     log_prior = np.log(frames_by_class / frames_by_class.mean()).astype(np.float32)
     return replace(network, layers=(*hidden, replace(head, bias=head.bias - log_prior)))

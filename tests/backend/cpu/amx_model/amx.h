@@ -9,8 +9,15 @@
 
 enum { BUILT_WITH_TILES = 1 };
 
+// A quarter of a row, which any CPU computes at once.
+typedef float Floats __attribute__((vector_size(16)));
+typedef uint32_t Words __attribute__((vector_size(16)));
+#define low_halves(words) (Floats)((words) << 16)
+#define high_halves(words) (Floats)((words) & 0xffff0000)
+
 typedef union {
     vector floats;
+    Words parts[4];
     uint32_t words[LANES];
     uint16_t halves[2 * LANES];
 } TileRow;
@@ -54,21 +61,22 @@ static void store_tile(int tile, vector* rows, int step) {
 // Word k of a left row, and row k of the right tile, hold terms 2k and 2k + 1.
 static void add_tile_product(int sums, int left, int right) {
     require(sums != left && sums != right && left != right);
-    TileRow terms[2][2 * LANES], *out = tile_rows(sums);
-    for (int side = 0; side < 2; side++) {
-        const TileRow* rows = tile_rows(side ? right : left);
-        for (int i = 0; i < LANES; i++)
-            for (int j = 0; j < LANES; j++) {
-                terms[side][2 * i].words[j] = rows[i].words[j] << 16;
-                terms[side][2 * i + 1].words[j] = rows[i].words[j] & 0xffff0000;
+    TileRow *out = tile_rows(sums), *lefts = tile_rows(left), *rights = tile_rows(right);
+    for (int part = 0; part < 4; part++) {
+        Floats even[LANES], odd[LANES];
+        for (int k = 0; k < LANES; k++) {
+            even[k] = low_halves(rights[k].parts[part]);
+            odd[k] = high_halves(rights[k].parts[part]);
+        }
+        for (int row = 0; row < LANES; row++) {
+            Floats evens = {0}, odds = {0};
+            for (int k = 0; k < LANES; k++) {
+                const Words pair = (Words){0} + lefts[row].words[k];
+                evens += low_halves(pair) * even[k];
+                odds += high_halves(pair) * odd[k];
             }
-    }
-    for (int row = 0; row < LANES; row++) {
-        float sum[LANES] = {0};
-        for (int term = 0; term < 2 * LANES; term++)
-            for (int j = 0; j < LANES; j++)
-                sum[j] += terms[0][2 * row + term % 2].floats[term / 2] * terms[1][term].floats[j];
-        for (int j = 0; j < LANES; j++) out[row].floats[j] += sum[j];
+            out[row].parts[part] = (Words)((Floats)out[row].parts[part] + (evens + odds));
+        }
     }
 }
 

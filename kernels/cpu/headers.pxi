@@ -15,7 +15,7 @@ cdef extern from "vector.h" nogil:
     vector larger(vector a, vector b)
     vector smaller(vector a, vector b)
     unsigned nonzero_lanes(vector x)
-    void interleave(vector a, vector b, vector* out)
+    void transpose_round(vector a, vector b, int round, vector* out)
 
 cdef extern from "processor.h" nogil:
     enum:

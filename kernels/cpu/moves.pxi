@@ -4,10 +4,10 @@
 cdef inline void transpose(vector* square) noexcept nogil:
     """Transpose LANES vectors in place. Each round rotates an element's index by one bit."""
     cdef vector[LANES] mixed
-    cdef int i, _round
-    for _round in range(2 + (LANES > 4) + (LANES > 8)):
+    cdef int i, round
+    for round in range(2 + (LANES > 4) + (LANES > 8)):
         for i in range(LANES // 2):
-            interleave(square[i], square[i + LANES // 2], &mixed[2 * i])
+            transpose_round(square[i], square[i + LANES // 2], round, &mixed[2 * i])
         for i in range(LANES):
             square[i] = mixed[i]
 

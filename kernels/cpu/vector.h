@@ -57,16 +57,16 @@ FASTASC_INLINE unsigned nonzero_lanes(vector x) {
 #endif
 }
 
-// Writes a[0], b[0], a[1], b[1], ... to two vectors.
-FASTASC_INLINE void interleave(vector a, vector b, vector* out) {
+// One round of a transposition: a[0], b[0], a[1], b[1], ... to two vectors. AVX2 is slow to move
+// floats between a vector's halves, so it swaps halves in the first round and then stays in them.
+FASTASC_INLINE void transpose_round(vector a, vector b, int round, vector* out) {
 #if defined(__AVX512F__)
     const __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
     out[0] = _mm512_permutex2var_ps(a, low, b);
     out[1] = _mm512_permutex2var_ps(a, _mm512_add_epi32(low, _mm512_set1_epi32(8)), b);
 #elif defined(__AVX2__)
-    const __m256 low = _mm256_unpacklo_ps(a, b), high = _mm256_unpackhi_ps(a, b);
-    out[0] = _mm256_permute2f128_ps(low, high, 0x20);
-    out[1] = _mm256_permute2f128_ps(low, high, 0x31);
+    out[0] = round ? _mm256_unpacklo_ps(a, b) : _mm256_permute2f128_ps(a, b, 0x20);
+    out[1] = round ? _mm256_unpackhi_ps(a, b) : _mm256_permute2f128_ps(a, b, 0x31);
 #else
     out[0] = (vector){a[0], b[0], a[1], b[1]};
     out[1] = (vector){a[2], b[2], a[3], b[3]};

@@ -35,7 +35,8 @@ class CpuPerceptron:
         self._machine, self._seed = machine, seed
         self._layers = pack_layers(machine, layers)
         self._velocity = pack_velocity(machine, self._layers, velocity)
-        self._batch_of = lru_cache(_KINDS_OF_BATCH)(partial(_Batch, machine, self._layers))
+        batch = partial(_Batch, machine, self._layers, bf16=machine.bf16)
+        self._batch_of = lru_cache(_KINDS_OF_BATCH)(batch)
 
     def forward(self, inputs: Floats, dropout: tuple[float, ...], step: int) -> Floats:
         kernels, rows = self._machine.kernels, len(inputs)

@@ -25,7 +25,7 @@ cdef class Gather(Pass):
     cdef const float[:, ::1] frames
     cdef const int64_t[:] starts
     cdef const int64_t[::1] offsets
-    cdef const float[::1] mean, scale, jitter
+    cdef const float[::1] mean, scale, jitter  # repeated for each frame of a window
     cdef float[:, :, ::1] out
     cdef int[:, ::1] clips
     cdef Py_ssize_t context, bands, batch_size, total
@@ -35,17 +35,21 @@ cdef class Gather(Pass):
 
     def __init__(self, frames, network, batch_size, out, clips, training=None):
         self.frames, self.starts, self.offsets = frames.values, frames.starts, frames.offsets
-        self.mean, self.scale = network.mean, network.scale
         self.context, self.bands = network.context, network.bands
+        self.mean, self.scale = self.repeated(network.mean), self.repeated(network.scale)
         self.batch_size, self.total = batch_size, frames.total
         self.out, self.clips = out, clips
         if training is not None:
             self.shuffles, self.jitters = True, training.jitter is not None
-            self.mixup, self.jitter = training.mixup, training.jitter
+            self.mixup = training.mixup
+            self.jitter = self.repeated(training.jitter) if self.jitters else None
             self.dropout = dropout_on(0, training.dropout[0], training.seed)
         self.tasks = ceil_div(len(clips), GATHERED_ROWS)
         self.cost = 30 * out.size
-        self.scratch_floats = self.context * self.bands
+        self.scratch_floats = 2 * self.context * self.bands
+
+    cdef repeated(self, by_band):
+        return by_band[None].repeat(self.context, axis=0).ravel()
 
     cdef void run(self, Py_ssize_t task, int64_t step, float* scratch) noexcept nogil:
         cdef Window[GATHERED_ROWS] own, partners
@@ -73,47 +77,54 @@ cdef class Gather(Pass):
         cdef int clip = clip_at(<const long long*>&self.offsets[0], self.starts.shape[0], position)
         cdef Window window = Window(clip, position - self.offsets[clip] - self.context // 2)
         cdef const float* values = self.frame(window, 0)
-        for i in range(self.context * self.bands // FLOATS_PER_LINE + 1):
-            prefetch(values + i * FLOATS_PER_LINE)
+        if self.shuffles:
+            for i in range(self.context * self.bands // FLOATS_PER_LINE + 1):
+                prefetch(values + i * FLOATS_PER_LINE)
         return window
 
     cdef inline const float* frame(self, Window window, Py_ssize_t index) noexcept nogil:
         cdef Py_ssize_t last = self.offsets[window.clip + 1] - self.offsets[window.clip] - 1
         return &self.frames[self.starts[window.clip] + min(max(window.first + index, 0), last), 0]
 
+    cdef const float* frames_of(self, Window window, float* spare) noexcept nogil:
+        """They lie end to end already, unless an edge frame repeats."""
+        cdef Py_ssize_t index, bands = self.bands, last = self.context - 1
+        if self.frame(window, last) - self.frame(window, 0) == last * bands:
+            return self.frame(window, 0)
+        for index in range(self.context):
+            memcpy(spare + index * bands, self.frame(window, index), bands * sizeof(float))
+        return spare
+
     cdef void stack(self, Window own, Window partner, Slot slot, float* out) noexcept nogil:
+        cdef Py_ssize_t i, width = self.context * self.bands
+        if own.clip < 0:
+            memset(out, 0, width * sizeof(float))
+            return
         cdef const float* mean = &self.mean[0]
         cdef const float* scale = &self.scale[0]
-        cdef const float* frame
-        cdef Py_ssize_t index, band, bands = self.bands
-        if own.clip < 0:
-            memset(out, 0, self.context * bands * sizeof(float))
-            return
-        for index in range(self.context):
-            frame = self.frame(own, index)
-            if self.mixup:
-                frame = self.mix(frame, self.frame(partner, index), slot, out)
-            if self.jitters:
-                frame = self.add_jitter(frame, slot, out)
-            for band in range(bands):
-                out[band] = (frame[band] - mean[band]) * scale[band]
-            out += bands
+        cdef const float* values = self.frames_of(own, out)
+        if self.mixup:
+            values = self.mix(values, self.frames_of(partner, out + width), slot, out)
+        if self.jitters:
+            values = self.add_jitter(values, slot, out)
+        for i in range(width):
+            out[i] = (values[i] - mean[i]) * scale[i]
 
     cdef inline float* mix(
-        self, const float* frame, const float* other, Slot slot, float* out
+        self, const float* values, const float* other, Slot slot, float* out
     ) noexcept nogil:
         cdef float share = partner_share(self.dropout.seed, slot.step, slot.row, self.mixup)
-        cdef Py_ssize_t band
-        for band in range(self.bands):
-            out[band] = frame[band] + share * (other[band] - frame[band])
+        cdef Py_ssize_t i
+        for i in range(self.context * self.bands):
+            out[i] = values[i] + share * (other[i] - values[i])
         return out
 
-    cdef inline float* add_jitter(self, const float* frame, Slot slot, float* out) noexcept nogil:
+    cdef inline float* add_jitter(self, const float* values, Slot slot, float* out) noexcept nogil:
         cdef float draw = jitter_draw(self.dropout.seed, slot.step, slot.row)
         cdef const float* jitter = &self.jitter[0]
-        cdef Py_ssize_t band
-        for band in range(self.bands):
-            out[band] = frame[band] + draw * jitter[band]
+        cdef Py_ssize_t i
+        for i in range(self.context * self.bands):
+            out[i] = values[i] + draw * jitter[i]
         return out
 
     cdef void write(self, float* stacked, Slot slot, Py_ssize_t row) noexcept nogil:

@@ -79,7 +79,8 @@ def logmel(samples, bank):
     padded = np.pad(unrounded(samples), bank.n_fft // 2)
     frames = np.lib.stride_tricks.sliding_window_view(padded, bank.n_fft)[:: bank.hop]
     power = np.abs(np.fft.rfft(frames * bank.window)) ** 2
-    return np.log(power @ bank.filters.T + LOG_FLOOR)
+    logs = np.log(power @ bank.filters.T + LOG_FLOOR)
+    return np.maximum(logs, logs.max(axis=1, keepdims=True) - bank.depth)
 
 
 def change(series, span):

@@ -3,6 +3,7 @@
 Each checks itself when it is made, so kernels never see a wrong shape, label or index.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -124,6 +125,8 @@ class MelBank:
     window: Floats
     hop: int
     filters: Floats
+    depth: float = math.inf
+    """No band's logarithm lies further than this below that of its frame's loudest."""
 
     def __post_init__(self) -> None:
         _require_floats(self.window, "The window", 1)

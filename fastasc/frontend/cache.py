@@ -41,7 +41,7 @@ class FrameCache:
 
     def __init__(self, backend: Backend, front_end: LogMel, channel: int | None) -> None:
         self.backend, self.bands = backend, front_end.bands
-        self._settings = replace(front_end, context=1, texture=0), channel
+        self._settings = replace(front_end, context=1, texture=0, cepstra=0), channel
         self._chosen = CacheFolder.chosen()
         self.room = self._chosen.room if self._chosen else 0
         """Left to this run. Past it, a large data set would push out its own first files."""

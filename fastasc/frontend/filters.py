@@ -1,6 +1,7 @@
 """Designs the filters that the backends apply: mel banks and polyphase resamplers."""
 
 import math
+from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
 from numbers import Integral, Real
@@ -35,6 +36,7 @@ def mel_bank(
     n_mels: int,
     fmin: float = 0.0,
     fmax: float | None = None,
+    depth: float = math.inf,
 ) -> MelBank:
     """A periodic Hann window and Slaney's triangular filters of equal area, as in librosa.
 
@@ -61,7 +63,8 @@ def mel_bank(
     low, centre, high = edges[:-2], edges[1:-1], edges[2:]
     bins = np.arange(n_fft // 2 + 1) * (sample_rate / n_fft)
     triangles = np.minimum((bins - low) / (centre - low), (high - bins) / (high - centre))
-    return MelBank(_frozen(window), int(hop_length), _frozen(triangles.clip(0) * 2 / (high - low)))
+    filters = triangles.clip(0) * 2 / (high - low)
+    return MelBank(_frozen(window), int(hop_length), _frozen(filters), depth)
 
 
 @lru_cache(maxsize=16)
@@ -77,7 +80,7 @@ def mirrored(bank: MelBank, share: float) -> MelBank:
     sources = np.pad(np.arange(heard), (0, bank.bands - heard), "reflect")
     centres = bank.filters.argmax(axis=1).clip(1)
     gains = (centres[sources] / centres) ** 2
-    return MelBank(bank.window, bank.hop, _frozen(bank.filters[sources] * gains[:, None]))
+    return replace(bank, filters=_frozen(bank.filters[sources] * gains[:, None]))
 
 
 @lru_cache(maxsize=8, typed=True)

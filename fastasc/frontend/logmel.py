@@ -18,6 +18,7 @@ from fastasc.frontend.cepstra import cepstra
 from fastasc.frontend.filters import mel_bank, mirrored, polyphase
 from fastasc.frontend.textures import textures
 
+_DECIBEL = math.log(10) / 10
 _BELOW_SILENCE = math.log(LOG_FLOOR / 2)
 """No log-mel is lower. Frames that are must be on another scale."""
 _DITHER = -17.0
@@ -39,6 +40,11 @@ class LogMel:
     bands: int = 40
     fmin: float = 0.0
     fmax: float | None = None
+    dynamic_range: float = 100.0
+    """Decibels below a frame's loudest band, to which fainter ones are raised. 0 raises none.
+
+    Much further down, a loud pure tone leaves only rounding errors, which differ among devices.
+    """
     context: int = 11
     texture: int = 0
     """If not 0, the network reads the statistics of windows of so many frames, half overlapping."""
@@ -51,6 +57,7 @@ class LogMel:
         require_count("win_length", self.win_length, 2, self.n_fft)
         require_count("hop_length", self.hop_length, 1, 65536)
         require_count("bands", self.bands, 1, MOST_DIMS)
+        require_number("dynamic_range", self.dynamic_range, 0, 1000)
         require_count("context", self.context, 1, 255)
         require_count("texture", self.texture, 0, LONGEST_WINDOW)
         if self.texture:
@@ -77,7 +84,7 @@ class LogMel:
     def decibel(self) -> Floats:
         """How a row moves when the sound is 1 dB louder."""
         level = self.layout.level_direction if self.layout else np.ones(self.bands, np.float32)
-        return level * np.float32(math.log(10) / 10)
+        return level * np.float32(_DECIBEL)
 
     @property
     def resolution(self) -> float:
@@ -101,6 +108,7 @@ class LogMel:
             n_mels=self.bands,
             fmin=self.fmin,
             fmax=self.fmax,
+            depth=self.dynamic_range * _DECIBEL or math.inf,
         )
 
     def frames(self, backend: Backend, samples: Clips, sample_rate: float) -> Clips:

@@ -133,7 +133,7 @@ def _from_format_1(header: Header) -> Header:
     """It had one network, trained from scratch, on log-mel frames or their textures."""
     recipe = header["recipe"]
     changes = {
-        "front_end": recipe["front_end"] | {"cepstra": 0},
+        "front_end": recipe["front_end"] | {"cepstra": 0, "dynamic_range": 0},
         "stages": [stage | {"kind": "network"} for stage in recipe["stages"]],
         "source_layers": None,
     }

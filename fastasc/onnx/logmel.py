@@ -26,7 +26,8 @@ def logmel(waveform: Tensor, bank: MelBank) -> Tensor:
 
     def transform(frame: Tensor) -> Tensor:
         samples = hops.take(frame + np.arange(hops_per_frame)).reshape(0, -1)[:, :n_fft]
-        return (_mel_power(samples * bank.window, bank) + LOG_FLOOR).op("Log")
+        logs = (_mel_power(samples * bank.window, bank) + LOG_FLOOR).op("Log")
+        return logs.op("Max", logs.max(axis=1).reshape(-1, 1) - bank.depth)
 
     return in_blocks(transform, frames.arange(), _SAMPLES_PER_BLOCK // max(n_fft, hop), bank.bands)
 

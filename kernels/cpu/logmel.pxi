@@ -20,12 +20,12 @@ cdef class LogMel(Pass):
     cdef float[:, ::1] out
     cdef Fft fft
     cdef Py_ssize_t n_fft, hop, first_sample, width
-    cdef float floor
+    cdef float floor, depth
 
     def __init__(self, samples, bank, plan, out, *, support, floor):
         self.samples, self.starts, self.lengths = samples.values, samples.starts, samples.lengths
         self.window, self.filters, self.spans = bank.window, bank.filters, bank.spans
-        self.n_fft, self.hop, self.floor = bank.n_fft, bank.hop, floor
+        self.n_fft, self.hop, self.floor, self.depth = bank.n_fft, bank.hop, floor, bank.depth
         self.first_sample, self.width = support.start, len(support)
         self.fft, self.split_roots = Fft(plan), plan.split_roots
         self.out, self.offsets = out.values, out.offsets
@@ -137,6 +137,7 @@ cdef class LogMel(Pass):
         cdef vector[LANES] square
         for i in range(band_count * LANES):
             bands[i] = logarithm(bands[i] + floor)
+        raise_faint_bands(<vector*>bands, band_count, self.depth)
         for i in range(squares):
             for lane in range(LANES):
                 square[lane] = (<vector*>bands)[i * LANES + lane]
@@ -146,6 +147,15 @@ cdef class LogMel(Pass):
         for band in range(squares * LANES, band_count):
             for lane in range(count):
                 self.out[first + lane, band] = bands[band * LANES + lane]
+
+
+cdef inline void raise_faint_bands(vector* bands, Py_ssize_t count, float depth) noexcept nogil:
+    cdef vector loudest = bands[0]
+    cdef Py_ssize_t band
+    for band in range(1, count):
+        loudest = larger(loudest, bands[band])
+    for band in range(count):
+        bands[band] = larger(loudest - splat(depth), bands[band])  # in this order, a NaN stays
 
 
 cdef inline vector norm(Complex a) noexcept nogil:

@@ -62,11 +62,25 @@ FASTASC_INLINE void write_bands(const float* power, const float* filters, const 
     }
 }
 
+// A warp takes a frame.
+FASTASC_INLINE void raise_faint_bands(float* output, int bands, int frames, float depth) {
+    static_assert(FRAMES <= THREADS / 32);
+    if (threadIdx.x / 32 >= frames) return;
+    float* values = output + threadIdx.x / 32 * bands;
+    float loudest = -3.4e38f;
+    for (int band = threadIdx.x % 32; band < bands; band += 32)
+        loudest = fmaxf(loudest, values[band]);
+    for (int distance = 16; distance > 0; distance /= 2)
+        loudest = fmaxf(loudest, __shfl_xor_sync(0xffffffffu, loudest, distance));
+    for (int band = threadIdx.x % 32; band < bands; band += 32)
+        if (values[band] < loudest - depth) values[band] = loudest - depth;
+}
+
 extern "C" __global__ void __launch_bounds__(THREADS)
 logmel(const float* samples, const long long* starts, const long long* lengths,
        const long long* output_offsets, int clips, const float* window, int hop,
        const float2* roots, const float* filters, const int* spans, int bands, float floor,
-       float2* scratch, float* output) {
+       float depth, float2* scratch, float* output) {
     __shared__ Frame frames[FRAMES];
     float2* ping = FIT ? shared_memory<float2>() : scratch + blockIdx.x * (2LL * FRAMES * PITCH);
     float2* pong = ping + FRAMES * PITCH;
@@ -96,7 +110,9 @@ logmel(const float* samples, const long long* starts, const long long* lengths,
         float* power = reinterpret_cast<float*>(spectrum == ping ? pong : ping);
         write_power(spectrum, roots, power);
         __syncthreads();
-        write_bands(power, filters, spans, bands, floor, output + first * bands,
-                    (int)min(total - first, (long long)FRAMES));
+        const int count = (int)min(total - first, (long long)FRAMES);
+        write_bands(power, filters, spans, bands, floor, output + first * bands, count);
+        __syncthreads();
+        raise_faint_bands(output + first * bands, bands, count, depth);
     }
 }

@@ -5,6 +5,7 @@ import pytest
 
 from fastasc.backend.values import LOG_FLOOR, Clips
 from fastasc.frontend.filters import mel_bank, mirrored
+from tests import reference
 from tests.backend.cases import (
     assert_close,
     assert_logmel_like_reference,
@@ -49,6 +50,14 @@ def test_frames_agree_with_librosa(backend, case):
     power = librosa.feature.melspectrogram(y=np.float64(samples[0]), sr=RATE, **settings(case))
     [frames] = host_clips(backend, backend.logmel(samples, bank))
     assert_same_logmel(frames, np.log(power + LOG_FLOOR).T)
+
+
+def test_bands_far_below_a_frames_loudest_are_raised(backend):
+    bank = mel_bank(RATE, **settings("Xu's"), depth=12)
+    whistle = np.sin(np.arange(4000, dtype=np.float32))
+    [frames] = host_clips(backend, backend.logmel(Clips.packed(whistle, [4000]), bank))
+    np.testing.assert_allclose(frames, reference.logmel(whistle, bank), atol=1e-3)
+    np.testing.assert_allclose(np.ptp(frames[3:-3], axis=1), 12, atol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -80,7 +80,7 @@ def test_format_1_becomes_format_2_and_loses_nothing(tmp_path, name):
     was, now = before.pop("recipe"), after.pop("recipe")
     assert after == before | {"format": 2}
     assert (now["calibrate"], now["source_layers"]) == (was["calibrate"], None)
-    assert now["front_end"] == was["front_end"] | {"cepstra": 0}
+    assert now["front_end"] == was["front_end"] | {"cepstra": 0, "dynamic_range": 0}
     for earlier, later in zip(was["stages"], now["stages"], strict=True):
         assert later == later | earlier
 

@@ -90,10 +90,11 @@ def test_silence_is_dropped_and_quiet_sound_is_not(name):
     assert_agrees(untrained(FRONT_ENDS[name]), [*broken, bursts(30_000) * 3e-4])
 
 
-def test_a_pure_tone_whose_far_bands_lie_on_the_floor():
-    """Much louder, and those bands would hold rounding errors, which no two programs share."""
+@pytest.mark.parametrize("amplitude", [0.01, 1])
+def test_pure_tones_agree_though_their_far_bands_hold_only_rounding_errors(amplitude):
     phases = 2 * np.pi * np.arange(20_000) / 16000
-    assert_agrees(untrained(DEFAULT_FRONT_END), [0.01 * np.sin(f * phases) for f in (443, 1000)])
+    tones = [amplitude * np.sin(hertz * phases) for hertz in (443, 1000)]
+    assert_agrees(untrained(DEFAULT_FRONT_END), tones)
 
 
 def test_silence_gives_zeros_and_a_bad_sample_gives_nan():

@@ -143,4 +143,4 @@ def _bank_arguments(runtime: Runtime, bank: MelBank) -> dict[str, Any]:
     arrays = {"window": bank.window, "roots": roots, "filters": bank.filters, "spans": bank.spans}
     uploaded = {name: on_device(runtime, array) for name, array in arrays.items()}
     runtime.wait()  # later calls may come on any stream
-    return {**uploaded, "hop": bank.hop, "bands": bank.bands}
+    return {**uploaded, "hop": bank.hop, "bands": bank.bands, "depth": bank.depth}

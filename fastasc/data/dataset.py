@@ -1,6 +1,7 @@
 """A data set: labelled clips, and the folds that came with them."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,6 +9,8 @@ from pathlib import Path
 
 from fastasc.data.labels import require_one_spelling
 
+ORIGIN_FINGERPRINT = "origin_fingerprint"
+"""The column of a corpus that tells from which clip each file was made."""
 _GLIMPSE_BYTES = 64
 _PROBES, _PROBE_BYTES = 16, 512
 
@@ -28,9 +31,14 @@ class Clip:
 
     @cached_property
     def fingerprint(self) -> int:
-        """64 bits that tell this content from others wherever it lies, and do not reveal it."""
+        """64 bits that tell this content from others wherever it lies, and do not reveal it.
+
+        The files of a corpus have those of the clips that they were made from.
+        """
         from hashlib import blake2b  # prediction does not pay for the import
 
+        if origin := re.fullmatch("0x[0-9a-f]{16}", self.columns.get(ORIGIN_FINGERPRINT, "")):
+            return int(origin[0], 16)
         size, probes = self.path.stat().st_size, []
         with self.path.open("rb", buffering=0) as file:
             for index in range(_PROBES):

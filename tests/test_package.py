@@ -24,3 +24,15 @@ def test_type_checkers_see_the_names_that_programs_get():
     for name, module in typed.items():
         assert getattr(fastasc, name) is getattr(import_module(module), name)
     assert fastasc.eval is fastasc.evaluate and not hasattr(fastasc, "evaluation")
+
+
+def test_imports_point_one_way():
+    layers = (
+        *("errors", "extras", "backend", "data", "frontend", "ops", "augment", "learning"),
+        *("benchmark", "onnx", "plots", "workflows", "sklearn"),
+    )
+    for rank, layer in enumerate(layers):
+        for path in [*PACKAGE.glob(f"{layer}.py"), *PACKAGE.glob(f"{layer}/**/*.py")]:
+            modules = [node.module.split(".") for node in imports_of(path)]
+            used = {parts[1] for parts in modules if parts[0] == "fastasc"}
+            assert used <= {*layers[: rank + 1]}, path

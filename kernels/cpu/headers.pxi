@@ -14,6 +14,8 @@ cdef extern from "vector.h" nogil:
     vector magnitude(vector x)
     vector larger(vector a, vector b)
     vector smaller(vector a, vector b)
+    vector choose_lanes(int first, int stop, vector a, vector b)
+    vector as_exponent(vector x)
     unsigned nonzero_lanes(vector x)
     void transpose_round(vector a, vector b, int round, vector* out)
 

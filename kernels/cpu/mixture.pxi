@@ -4,6 +4,7 @@
 cdef enum:
     STRIP_VECTORS = 8
     STRIP = STRIP_VECTORS * LANES  # the frames that are taken together
+    LEAST_LOG_SHARE = -69  # about 2^-100, so that no component's weight is 0
 
 
 cdef class MixturePass(Pass):
@@ -46,7 +47,8 @@ cdef class MixturePass(Pass):
     ) noexcept nogil:
         """A frame's weighted density under a component is its share × exp(top)."""
         cdef Py_ssize_t component
-        cdef int lane
+        cdef vector share
+        cdef int lane, i
         for component in range(self.components):
             self.write_densities(label, component, <const vector*>strip, <vector*>shares)
         for lane in range(STRIP):
@@ -55,9 +57,11 @@ cdef class MixturePass(Pass):
             for lane in range(STRIP):
                 tops[lane] = max(tops[lane], shares[component * STRIP + lane])
         for component in range(self.components):
-            for lane in range(STRIP):
-                shares[lane] = share_of(shares[lane] - tops[lane])
-                totals[lane] += shares[lane]
+            for i in range(STRIP_VECTORS):
+                share = (<vector*>shares)[i] - (<vector*>tops)[i]
+                share = exponentials(larger(splat(LEAST_LOG_SHARE), share))
+                (<vector*>shares)[i] = share
+                (<vector*>totals)[i] += share
             shares += STRIP
 
     @cython.final
@@ -79,22 +83,6 @@ cdef class MixturePass(Pass):
             strip += STRIP_VECTORS
         for i in range(STRIP_VECTORS):
             out[component * STRIP_VECTORS + i] = sums[i]
-
-
-cdef inline float share_of(float x) noexcept nogil:
-    """`expf` for x up to 0, in a form that compilers vectorise. It never falls below 2^-100.
-
-    With x = e log 2 + r and r within half of log 2, exp x = 2^e exp r.
-    """
-    cdef float log_2 = 0.6931471805599453, series = 1
-    cdef FloatBits scale
-    cdef int power
-    x = max(x, -100 * log_2)
-    cdef int exponent = <int>(x * <float>(1 / log_2) - <float>0.5)
-    for power in range(6, 0, -1):
-        series = <float>1 + series * (x - exponent * log_2) * <float>(1.0 / power)
-    scale.bits = (exponent + 127) << 23
-    return scale.value * series
 
 
 @cython.final

@@ -3,29 +3,31 @@
 
 from array import array
 
-from libc.math cimport logf
+from libc.math cimport INFINITY, logf
 
 cdef enum:
     SOFTMAX_ROWS = 8  # a task's
-    COST_OF_EXP = 150
+    COST_OF_EXP = 60
 
 
-cdef inline float exponential(float x) noexcept nogil:
-    """`expf` for x up to 0, in a form that compilers vectorise. Below 2^-125 it is 0.
+cdef inline vector exponentials(vector x) noexcept nogil:
+    """`expf` for x up to 0. Below 2^-126 it is 0.
 
     With x = n log 2 + r for a whole n, exp x = 2^n × Taylor's series of exp r.
     """
-    cdef float rounder = 1.5 * 2**23 + 127  # leaves n + 127 in the lowest bits of a sum
-    cdef float power = x * <float>1.4426950408889634 + rounder, n = power - rounder
-    cdef float r = x - n * <float>0.693359375 + n * <float>2.1219444005469058e-4, series = 1
-    cdef unsigned bits
+    x = larger(splat(-88), x)
+    cdef vector rounder = splat(1.5 * 2**23 + 127)  # leaves n + 127 in the lowest bits of a sum
+    cdef vector biased = x * splat(1.4426950408889634) + rounder, n = biased - rounder
+    cdef vector r = x - n * splat(0.693359375) + n * splat(2.1219444005469058e-4), series = splat(1)
     cdef int term
     for term in range(7, 0, -1):
-        series = series * (r * <float>(1.0 / term)) + <float>1
-    memcpy(&bits, &power, sizeof(float))
-    bits <<= 23
-    memcpy(&power, &bits, sizeof(float))
-    return <float>0 if n < <float>-125 else series * power
+        series = series * (r * splat(1.0 / term)) + splat(1)
+    return series * as_exponent(biased)
+
+
+cdef inline vector within(vector a, int index, int first, int stop, vector b) noexcept nogil:
+    """For a row's vector `index`: `a` in the columns from `first` to `stop`, and else `b`."""
+    return choose_lanes(first - index * LANES, stop - index * LANES, a, b)
 
 
 cdef class RowPass(Pass):
@@ -51,36 +53,40 @@ cdef class RowPass(Pass):
         return &self.logits[column // PANEL, row, column % PANEL]
 
     @cython.final
-    cdef int winner(self, Py_ssize_t row, int first, int stop) noexcept nogil:
-        cdef int column, best = first
-        cdef float value, peak = self.cell(row, first)[0]
-        for column in range(first + 1, stop):
-            value = self.cell(row, column)[0]
-            best, peak = column if value > peak else best, max(peak, value)
-        return best
+    cdef inline vector* cells(self, Py_ssize_t row, size_t index) noexcept nogil:
+        return <vector*>self.cell(row, index * LANES)
+
+    @cython.final
+    cdef float peak(self, Py_ssize_t row, int first, int stop) noexcept nogil:
+        """The largest logit that is not a NaN."""
+        cdef vector peaks = splat(-INFINITY)
+        cdef int index, lane
+        for index in range(first // LANES, ceil_div(stop, LANES)):
+            peaks = larger(within(self.cells(row, index)[0], index, first, stop, peaks), peaks)
+        cdef float peak = -INFINITY
+        for lane in range(LANES):
+            peak = max(peak, (<float*>&peaks)[lane])
+        return peak
 
     @cython.final
     cdef float softmax(
         self, Py_ssize_t row, int first, int stop, float peak, float gain
     ) noexcept nogil:
         """Replace logits by `gain` × their probabilities. Return the sum of exp(logit - peak)."""
+        cdef vector powers, totals = splat(0)
+        cdef vector* cells
         cdef double total = 0
-        cdef float[PANEL] powers
-        cdef float* cells
-        cdef int panel, lane, column
-        for panel in range(first // PANEL, ceil_div(stop, PANEL)):
-            cells = &self.logits[panel, row, 0]
-            for lane in range(PANEL):
-                powers[lane] = exponential(cells[lane] - peak)
-            for lane in range(max(first - panel * PANEL, 0), min(stop - panel * PANEL, PANEL)):
-                cells[lane] = powers[lane]
-                total += powers[lane]
+        cdef int index, lane
+        for index in range(first // LANES, ceil_div(stop, LANES)):
+            cells = self.cells(row, index)
+            powers = exponentials(cells[0] - splat(peak))
+            cells[0] = within(powers, index, first, stop, cells[0])
+            totals += within(powers, index, first, stop, splat(0))
+        for lane in range(LANES):
+            total += (<float*>&totals)[lane]
         gain /= total
-        for panel in range(first // PANEL, ceil_div(stop, PANEL)):
-            cells = &self.logits[panel, row, 0]
-            for lane in range(PANEL):
-                column = panel * PANEL + lane
-                cells[lane] *= gain if (first <= column) & (column < stop) else <float>1
+        for index in range(first // LANES, ceil_div(stop, LANES)):
+            self.cells(row, index)[0] *= within(splat(gain), index, first, stop, splat(1))
         return total
 
 
@@ -120,7 +126,7 @@ cdef class Loss(RowPass):
             stop = first + self.heads[head]
             own = self.cell(row, first + self.targets[self.clips[row, 0], head])
             partner = self.cell(row, first + self.targets[self.clips[row, 1], head])
-            peak = self.cell(row, self.winner(row, first, stop))[0]
+            peak = self.peak(row, first, stop)
             margin = rest * (peak - own[0]) + share * (peak - partner[0])
             gain = self.head_weights[head] / batch_size
             total = self.softmax(row, first, stop, peak, gain)
@@ -142,5 +148,11 @@ cdef class Softmax(RowPass):
         self.winners, self.classes = winners, classes
 
     cdef void run_row(self, Py_ssize_t row, int64_t step) noexcept nogil:
-        self.winners[row] = self.winner(row, 0, self.classes)
-        self.softmax(row, 0, self.classes, self.cell(row, self.winners[row])[0], 1)
+        cdef float peak = self.peak(row, 0, self.classes)
+        cdef unsigned lanes = 0
+        cdef int index = 0
+        while not lanes and index * LANES < self.classes:
+            lanes = ~nonzero_lanes(self.cells(row, index)[0] - splat(peak)) & (1 << LANES) - 1
+            index += 1
+        self.winners[row] = (index - 1) * LANES + lowest_bit(lanes) if lanes else 0
+        self.softmax(row, 0, self.classes, peak, 1)

@@ -43,6 +43,22 @@ FASTASC_INLINE vector smaller(vector a, vector b) {
     return a;
 }
 
+// `a` in the lanes from `first` to `stop`, and `b` in the others.
+FASTASC_INLINE vector choose_lanes(int first, int stop, vector a, vector b) {
+    static const union {
+        int numbers[16];
+        lane_bits lanes;
+    } in_order = {{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}};
+    const lane_bits chosen = (in_order.lanes >= first) & (in_order.lanes < stop);
+    return (vector)(((lane_bits)a & chosen) | ((lane_bits)b & ~chosen));
+}
+
+// The floats whose exponent fields are the lowest bits of x.
+FASTASC_INLINE vector as_exponent(vector x) {
+    typedef unsigned words __attribute__((vector_size(4 * LANES)));
+    return (vector)((words)x << 23);
+}
+
 // Bit i says whether x[i] is anything but zero.
 FASTASC_INLINE unsigned nonzero_lanes(vector x) {
 #if defined(__AVX512F__)

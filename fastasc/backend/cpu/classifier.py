@@ -10,25 +10,35 @@ from fastasc.backend.values import Clips, Floats, Network, Scores
 _ROWS_PER_THREAD = 240
 
 
+class _Batch(Passes):
+    """The memory and the passes that do not depend on the frames."""
+
+    def __init__(self, machine: Machine, layers: list[PanelLayer], rows: int) -> None:
+        super().__init__(machine, layers, rows)
+        self.winners = np.empty(rows, np.int32)
+        softmax = machine.kernels.Softmax(self.values[-1], self.winners, classes=layers[-1].outputs)
+        self.to_probabilities = [*self.forward(), softmax]
+
+
 class CpuClassifier:
     def __init__(self, machine: Machine, network: Network) -> None:
         self._machine, self._network = machine, network
         width = machine.kernels.PANEL_WIDTH
         self._layers = [PanelLayer.for_inference(layer, width) for layer in network.layers]
+        # Making a batch takes longer than scoring a few frames, so the last is kept, by its rows.
+        self._idle: dict[int, _Batch] = {}
 
     def score(self, frames: Clips) -> Scores:
         self._network.check_frames(frames)
         machine, kernels, classes = self._machine, self._machine.kernels, self._layers[-1].outputs
         rows = self._batch_size(frames)
-        passes = Passes(machine, self._layers, rows)
-        logits, winners = passes.values[-1], np.empty(rows, np.int32)
+        batch = self._idle.pop(rows, None) or _Batch(machine, self._layers, rows)
         sums = np.zeros((2, len(frames), classes))
-        softmax = kernels.Softmax(logits, winners, classes=classes)
-        pool = kernels.Pool(logits, winners, passes.clips, *sums)
-        program = kernels.Program(
-            [passes.gather(frames, self._network), *passes.forward(), softmax, pool]
-        )
+        gather = batch.gather(frames, self._network)
+        pool = kernels.Pool(batch.values[-1], batch.winners, batch.clips, sums[0], sums[1])
+        program = kernels.Program([gather, *batch.to_probabilities, pool])
         machine.team.advance(program, -(-frames.total // rows))
+        self._idle = {rows: batch}
         return Scores(*(sums / frames.lengths[:, None]).astype(np.float32))
 
     def activations(self, frames: Clips, layer: int) -> Floats:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
 from fastasc.backend.cpu.backend import CpuBackend, instruction_sets
 from fastasc.backend.values import Clips, MelBank, Polyphase
@@ -99,6 +100,16 @@ def test_zeros_are_skipped_whatever_share_of_units_is_active(build, bias, batch_
 def test_clips_that_span_batches(build):
     network = random_network(hidden=(40,), heads=(37,))
     assert_scores_like_reference(build, network, random_clips((700, 3, 1, 401), network.bands))
+
+
+def test_scores_do_not_depend_on_the_batch_or_on_earlier_calls(build):
+    network = random_network(bands=90, hidden=(129, 70), heads=(37,))
+    frames, classifier = random_clips((1, 1, 2, 9, 300), 90), build.classifier(network)
+    frames[0][:] = np.nan
+    together = classifier.score(frames).confidence
+    for clip, expected in enumerate(together):
+        assert_array_equal(classifier.score(frames.take([clip])).confidence[0], expected)
+    assert np.isfinite(together[1:]).all()
 
 
 def test_starts_and_lengths_may_be_strided(build):

@@ -24,6 +24,7 @@ _scoring_options = options.together(
     options.json_option,
     options.data_argument,
     options.device_options,
+    options.scheduler_option,
 )
 
 
@@ -42,6 +43,7 @@ def evaluate(as_json: bool, **chosen: Any) -> None:
 
 @click.command()
 @options.recipe_options
+@options.seeds_option
 @_scoring_options
 def crossval(as_json: bool, **chosen: Any) -> None:
     """Train and score a recipe on every fold.

@@ -26,6 +26,7 @@ from fastasc.data.wording import counted
 @options.settings_option
 @options.channel_option
 @options.device_options
+@options.scheduler_option
 def features(output: Path, **chosen: Any) -> None:
     """Write each file's log-mel frames, or a model's features, as .npy."""
     written = fastasc.features(output=output, progress=ProgressBar(), **chosen)

@@ -41,6 +41,9 @@ threads_option = click.option(
 seed_option = click.option(
     "--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Random seed."
 )
+seeds_option = click.option(
+    "--seeds", type=_COUNT, default=1, metavar="N", help="Run so many seeds, from --seed on."
+)
 
 device_options = together(
     click.option(
@@ -127,6 +130,27 @@ reading_options = together(
     channel_option,
     click.option("--skip-bad", is_flag=True, help="Go on without files that cannot be read."),
 )
+
+
+def scheduler_option(command: Command) -> Command:
+    """If there is an address, the command is given its cluster as an ``executor``."""
+
+    @click.option(
+        "--scheduler",
+        "executor",
+        metavar="ADDRESS",
+        help="Run on this Dask cluster, which must see the same files.",
+    )
+    @wraps(command)
+    def connected(executor: str | None, **options: Any) -> Any:
+        if executor is None:
+            return command(**options)
+        from fastasc.workflows.cluster import dask_executor
+
+        with dask_executor(executor) as cluster:
+            return command(executor=cluster, **options)
+
+    return connected
 
 
 def data_argument(command: Command) -> Command:

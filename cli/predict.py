@@ -78,6 +78,7 @@ _FOR_STREAMS = ("rate", "channels", "sample_format")
 @options.decision_option
 @options.channel_option
 @options.device_options
+@options.scheduler_option
 def predict(
     model: Path,
     paths: tuple[Path, ...],
@@ -106,6 +107,8 @@ def predict(
     form = "json" if as_json else form or by_suffix or "table"
     if not live:
         _drop(chosen, _FOR_STREAMS, "is for raw samples on standard input, whose PATH is -")
+    if timed and "executor" in chosen:
+        raise click.UsageError("A timeline is made on this machine. Leave out --scheduler.")
     if not timed:
         _drop(chosen, _FOR_TIMELINES, "needs --timeline")
         if form == "audacity":
@@ -132,7 +135,9 @@ def predict(
         if timed:
             _report_timelines(report, loaded, files, chosen)
         else:
-            fastasc.predict(loaded, files, progress=ProgressBar(), on_result=report.add, **chosen)
+            fastasc.predict(
+                loaded, files, progress=ProgressBar(), on_result=report.add, keep=False, **chosen
+            )
         if report.failures == len(files):
             raise click.exceptions.Exit(1)  # and an earlier output stays
     if report.failures:

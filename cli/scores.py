@@ -31,7 +31,28 @@ def cross_validation(result: CrossValidation) -> list[str]:
     pooled = result.pooled
     folds = counted(len(result.folds), "given fold" if result.given_folds else "stratified fold")
     caveat = [] if result.given_folds or result.grouped else [_UNGROUPED]
-    return [*_details(pooled), stages, *caveat, _verdict(pooled, result.accuracy, folds)]
+    verdict = _verdict(pooled, result.accuracy, folds)
+    return [*_details(pooled), stages, *caveat, verdict, *_seeds(result)]
+
+
+def _seeds(result: CrossValidation) -> list[str]:
+    if not result.later_seeds:
+        return []
+    spreads = [result.over_seeds(stage) for stage in range(len(result.stages))]
+    means = [percent(spread.mean) for spread in spreads]
+    points = [f"{100 * (spread.deviation or 0):.1f}" for spread in spreads]
+    rows = [
+        ("Seed", *(stage.name for stage in result.stages)),
+        *((n, *(percent(s.accuracy) for s in each.stages)) for n, each in result.seeds.items()),
+        ("Mean", *means),
+        ("Deviation", *(f"{each} %" for each in points)),
+    ]
+    return [
+        f"The scores above are those of seed {result.seed}.",
+        fitted_table(rows),
+        f"Accuracy {means[-1]} over {len(result.seeds)} seeds, "
+        f"with a standard deviation of {points[-1]} points",
+    ]
 
 
 def _details(report: Report) -> list[str]:

@@ -1,10 +1,12 @@
 """Finding clips on disk, and replacing files safely."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
+from zlib import crc32
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -65,7 +67,7 @@ def find_clips(paths: Iterable[Path]) -> list[Path]:
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A new file that takes the place of ``path`` only once it is whole."""
     target = path.resolve()
-    draft = target.with_name(f".fastasc-{os.urandom(8).hex()}.part")
+    draft = target.with_name(f"{_draft_stem(target)}.{os.urandom(8).hex()}.part")
     try:
         with draft.open("xb") as file:
             yield file
@@ -74,3 +76,19 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def remove_drafts(paths: Iterable[Path]) -> None:
+    """Those that a process left if it was killed while replacing one of these files."""
+    stems = defaultdict(set)
+    for target in map(Path.resolve, paths):
+        stems[target.parent].add(_draft_stem(target))
+    for folder, ours in stems.items():
+        for draft in folder.glob(".fastasc-*.part"):
+            if draft.name.rsplit(".", 2)[0] in ours:
+                draft.unlink(missing_ok=True)
+
+
+def _draft_stem(target: Path) -> str:
+    """The name itself may be too long to add to."""
+    return f".fastasc-{crc32(os.fsencode(target.name)):08x}"

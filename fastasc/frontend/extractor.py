@@ -55,7 +55,7 @@ class Extractor:
         batches = _batches(_read_ahead(runs, threads))
         frames = (item for batch in batches for item in self._transform(batch))
         for entry, items in groupby(frames, itemgetter(0)):
-            yield entry.keeping(_or_raise(result) for _, result in items)
+            yield entry.keeping(or_raise(result) for _, result in items)
 
     def frames_as_heard(self, audio: AudioFile) -> Iterator[Array]:
         """A live stream's frames in short blocks, each as soon as its samples have come."""
@@ -157,7 +157,7 @@ def _size(part: _Part) -> int:
     return part.samples.size if isinstance(part, Piece) else part.size
 
 
-def _or_raise(frames: Array | InputError) -> Array:
+def or_raise(frames: Array | InputError) -> Array:
     if isinstance(frames, InputError):
         raise frames
     return frames

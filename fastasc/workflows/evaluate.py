@@ -1,6 +1,7 @@
 """Scores a model on labelled clips."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
 
 import numpy as np
 
@@ -34,11 +35,13 @@ def evaluate(
     device: Device = "auto",
     threads: int | None = None,
     precision: Precision = "auto",
+    executor: Executor | None = None,
     progress: Progress | None = None,
 ) -> Report:
     """Score the model on all of ``data``, or on one fold's test part.
 
     ``by`` names columns of the manifest to score by, and ``plot`` a file for the confusion matrix.
+    An ``executor``'s workers share the clips.
     """
     require_decision(decision)
     if plot is not None:
@@ -54,7 +57,7 @@ def evaluate(
             + suggestion(unknown[0], model.labels)
         )
 
-    job = Job.open(device, threads, precision, channel, progress)
+    job = Job.open(device, threads, precision, channel, progress, executor)
     tallies = dict(zip(clips, job.tallies(model, [clip.path for clip in clips]), strict=True))
     bad = {clip: tally.problem for clip, tally in tallies.items() if tally.problem}
     silent = [clip for clip, tally in tallies.items() if not tally.problem and not tally.frames]

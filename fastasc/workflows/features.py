@@ -1,15 +1,25 @@
 """Writes log-mel frames, or a model's mid-level features, to files."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from fastasc.backend import Device, Precision
-from fastasc.data.files import FRAMES_SUFFIX, PathLike, as_paths, find_clips, holds_frames
+from fastasc.data.files import (
+    FRAMES_SUFFIX,
+    PathLike,
+    as_paths,
+    find_clips,
+    holds_frames,
+    remove_drafts,
+)
 from fastasc.data.frame_files import open_frames, write_frames
 from fastasc.data.wording import counted
 from fastasc.errors import InputError
+from fastasc.frontend.logmel import LogMel
 from fastasc.learning.activations import Tap
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model
@@ -30,13 +40,15 @@ def features(
     device: Device = "auto",
     threads: int | None = None,
     precision: Precision = "auto",
+    executor: Executor | None = None,
     progress: Progress | None = None,
 ) -> list[Path]:
     """Write one ``.npy`` of frames × bands for each audio file, and return their paths.
 
     With a ``model``, each holds the outputs of a ``layer``, as from ``Model.features``, and the
     files may be ``.npy`` frames. The folders below the one that all ``paths`` share are kept. If
-    some files are bad, the others are written before an InputError names them.
+    some files are bad, the others are written before an InputError names them. An ``executor``'s
+    workers share the files, and write them.
     """
     if model is None and (layer is not None or by_clip):
         raise InputError("--layer and --by-clip are for a model's features. Name one with --model.")
@@ -44,31 +56,49 @@ def features(
         raise InputError("A model brings its own front end. Leave out --set.")
     model = None if model is None else as_model(model)
     front_end = model.front_end if model else front_end_of(settings or {})
-    tap = model and Tap(model.network, layer)
+    tap = Tap(model.network, layer) if model else None
     dims = tap.width if tap else front_end.bands
     sources = _sources_by_target(as_paths(paths), Path(output), frames_too=bool(model))
-    inputs = [*sources.values()]
     if model:
-        require_readable(model, inputs)
+        require_readable(model, [*sources.values()])
     _require_replaceable(sources, dims)
 
-    job = Job.open(device, threads, precision, channel, progress)
-    files = (job.rows if tap else job.frames)(front_end, inputs)
-    if tap:
-        classifier = job.backend.classifier(tap.network)
-        files = (tap.features(job.backend, classifier, rows, by_clip=by_clip) for rows in files)
-    bad = []
-    for target, blocks in zip(sources, files, strict=True):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            write_frames(target, map(job.backend.to_host, blocks), dims=dims)
-        except InputError as error:
-            bad.append(f"\n  {sources[target]}: {error}")
+    job = Job.open(device, threads, precision, channel, progress, executor)
+    # Made here, so that a worker that does not see them fails, and writes to no disk of its own.
+    for folder in {target.parent for target in sources}:
+        folder.mkdir(parents=True, exist_ok=True)
+    try:
+        problems = job.each(partial(_write, front_end, tap, by_clip, dims), [*sources.items()])
+        bad = [*filter(None, problems)]
+    finally:
+        if executor:
+            remove_drafts(sources)
     if bad:
         raise InputError(
             f"Wrote {counted(len(sources) - len(bad), 'file')}, but not these:{''.join(bad)}"
         )
     return [*sources]
+
+
+def _write(
+    front_end: LogMel,
+    tap: Tap | None,
+    by_clip: bool,
+    dims: int,
+    job: Job,
+    pairs: Sequence[tuple[Path, Path]],
+) -> Iterator[str | None]:
+    """For each target and its source, a line that says why it was not written, or None."""
+    files = (job.rows if tap else job.frames)(front_end, [source for _, source in pairs])
+    if tap:
+        classifier = job.backend.classifier(tap.network)
+        files = (tap.features(job.backend, classifier, rows, by_clip=by_clip) for rows in files)
+    for (target, source), blocks in zip(pairs, files, strict=True):
+        try:
+            write_frames(job.locate(target), map(job.backend.to_host, blocks), dims=dims)
+            yield None
+        except InputError as error:
+            yield f"\n  {source}: {error}"
 
 
 def _sources_by_target(paths: list[Path], output: Path, *, frames_too: bool) -> dict[Path, Path]:

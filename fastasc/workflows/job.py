@@ -1,22 +1,26 @@
-"""What the verbs share: a device, and how files are read on it."""
+"""What the verbs share: a device or an executor, and how files are read there."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection, Iterator, Sequence, Set
-from dataclasses import dataclass
-from itertools import accumulate
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence, Set
+from concurrent.futures import Executor
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import accumulate, chain
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from fastasc.backend import Device, Precision, select_backend
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Array
+from fastasc.backend.values import Array, Floats
 from fastasc.data.files import holds_frames
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
-from fastasc.frontend.extractor import Extractor
+from fastasc.frontend.extractor import Extractor, or_raise
 from fastasc.frontend.logmel import LogMel
+from fastasc.learning.judge import Judge
 from fastasc.learning.model import READS_NO_AUDIO, Model
 from fastasc.learning.scoring import Scorer, Tally
 from fastasc.workflows.progress import Meter, Progress
@@ -28,13 +32,20 @@ if TYPE_CHECKING:
 _BYTES_WORTH_A_GPU = 2**24
 """The CPU is done with fewer before CuPy has been imported and the GPU checked."""
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
 
 @dataclass(frozen=True)
 class Job:
-    backend: Backend
+    device: Device
     threads: int | None
+    precision: Precision
     channel: int | None
     progress: Progress | None
+    executor: Executor | None = None
+    folder: Path | None = None
+    """On a worker, where the caller's relative paths start."""
 
     @classmethod
     def open(
@@ -44,37 +55,117 @@ class Job:
         precision: Precision,
         channel: int | None,
         progress: Progress | None,
+        executor: Executor | None = None,
     ) -> Job:
-        backend = select_backend(device, threads=threads, precision=precision)
-        return cls(backend, threads, channel, progress)
+        job = cls(device, threads, precision, channel, progress, executor)
+        if executor is None:
+            _ = job.backend  # a missing device is reported before any work is done
+        elif not isinstance(executor, Executor):
+            raise InputError(
+                f"executor must be a concurrent.futures.Executor, not a {type(executor).__name__}. "
+                "For Dask, pass client.get_executor()."
+            )
+        return job
+
+    @cached_property
+    def backend(self) -> Backend:
+        return select_backend(self.device, threads=self.threads, precision=self.precision)
+
+    def for_worker(self) -> Job:
+        """An executor runs a task on each core, so by default a task keeps to one."""
+        threads = 1 if self.threads is None else self.threads
+        return replace(self, threads=threads, progress=None, executor=None, folder=Path.cwd())
+
+    def locate(self, path: Path) -> Path:
+        return self.folder / path if self.folder else path
+
+    def each(
+        self, work: Callable[[Job, Sequence[Item]], Iterable[Result]], items: Sequence[Item]
+    ) -> Generator[Result, None, None]:
+        """What ``work`` makes of each item, in order. An executor's workers take a share each.
+
+        Closing the generator cancels the shares that have not begun.
+        """
+        if self.executor is None:
+            yield from work(self, items)
+            return
+        from fastasc.workflows.tasks import results_of, shares_of
+
+        tasks = (partial(_listed, work, self.for_worker(), share) for share in shares_of(items))
+        meter = Meter(self.progress, "Reading", len(items))
+        with closing(results_of(self.executor, tasks)) as shares:
+            yield from meter.over(chain.from_iterable(shares))
 
     def frames(self, front_end: LogMel, paths: Sequence[Path]) -> Iterator[Iterator[Array]]:
         """Each file's frames in blocks, which raise an InputError if the file is bad."""
         extractor = Extractor(self.backend, front_end, self.channel, self.threads)
-        return Meter(self.progress, "Reading", len(paths)).over(extractor.frames_of(paths))
+        files = extractor.frames_of([*map(self.locate, paths)])
+        if self.folder:
+            files = map(self._as_named, files, paths)
+        return Meter(self.progress, "Reading", len(paths)).over(files)
 
     def rows(self, front_end: LogMel, paths: Sequence[Path]) -> Iterator[Iterator[Array]]:
         return (front_end.rows(self.backend, frames) for frames in self.frames(front_end, paths))
 
-    def tallies(self, model: Model, paths: Sequence[Path]) -> Iterator[Tally]:
+    def tallies(self, model: Model, paths: Sequence[Path]) -> Generator[Tally, None, None]:
         require_readable(model, paths)
-        return Scorer(self.backend, model.judge).tallies(self.rows(model.front_end, paths))
+        judge = model.judge
+        with closing(self.each(partial(_sums, model.front_end, judge), paths)) as sums:
+            yield from (Tally(judge, *each) for each in sums)
 
     def examples(self, front_end: LogMel, clips: Sequence[Clip], *, skip_bad: bool) -> Examples:
         """The clips that can be read and are not silent."""
         from fastasc.learning.examples import example_writer  # prediction does not pay for it
 
         bad, silent = {}, []
-        files = self.rows(front_end, [clip.path for clip in clips])
-        with example_writer(front_end.width) as writer:
+        files = self.each(partial(_host_rows, front_end), [clip.path for clip in clips])
+        with closing(files), example_writer(front_end.width) as writer:
             for clip, blocks in zip(clips, files, strict=True):
                 try:
-                    if not writer.add(clip, map(self.backend.to_host, blocks)):
+                    if not writer.add(clip, map(or_raise, blocks)):
                         silent.append(clip)
                 except InputError as error:
                     bad[clip] = str(error)
             report_left_out(clips, bad, silent, skip_bad=skip_bad)
-            return writer.examples().held_by(self.backend)
+            examples = writer.examples()
+        return examples if self.executor else examples.held_by(self.backend)
+
+    def _as_named(self, blocks: Iterator[Array], path: Path) -> Iterator[Array]:
+        """A remedy that names the file does so as the caller did."""
+        try:
+            yield from blocks
+        except InputError as error:
+            start = "" if path.is_absolute() else f"{self.folder}/"
+            raise InputError(str(error).replace(start, "")) from error
+
+
+def _listed(
+    work: Callable[[Job, Sequence[Item]], Iterable[Result]], job: Job, share: Sequence[Item]
+) -> list[Result]:
+    return [*work(job, share)]
+
+
+def _sums(
+    front_end: LogMel, judge: Judge, job: Job, paths: Sequence[Path]
+) -> Iterator[tuple[Array, int, str | None]]:
+    """Each file's tally without the judge, which a worker need not send back."""
+    for tally in Scorer(job.backend, judge).tallies(job.rows(front_end, paths)):
+        yield tally.sums, tally.frames, tally.problem
+
+
+def _host_rows(
+    front_end: LogMel, job: Job, paths: Sequence[Path]
+) -> Iterator[Iterable[Floats | InputError]]:
+    """A bad file's blocks end with the reason. A worker reads them all, to send them."""
+
+    def on_host(blocks: Iterator[Array]) -> Iterator[Floats | InputError]:
+        try:
+            yield from map(job.backend.to_host, blocks)
+        except InputError as error:
+            yield error
+
+    files = map(on_host, job.rows(front_end, paths))
+    return map(list, files) if job.folder else files
 
 
 def require_readable(model: Model, paths: Sequence[Path]) -> None:

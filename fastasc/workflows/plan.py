@@ -4,7 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -45,6 +45,11 @@ class Run:
     @property
     def steps(self) -> int:
         return self.course.steps + sum(course.steps for course, _ in self.rehearsals)
+
+    def with_seed(self, seed: int) -> "Run":
+        """No split depends on it."""
+        rehearsals = [(replace(course, seed=seed), held) for course, held in self.rehearsals]
+        return Run(replace(self.course, seed=seed), rehearsals)
 
     def sharpness(
         self, backend: Backend, advance: Callable[[int], None], journal: Journal | None = None

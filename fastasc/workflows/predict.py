@@ -1,6 +1,8 @@
 """Labels files."""
 
 from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,27 +44,32 @@ def predict(
     device: Device = "auto",
     threads: int | None = None,
     precision: Precision = "auto",
+    executor: Executor | None = None,
     progress: Progress | None = None,
     on_result: Callable[[Prediction], None] | None = None,
+    keep: bool = True,
 ) -> list[Prediction]:
     """Label each file, and each one under a folder. A bad file does not stop the others.
 
     A file whose best probability is under ``unknown_below`` is labelled ``"unknown"``.
-    ``on_result`` is given each prediction as soon as it is known.
+    ``on_result`` is given each prediction as soon as it is known. Unless told to ``keep`` them,
+    none is returned, which saves their memory. An ``executor``'s workers share the files.
     """
     require_decision(decision)
     require_number("unknown_below", unknown_below, 0, 1)
     model = as_model(model)
     files = find_clips(as_paths(paths))
-    job = Job.open(device_for(files, device), threads, precision, channel, progress)
+    job = Job.open(device_for(files, device), threads, precision, channel, progress, executor)
     predictions = []
-    for path, tally in zip(files, job.tallies(model, files), strict=True):
-        if tally.problem or not tally.frames:
-            prediction = Prediction(path, problem=tally.problem)
-        else:
-            scores = tally.scores(decision, model.sharpness)
-            prediction = Prediction(path).scored(scores, model.taxonomy, unknown_below)
-        predictions.append(prediction)
-        if on_result:
-            on_result(prediction)
+    with closing(job.tallies(model, files)) as tallies:
+        for path, tally in zip(files, tallies, strict=True):
+            if tally.problem or not tally.frames:
+                prediction = Prediction(path, problem=tally.problem)
+            else:
+                scores = tally.scores(decision, model.sharpness)
+                prediction = Prediction(path).scored(scores, model.taxonomy, unknown_below)
+            if keep:
+                predictions.append(prediction)
+            if on_result:
+                on_result(prediction)
     return predictions

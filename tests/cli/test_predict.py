@@ -182,7 +182,11 @@ def test_live_lines_come_while_the_pipe_is_open_and_ctrl_c_keeps_the_last():
 def test_the_command_and_the_functions_share_their_defaults(function):
     defaults = main.commands["predict"].make_context("predict", [], resilient_parsing=True).params
     for name, parameter in inspect.signature(function).parameters.items():
-        if parameter.kind is parameter.KEYWORD_ONLY and name not in ("progress", "on_result"):
+        if parameter.kind is parameter.KEYWORD_ONLY and name not in (
+            "progress",
+            "on_result",
+            "keep",
+        ):
             assert defaults[name] == parameter.default
 
 

@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 import fastasc
@@ -13,3 +15,11 @@ def classes(tmp_path_factory):
 @pytest.fixture(scope="package")
 def model(classes):
     return fastasc.train(classes, taxonomy=classes / "taxonomy.csv", settings=SMALL, device="cpu")
+
+
+@pytest.fixture
+def interruptible():
+    """A process that a shell starts in the background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

@@ -1,13 +1,16 @@
 import shutil
 import signal
+import statistics
 import threading
 import time
+from functools import partial
 
 import numpy as np
 import pytest
 
 import fastasc
 from fastasc.backend.cpu.backend import CpuBackend
+from fastasc.cli.scores import cross_validation
 from tests.sounds import SMALL, write_classes
 
 
@@ -55,12 +58,32 @@ def test_a_copy_across_folds_is_pointed_out(tmp_path):
         fastasc.crossval(tmp_path, settings=SMALL, epochs=1)
 
 
-@pytest.fixture
-def interruptible():
-    """A process that a shell starts in the background ignores Ctrl-C."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
+def test_each_of_several_seeds_gives_what_it_gives_alone(tmp_path):
+    noise = np.random.default_rng(0).normal(size=(24, 20, 8))
+    for index, frames in enumerate(noise):
+        (tmp_path / "ab"[index % 2]).mkdir(exist_ok=True)
+        np.save(tmp_path / "ab"[index % 2] / f"{index}.npy", frames)
+    crossval = partial(fastasc.crossval, tmp_path, settings={"hidden": (16,)}, epochs=1)
+    result, alone = crossval(seed=5, seeds=3), {seed: crossval(seed=seed) for seed in (5, 6, 7)}
+    assert [each.to_dict() for each in result.seeds.values()] == [
+        each.to_dict() for each in alone.values()
+    ]
+    scores = [each.accuracy for each in alone.values()]
+    mean, deviation = statistics.mean(scores), statistics.stdev(scores)
+    assert deviation and alone[5].over_seeds() == (scores[0], None)
+    described = result.to_dict()
+    assert described.pop("over_seeds") == pytest.approx({"mean": mean, "deviation": deviation})
+    assert [(s["seed"], s["accuracy"]) for s in described.pop("seeds")] == [
+        *zip(alone, scores, strict=True)
+    ]
+    assert described == alone[5].to_dict()
+    *first, _, table, verdict = cross_validation(result)
+    assert first == cross_validation(alone[5]) and len(table.splitlines()) == 6
+    assert (
+        f"{100 * mean:.1f} % over 3 seeds" in verdict and f"{100 * deviation:.1f} points" in verdict
+    )
+    with pytest.raises(fastasc.InputError, match="seeds must be a whole number from 1"):
+        crossval(seeds=0)
 
 
 def test_ctrl_c_stops_every_fold_promptly(classes, side_by_side, interruptible):

@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import numpy as np
 from fastasc.backend.cpu.machine import Machine
 from fastasc.backend.values import Floats
 from fastasc.data import headers
+from fastasc.data.files import InMemory, Sound
 from fastasc.data.pcm import Layout, ReadInto
 from fastasc.errors import InputError
 
@@ -81,15 +82,33 @@ class AudioFile:
             frame = self.position + peaks.argmax()  # both let a NaN win
             raise InputError(
                 f"The sample at {frame / self.sample_rate:.3f} s is "
-                "NaN, infinite or far too large. Repair the file, or cut that part out."
+                "NaN, infinite or far too large. Repair it, or cut that part out."
             )
         self._channel_energy += apart
         self._mix_energy += mixed
 
 
+def open_audio(sound: Sound, channel: int | None = None) -> AbstractContextManager[AudioFile]:
+    """Whatever is wrong with the content, now or while it is read, is an InputError."""
+    if isinstance(sound, InMemory):
+        return nullcontext(_as_float_file(sound, channel))
+    return _open_file(sound, channel)
+
+
+def _as_float_file(sound: InMemory, channel: int | None) -> AudioFile:
+    def read_into(data: memoryview) -> int:
+        room = np.frombuffer(data, np.float32)
+        with np.errstate(over="ignore"):  # it is reported as infinite
+            room[:] = samples[audio.position : audio.position + len(room)]
+        return room.nbytes
+
+    samples = sound.read()
+    audio = AudioFile(Layout(sound.sample_rate or 0, 1, "f32", len(samples)), read_into, channel)
+    return audio
+
+
 @contextmanager
-def open_audio(path: Path, channel: int | None = None) -> Iterator[AudioFile]:
-    """Whatever is wrong with the file's content, now or while it is read, is an InputError."""
+def _open_file(path: Path, channel: int | None) -> Iterator[AudioFile]:
     if path.is_dir():
         raise InputError("There is no audio under this folder.")
     with path.open("rb") as file:

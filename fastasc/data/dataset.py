@@ -5,12 +5,20 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from io import BytesIO, FileIO
 from pathlib import Path
+from typing import Self
 
+from fastasc.backend.values import Array
+from fastasc.data.files import InMemory, Sound, bytes_in
+from fastasc.data.in_memory import as_text, column_of, sounds_of
 from fastasc.data.labels import require_one_spelling
+from fastasc.data.limits import require_count
+from fastasc.errors import InputError
 
 ORIGIN_FINGERPRINT = "origin_fingerprint"
 """The column of a corpus that tells from which clip each file was made."""
+_HIGHEST_FOLD = 10**9
 _GLIMPSE_BYTES = 64
 _PROBES, _PROBE_BYTES = 16, 512
 
@@ -23,6 +31,17 @@ class Clip:
     """Clips of one group, such as the cuts of one recording, are never split by our folds."""
     columns: Mapping[str, str] = field(default_factory=dict)
     """Its row of the manifest, by heading, and the city and device in a name of TAU's style."""
+    in_memory: InMemory | None = field(default=None, repr=False)
+    """If there is such an array, there is no file, and ``path`` is only a name."""
+
+    @property
+    def sound(self) -> Sound:
+        return self.in_memory or self.path
+
+    @property
+    def rank(self) -> tuple[int, Path]:
+        """Files are in the order of their names, and arrays in the order given."""
+        return self.in_memory.index if self.in_memory else 0, self.path
 
     @cached_property
     def place(self) -> str:
@@ -39,8 +58,8 @@ class Clip:
 
         if origin := re.fullmatch("0x[0-9a-f]{16}", self.columns.get(ORIGIN_FINGERPRINT, "")):
             return int(origin[0], 16)
-        size, probes = self.path.stat().st_size, []
-        with self.path.open("rb", buffering=0) as file:
+        size, probes = bytes_in(self.sound), []
+        with self._open() as file:
             for index in range(_PROBES):
                 file.seek(size * index // _PROBES)
                 probes.append(file.read(_PROBE_BYTES))
@@ -51,10 +70,10 @@ class Clip:
     @cached_property
     def glimpse(self) -> bytes:
         """A little of the middle of the file. Its start is a header, and often silence."""
-        size = self.path.stat().st_size
+        size = bytes_in(self.sound)
         if not size:
             return b""
-        with self.path.open("rb") as file:
+        with self._open() as file:
             file.seek(size // 2)
             return size.to_bytes(8) + file.read(_GLIMPSE_BYTES)
 
@@ -63,8 +82,11 @@ class Clip:
         """Of all the file's bytes."""
         from hashlib import file_digest
 
-        with self.path.open("rb") as file:
+        with self._open() as file:
             return file_digest(file, "blake2b").digest()
+
+    def _open(self) -> BytesIO | FileIO:
+        return BytesIO(self.in_memory.array.tobytes()) if self.in_memory else FileIO(self.path)
 
 
 @dataclass(frozen=True)
@@ -82,6 +104,47 @@ class Dataset:
 
     def __post_init__(self) -> None:
         require_one_spelling((clip.label for clip in self.clips), self.source)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        waveforms: Iterable[Array],
+        labels: Iterable[str | int],
+        sample_rate: float | None = None,
+        *,
+        groups: Iterable[str | int | None] | None = None,
+        folds: Iterable[int | None] | None = None,
+    ) -> Self:
+        """Mono waveforms of floats, or with no ``sample_rate``, arrays of frames × dims.
+
+        They are not copied, unless they are on a GPU. The other arguments are as a manifest's
+        columns: a clip is tested in the fold of its number, and one with None always trains.
+        """
+        sounds = sounds_of(waveforms, sample_rate)
+        if not sounds:
+            raise InputError("There are no clips. Give an array for each.")
+        named = {"labels": labels, "groups": groups, "folds": folds}
+        columns = (column_of(name, values, len(sounds)) for name, values in named.items())
+        fold_of = {}
+        for sound, label, group, fold in zip(sounds, *columns, strict=True):
+            label = as_text("label", sound.index, label)
+            group = None if group in (None, "") else as_text("group", sound.index, group).casefold()
+            if fold is not None:
+                require_count(f"{sound}: Its fold", fold, 0, _HIGHEST_FOLD)
+            fold_of[Clip(Path(str(sound)), label, group, in_memory=sound)] = fold
+        return cls(Path("The data set"), tuple(fold_of), numbered_folds(fold_of))
+
+
+def numbered_folds(fold_of: Mapping[Clip, int | None]) -> tuple[Fold, ...]:
+    """Each tests the clips that have its number, and trains on the others."""
+    return tuple(
+        Fold(
+            number,
+            train=tuple(clip for clip, fold in fold_of.items() if fold != number),
+            test=tuple(clip for clip, fold in fold_of.items() if fold == number),
+        )
+        for number in sorted({fold for fold in fold_of.values() if fold is not None})
+    )
 
 
 def labels_of(clips: Iterable[Clip]) -> tuple[str, ...]:

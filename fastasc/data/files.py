@@ -4,9 +4,13 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 from zlib import crc32
+
+from fastasc.backend.values import Array
+from fastasc.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -21,12 +25,39 @@ CLIP_SUFFIXES = (
 )
 
 
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    """A NumPy array that stands in for a file."""
+
+    index: int
+    array: Array
+    sample_rate: int | None
+    """Of a mono waveform. Frames × dims have none."""
+
+    def __str__(self) -> str:
+        return f"clip {self.index}"
+
+    def read(self) -> Array:
+        if not self.array.size:
+            raise InputError("It is empty.")
+        return self.array
+
+
+Sound: TypeAlias = Path | InMemory
+
+
 def names_a_clip(name: str) -> bool:
     return name.lower().endswith(CLIP_SUFFIXES)
 
 
-def holds_frames(path: Path) -> bool:
-    return path.suffix.lower() == FRAMES_SUFFIX
+def holds_frames(sound: Sound) -> bool:
+    if isinstance(sound, InMemory):
+        return sound.sample_rate is None
+    return sound.suffix.lower() == FRAMES_SUFFIX
+
+
+def bytes_in(sound: Sound) -> int:
+    return int(sound.array.nbytes) if isinstance(sound, InMemory) else sound.stat().st_size
 
 
 def visible_entries(folder: Path) -> list[os.DirEntry[str]]:

@@ -79,7 +79,7 @@ def groups_of(clips: Sequence[Clip]) -> list[list[Clip]]:
             if head(other) != head(first):
                 joined[head(other)] = head(first)
     groups = defaultdict(list)
-    for clip in sorted(clips, key=lambda clip: clip.path):
+    for clip in sorted(clips, key=lambda clip: clip.rank):
         groups[head(clip)].append(clip)
     return list(groups.values())
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastasc.backend.values import Floats
-from fastasc.data.files import replacing
+from fastasc.data.files import InMemory, Sound, replacing
 from fastasc.errors import InputError
 
 NPY_ERRORS = (ValueError, EOFError, OverflowError, TypeError, SyntaxError, TokenError)
@@ -18,10 +18,12 @@ MOST_DIMS = 8192
 _LARGEST_VALUE = 1e15
 
 
-def open_frames(path: Path) -> NDArray[Any]:
+def open_frames(sound: Sound) -> NDArray[Any]:
     """Map the file into memory, having read only its header."""
+    if isinstance(sound, InMemory):
+        return np.asarray(sound.read())
     try:
-        frames: NDArray[Any] = np.lib.format.open_memmap(path, mode="r")
+        frames: NDArray[Any] = np.lib.format.open_memmap(sound, mode="r")
     except NPY_ERRORS as error:
         raise InputError("It is not a whole .npy file of numbers.") from error
     if frames.ndim == 1 and len(frames) <= MOST_DIMS:  # one vector; a longer one is a waveform
@@ -33,9 +35,9 @@ def open_frames(path: Path) -> NDArray[Any]:
     return frames
 
 
-def frame_blocks(path: Path, *, dims: int, size: int) -> Iterator[Floats]:
+def frame_blocks(sound: Sound, *, dims: int, size: int) -> Iterator[Floats]:
     """The file's frames, ``size`` at a time."""
-    frames = open_frames(path)
+    frames = open_frames(sound)
     if frames.shape[1] != dims:
         hint = " It may be transposed: save frames × dims." if len(frames) == dims else ""
         raise InputError(f"Its frames have {frames.shape[1]} values, not {dims}.{hint}")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fastasc.data.clip_names import facts_in_name
-from fastasc.data.dataset import Clip, Dataset, Fold
+from fastasc.data.dataset import Clip, Dataset, Fold, numbered_folds
 from fastasc.data.files import PathLike, clips_under, names_a_clip, visible_entries
 from fastasc.data.fold_lists import listed_folds
 from fastasc.data.labels import as_label, one_spelling
@@ -111,14 +111,7 @@ def _from_manifest(
                 f"{manifest}: {clip.path} is in folds {other} and {entry.fold}, "
                 "so it would be in both training and test. Keep one of its rows."
             )
-    folds = tuple(
-        Fold(
-            number,
-            train=tuple(clip for place, clip in clips.items() if fold_at[place] != number),
-            test=tuple(clip for place, clip in clips.items() if fold_at[place] == number),
-        )
-        for number in sorted({fold for fold in fold_at.values() if fold is not None})
-    )
+    folds = numbered_folds({clip: fold_at[place] for place, clip in clips.items()})
     if clips and not folds and manifest.stem.lower() == "meta":
         by_file: dict[str, Clip | None] = dict.fromkeys(entry.file for entry in entries)
         by_file |= {entry.file: clips[clip.place] for entry, clip in listed}

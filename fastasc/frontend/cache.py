@@ -23,6 +23,7 @@ from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Array, Floats
 from fastasc.data.audio import effort
 from fastasc.data.cache_folder import CacheFolder
+from fastasc.data.files import Sound
 from fastasc.frontend.logmel import LogMel
 
 _LEAST_EFFORT = 2**20
@@ -60,20 +61,22 @@ class FrameCache:
 class Entry:
     """One file's place in the cache."""
 
-    def __init__(self, cache: FrameCache, audio: Path) -> None:
+    def __init__(self, cache: FrameCache, audio: Sound) -> None:
         self._cache, self._audio = cache, audio
-        self._missing: tuple[CacheFolder, Path, bytes] | None = None
+        self._missing: tuple[CacheFolder, Path, Path, bytes] | None = None
 
     def find(self) -> Iterator[Floats] | None:
         """The blocks that were kept, if they are whole and of the file as it is now."""
-        cache = self._cache
+        cache, audio = self._cache, self._audio
+        if not isinstance(audio, Path):
+            return None
         with suppress(OSError), ExitStack() as stack:
-            status = self._audio.stat()
-            if not (_is_worth_keeping(self._audio, status) and (folder := cache.folder)):
+            status = audio.stat()
+            if not (_is_worth_keeping(audio, status) and (folder := cache.folder)):
                 return None
             name = f"{crc32(cache.method):x}-{status.st_dev:x}-{status.st_ino:x}.frames"
-            path, key = folder.path / name, self._key(status)
-            self._missing = folder, path, key
+            path, key = folder.path / name, self._key(audio, status)
+            self._missing = folder, audio, path, key
             file = stack.enter_context(path.open("rb"))
             if file.read(len(key)) == key and _is_whole(file, key):
                 self._missing = None
@@ -91,7 +94,7 @@ class Entry:
         return blocks
 
     def _writing(
-        self, blocks: Iterator[Array], folder: CacheFolder, path: Path, key: bytes
+        self, blocks: Iterator[Array], folder: CacheFolder, audio: Path, path: Path, key: bytes
     ) -> Iterator[Array]:
         draft = _Draft(path, key)
         try:
@@ -102,14 +105,14 @@ class Entry:
                 draft.add(len(block).to_bytes(_LENGTH_BYTES), self._cache.backend.to_host(block))
                 yield block
             with suppress(OSError):
-                if self._key(self._audio.stat()) == key:
+                if self._key(audio, audio.stat()) == key:
                     folder.charge(draft.finish())
         finally:
             draft.discard()
 
-    def _key(self, status: os.stat_result) -> bytes:
+    def _key(self, audio: Path, status: os.stat_result) -> bytes:
         """No program can set a file's ctime back. A few samples help where a disk keeps none."""
-        with self._audio.open("rb", buffering=0) as file:
+        with audio.open("rb", buffering=0) as file:
             last = max(status.st_size - _SAMPLE_BYTES, 0)
             samples = [os.pread(file.fileno(), _SAMPLE_BYTES, at) for at in (0, last // 2, last)]
         stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\n"

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby, islice
 from operator import itemgetter
-from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -16,7 +15,7 @@ from fastasc.backend.cpu.machine import Machine
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Array, Clips, Floats
 from fastasc.data.audio import AudioFile, effort, open_audio
-from fastasc.data.files import holds_frames
+from fastasc.data.files import InMemory, Sound, holds_frames
 from fastasc.data.frame_files import frame_blocks
 from fastasc.errors import InputError
 from fastasc.frontend.cache import Entry, FrameCache
@@ -44,14 +43,14 @@ class Extractor:
     channel: int | None = None
     threads: int | None = None
 
-    def frames_of(self, paths: Sequence[Path]) -> Iterator[Iterator[Array]]:
+    def frames_of(self, sounds: Sequence[Sound]) -> Iterator[Iterator[Array]]:
         """For each file in turn, its frames in blocks, so memory does not grow with its length.
 
         A bad file's iterator raises an InputError, and the next file is not affected.
         """
         threads = min(Machine(self.threads, fp32=True).threads, _MOST_DECODERS)
         cache = FrameCache(self.backend, self.front_end, self.channel)
-        runs = (self._decode_run(run, cache) for run in _runs(paths))
+        runs = (self._decode_run(run, cache) for run in _runs(sounds))
         batches = _batches(_read_ahead(runs, threads))
         frames = (item for batch in batches for item in self._transform(batch))
         for entry, items in groupby(frames, itemgetter(0)):
@@ -62,21 +61,21 @@ class Extractor:
         for piece in pieces_of(audio.blocks, audio.sample_rate, self.front_end, _LIVE_SECONDS):
             yield self._frames_of_pieces([piece])[piece]
 
-    def _decode_run(self, paths: list[Path], cache: FrameCache) -> Iterator[_Item]:
-        for path in paths:
-            entry = Entry(cache, path)
-            for part in self._decode(path, entry):
+    def _decode_run(self, sounds: list[Sound], cache: FrameCache) -> Iterator[_Item]:
+        for sound in sounds:
+            entry = Entry(cache, sound)
+            for part in self._decode(sound, entry):
                 yield entry, part
 
-    def _decode(self, path: Path, entry: Entry) -> Iterator[_Part]:
+    def _decode(self, sound: Sound, entry: Entry) -> Iterator[_Part]:
         try:
-            if holds_frames(path):
+            if holds_frames(sound):
                 bands = self.front_end.bands
-                yield from frame_blocks(path, dims=bands, size=PIECE_VALUES // bands)
+                yield from frame_blocks(sound, dims=bands, size=PIECE_VALUES // bands)
             elif kept := entry.find():
                 yield from kept
             else:
-                with open_audio(path, self.channel) as audio:
+                with open_audio(sound, self.channel) as audio:
                     yield from pieces_of(audio.blocks, audio.sample_rate, self.front_end)
         except InputError as error:
             yield error
@@ -99,13 +98,16 @@ class Extractor:
         return frames
 
 
-def _runs(paths: Iterable[Path]) -> Iterator[list[Path]]:
+def _runs(sounds: Iterable[Sound]) -> Iterator[list[Sound]]:
     """Small files go to a thread together, since each is less work than handing it over."""
     run, total = [], 0
-    for path in paths:
-        run.append(path)
-        with suppress(OSError):  # it is reported when the file is opened
-            total += effort(path, path.stat())
+    for sound in sounds:
+        run.append(sound)
+        if isinstance(sound, InMemory):
+            total += sound.array.nbytes
+        else:
+            with suppress(OSError):  # it is reported when the file is opened
+                total += effort(sound, sound.stat())
         if total >= _RUN_EFFORT or len(run) == _RUN_FILES:
             yield run
             run, total = [], 0

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import reduce
+from io import BytesIO
 from typing import Any, BinaryIO, Self
 
 import numpy as np
@@ -31,6 +32,8 @@ class Examples:
 
     They are mapped like the frames, which they outweigh if clips are short.
     """
+    in_memory: bool = False
+    """Then they are not mapped, and nothing that is made of them needs a file."""
 
     @property
     def labels(self) -> list[str]:
@@ -41,7 +44,7 @@ class Examples:
         index = {clip: position for position, clip in enumerate(self.clips)}
         chosen = [index[clip] for clip in clips]
         moments = tuple(self.moments[position] for position in chosen)
-        return type(self)(tuple(clips), self.frames.take(chosen), moments)
+        return replace(self, clips=tuple(clips), frames=self.frames.take(chosen), moments=moments)
 
     def in_parts(self) -> list[Clips]:
         """The clips in order, so few at a time that Ctrl-C is prompt."""
@@ -52,7 +55,7 @@ class Examples:
         """The same clips with new rows, of which ``change`` gives one for each frame, in order."""
         parts = (Clips.packed(change(part), part.lengths) for part in self.in_parts())
         rows = (part[index] for part in parts for index in range(len(part)))
-        with example_writer(width) as writer:
+        with example_writer(width, in_memory=self.in_memory) as writer:
             for clip, block in zip(self.clips, rows, strict=True):
                 writer.add(clip, [block])
             return writer.examples()
@@ -105,17 +108,23 @@ class ExampleWriter:
         values = _mapped(self._file, np.float32, self._rows, self._bands)
         moments = _mapped(self._moments_file, np.float64, len(self._clips), 2, self._bands)
         starts, lengths = np.array(self._spans, np.int64).T.copy()
-        return Examples(tuple(self._clips), Clips(values, starts, lengths), tuple(moments))
+        frames, in_memory = Clips(values, starts, lengths), isinstance(self._file, BytesIO)
+        return Examples(tuple(self._clips), frames, tuple(moments), in_memory)
 
 
 def _mapped(file: BinaryIO, dtype: DTypeLike, *shape: int) -> NDArray[Any]:
+    if isinstance(file, BytesIO):
+        return np.frombuffer(file.getvalue(), dtype).reshape(shape)
     file.flush()
     return np.asarray(np.memmap(file, dtype, "r", shape=shape))
 
 
 @contextmanager
-def example_writer(bands: int) -> Iterator[ExampleWriter]:
-    """On temporary files. The examples stay valid after they are closed."""
+def example_writer(bands: int, *, in_memory: bool = False) -> Iterator[ExampleWriter]:
+    """On temporary files, unless ``in_memory``. The examples stay valid after they are closed."""
+    if in_memory:
+        yield ExampleWriter(BytesIO(), BytesIO(), bands)
+        return
     try:
         with tempfile.TemporaryFile() as file, tempfile.TemporaryFile() as moments_file:
             yield ExampleWriter(file, moments_file, bands)

@@ -58,7 +58,7 @@ def evaluate(
         )
 
     job = Job.open(device, threads, precision, channel, progress, executor)
-    tallies = dict(zip(clips, job.tallies(model, [clip.path for clip in clips]), strict=True))
+    tallies = dict(zip(clips, job.tallies(model, [clip.sound for clip in clips]), strict=True))
     bad = {clip: tally.problem for clip, tally in tallies.items() if tally.problem}
     silent = [clip for clip, tally in tallies.items() if not tally.problem and not tally.frames]
     report_left_out(clips, bad, silent, skip_bad=skip_bad)

@@ -65,7 +65,7 @@ def features(
 
     job = Job.open(device, threads, precision, channel, progress, executor)
     # Made here, so that a worker that does not see them fails, and writes to no disk of its own.
-    for folder in {target.parent for target in sources}:
+    for folder in dict.fromkeys(target.parent for target in sources):
         folder.mkdir(parents=True, exist_ok=True)
     try:
         problems = job.each(partial(_write, front_end, tap, by_clip, dims), [*sources.items()])

@@ -154,7 +154,7 @@ def _summarise(
     dataset: Dataset, problems: list[str], channel: int | None, progress: Progress | None
 ) -> DataSummary:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        read = pool.map(lambda clip: content_of(clip.path, channel), dataset.clips)
+        read = pool.map(lambda clip: content_of(clip.sound, channel), dataset.clips)
         meter = Meter(progress, "Reading", len(dataset.clips))
         contents = dict(zip(dataset.clips, meter.over(read), strict=True))
     problems += _faults_of_files(contents)
@@ -173,7 +173,7 @@ def _faults_of_files(contents: Mapping[Clip, Content]) -> Iterator[str]:
     widths = {
         found.format: clip.path
         for clip, found in contents.items()
-        if found.format and holds_frames(clip.path)
+        if found.format and holds_frames(clip.sound)
     }
     if len(widths) > 1:
         examples = some_of(f"{path} has {width}" for width, path in widths.items())

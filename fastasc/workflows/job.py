@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, TypeVar
 from fastasc.backend import Device, Precision, select_backend
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Array, Floats
-from fastasc.data.files import holds_frames
+from fastasc.data.files import InMemory, Sound, bytes_in, holds_frames
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
 from fastasc.frontend.extractor import Extractor, or_raise
@@ -96,21 +96,21 @@ class Job:
         with closing(results_of(self.executor, tasks)) as shares:
             yield from meter.over(chain.from_iterable(shares))
 
-    def frames(self, front_end: LogMel, paths: Sequence[Path]) -> Iterator[Iterator[Array]]:
+    def frames(self, front_end: LogMel, sounds: Sequence[Sound]) -> Iterator[Iterator[Array]]:
         """Each file's frames in blocks, which raise an InputError if the file is bad."""
         extractor = Extractor(self.backend, front_end, self.channel, self.threads)
-        files = extractor.frames_of([*map(self.locate, paths)])
+        files = extractor.frames_of([self.locate(s) if isinstance(s, Path) else s for s in sounds])
         if self.folder:
-            files = map(self._as_named, files, paths)
-        return Meter(self.progress, "Reading", len(paths)).over(files)
+            files = map(self._as_named, files, sounds)
+        return Meter(self.progress, "Reading", len(sounds)).over(files)
 
-    def rows(self, front_end: LogMel, paths: Sequence[Path]) -> Iterator[Iterator[Array]]:
-        return (front_end.rows(self.backend, frames) for frames in self.frames(front_end, paths))
+    def rows(self, front_end: LogMel, sounds: Sequence[Sound]) -> Iterator[Iterator[Array]]:
+        return (front_end.rows(self.backend, frames) for frames in self.frames(front_end, sounds))
 
-    def tallies(self, model: Model, paths: Sequence[Path]) -> Generator[Tally, None, None]:
-        require_readable(model, paths)
+    def tallies(self, model: Model, sounds: Sequence[Sound]) -> Generator[Tally, None, None]:
+        require_readable(model, sounds)
         judge = model.judge
-        with closing(self.each(partial(_sums, model.front_end, judge), paths)) as sums:
+        with closing(self.each(partial(_sums, model.front_end, judge), sounds)) as sums:
             yield from (Tally(judge, *each) for each in sums)
 
     def examples(self, front_end: LogMel, clips: Sequence[Clip], *, skip_bad: bool) -> Examples:
@@ -118,8 +118,9 @@ class Job:
         from fastasc.learning.examples import example_writer  # prediction does not pay for it
 
         bad, silent = {}, []
-        files = self.each(partial(_host_rows, front_end), [clip.path for clip in clips])
-        with closing(files), example_writer(front_end.width) as writer:
+        files = self.each(partial(_host_rows, front_end), [clip.sound for clip in clips])
+        in_memory = any(clip.in_memory for clip in clips)
+        with closing(files), example_writer(front_end.width, in_memory=in_memory) as writer:
             for clip, blocks in zip(clips, files, strict=True):
                 try:
                     if not writer.add(clip, map(or_raise, blocks)):
@@ -130,13 +131,14 @@ class Job:
             examples = writer.examples()
         return examples if self.executor else examples.held_by(self.backend)
 
-    def _as_named(self, blocks: Iterator[Array], path: Path) -> Iterator[Array]:
+    def _as_named(self, blocks: Iterator[Array], sound: Sound) -> Iterator[Array]:
         """A remedy that names the file does so as the caller did."""
         try:
             yield from blocks
         except InputError as error:
-            start = "" if path.is_absolute() else f"{self.folder}/"
-            raise InputError(str(error).replace(start, "")) from error
+            if isinstance(sound, InMemory) or sound.is_absolute():
+                raise
+            raise InputError(str(error).replace(f"{self.folder}/", "")) from error
 
 
 def _listed(
@@ -146,15 +148,15 @@ def _listed(
 
 
 def _sums(
-    front_end: LogMel, judge: Judge, job: Job, paths: Sequence[Path]
+    front_end: LogMel, judge: Judge, job: Job, sounds: Sequence[Sound]
 ) -> Iterator[tuple[Array, int, str | None]]:
     """Each file's tally without the judge, which a worker need not send back."""
-    for tally in Scorer(job.backend, judge).tallies(job.rows(front_end, paths)):
+    for tally in Scorer(job.backend, judge).tallies(job.rows(front_end, sounds)):
         yield tally.sums, tally.frames, tally.problem
 
 
 def _host_rows(
-    front_end: LogMel, job: Job, paths: Sequence[Path]
+    front_end: LogMel, job: Job, sounds: Sequence[Sound]
 ) -> Iterator[Iterable[Floats | InputError]]:
     """A bad file's blocks end with the reason. A worker reads them all, to send them."""
 
@@ -164,15 +166,14 @@ def _host_rows(
         except InputError as error:
             yield error
 
-    files = map(on_host, job.rows(front_end, paths))
+    files = map(on_host, job.rows(front_end, sounds))
     return map(list, files) if job.folder else files
 
 
-def require_readable(model: Model, paths: Sequence[Path]) -> None:
-    if not model.reads_audio and (
-        audio := [p for p in paths if not (holds_frames(p) or p.is_dir())]
-    ):
-        raise InputError(f"{audio[0]} is audio. {READS_NO_AUDIO}")
+def require_readable(model: Model, sounds: Sequence[Sound]) -> None:
+    for sound in () if model.reads_audio else sounds:
+        if not (holds_frames(sound) or (isinstance(sound, Path) and sound.is_dir())):
+            raise InputError(f"{sound} is audio. {READS_NO_AUDIO}")
 
 
 def require_not_an_input(output: Path, inputs: Sequence[Path]) -> None:
@@ -181,9 +182,9 @@ def require_not_an_input(output: Path, inputs: Sequence[Path]) -> None:
         raise InputError(f"{output} is one of the inputs. Choose another name for the output.")
 
 
-def device_for(files: Sequence[Path], device: Device) -> Device:
+def device_for(sounds: Sequence[Sound], device: Device) -> Device:
     """``auto`` stays on the CPU for files that are too small to repay a GPU's start."""
-    totals = accumulate(path.stat().st_size for path in files if path.is_file())
+    totals = accumulate(bytes_in(s) for s in sounds if isinstance(s, InMemory) or s.is_file())
     is_small = device == "auto" and all(total < _BYTES_WORTH_A_GPU for total in totals)
     return "cpu" if is_small else device
 
@@ -211,7 +212,8 @@ def report_left_out(
     """Stop at bad files unless told to skip them, and say which clips go unused."""
     if bad:
         causes = "".join(f"\n  {clip.path}: {cause}" for clip, cause in bad.items())
-        message = f"{counted(len(bad), 'file')} of {len(clips):,} cannot be used:{causes}"
+        noun = "clip" if clips[0].in_memory else "file"
+        message = f"{counted(len(bad), noun)} of {len(clips):,} cannot be used:{causes}"
         if not skip_bad:
             raise InputError(f"{message}\nMend or remove them, or use --skip-bad.")
         warnings.warn(message, stacklevel=2)

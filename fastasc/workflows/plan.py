@@ -95,8 +95,8 @@ class Plan:
 
         model = None if source is None else as_model(source)
         if model:
-            require_readable(model, [clip.path for clip in clips])
-        reads_audio = not all(holds_frames(clip.path) for clip in clips)
+            require_readable(model, [clip.sound for clip in clips])
+        reads_audio = not all(holds_frames(clip.sound) for clip in clips)
         npy = None if reads_audio else _typical_file(clips)
         options = {"epochs": epochs, "batch_size": batch_size, "bands": npy and npy.bands}
         chosen = {key: value for key, value in options.items() if value is not None}
@@ -154,5 +154,5 @@ def _typical_file(clips: Sequence[Clip]) -> TypicalFile | None:
     files = []
     for clip in clips[:: -(-len(clips) // _FILES_TO_PEEK_AT)]:
         with suppress(InputError, OSError):
-            files.append(open_frames(clip.path))
+            files.append(open_frames(clip.sound))
     return TypicalFile.among(files) if files else None

@@ -1,6 +1,7 @@
-"""Labels files."""
+"""Labels files, or arrays."""
 
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass
@@ -8,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from fastasc.backend import Device, Precision
-from fastasc.data.files import PathLike, as_paths, find_clips
+from fastasc.backend.values import Array
+from fastasc.data.files import PathLike, Sound, as_paths, find_clips
 from fastasc.data.limits import require_number
+from fastasc.errors import InputError
 from fastasc.learning.judge import Decision, require_decision
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model
@@ -23,6 +26,7 @@ class Prediction(Answer):
     """A file that is silent or cannot be read has no label and no probabilities."""
 
     path: Path
+    """For an array, a name such as ``clip 0``."""
     problem: str | None = None
     """Why the file cannot be read."""
 
@@ -36,7 +40,8 @@ class Prediction(Answer):
 
 def predict(
     model: PathLike | Model,
-    paths: PathLike | Iterable[PathLike],
+    paths: PathLike | Iterable[PathLike] | Iterable[Array],
+    sample_rate: float | None = None,
     *,
     decision: Decision = "confidence",
     unknown_below: float = 0.0,
@@ -51,6 +56,7 @@ def predict(
 ) -> list[Prediction]:
     """Label each file, and each one under a folder. A bad file does not stop the others.
 
+    In place of paths there may be waveforms at ``sample_rate``, or with none, arrays of frames.
     A file whose best probability is under ``unknown_below`` is labelled ``"unknown"``.
     ``on_result`` is given each prediction as soon as it is known. Unless told to ``keep`` them,
     none is returned, which saves their memory. An ``executor``'s workers share the files.
@@ -58,11 +64,12 @@ def predict(
     require_decision(decision)
     require_number("unknown_below", unknown_below, 0, 1)
     model = as_model(model)
-    files = find_clips(as_paths(paths))
-    job = Job.open(device_for(files, device), threads, precision, channel, progress, executor)
+    sounds = _sounds(paths, sample_rate)
+    job = Job.open(device_for(sounds, device), threads, precision, channel, progress, executor)
     predictions = []
-    with closing(job.tallies(model, files)) as tallies:
-        for path, tally in zip(files, tallies, strict=True):
+    with closing(job.tallies(model, sounds)) as tallies:
+        for sound, tally in zip(sounds, tallies, strict=True):
+            path = sound if isinstance(sound, Path) else Path(str(sound))
             if tally.problem or not tally.frames:
                 prediction = Prediction(path, problem=tally.problem)
             else:
@@ -73,3 +80,16 @@ def predict(
             if on_result:
                 on_result(prediction)
     return predictions
+
+
+def _sounds(given: PathLike | Iterable[Any], sample_rate: float | None) -> Sequence[Sound]:
+    items = [given] if isinstance(given, str | os.PathLike) else given
+    items = items if hasattr(items, "shape") else [*items]
+    if not all(isinstance(item, str | os.PathLike) for item in items):
+        from fastasc.data.in_memory import sounds_of
+
+        return sounds_of(items, sample_rate)
+    paths = as_paths(items)
+    if paths and sample_rate is not None:
+        raise InputError("Files have their own sample rates. Leave out sample_rate.")
+    return find_clips(paths)

@@ -6,8 +6,9 @@
 #pragma once
 #include "vector.h"
 
-// A compiler that has the header has the instructions.
-#if defined(__AVX512F__) && defined(__linux__) && __has_include(<amxbf16intrin.h>)
+// A GCC or a Clang that has its header for AMX knows the instructions.
+#if defined(__AVX512F__) && defined(__linux__) && \
+    (__has_include(<amxbf16intrin.h>) || __has_include(<amxintrin.h>))
 #include <cpuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>

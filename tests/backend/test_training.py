@@ -175,7 +175,7 @@ def test_frozen_layers_stay_bit_identical(backend):
 
 @pytest.mark.parametrize(("frozen", "passes"), [(0, (2, 3)), (1, (1, 2)), (2, (0, 1))])
 def test_frozen_layers_cost_the_cpu_no_backward_pass_or_update(frozen, passes):
-    machine = Machine(1)
+    machine = Machine(1, fp32=True)
     kernels = machine.kernels = Mock(wraps=machine.kernels, PANEL_WIDTH=machine.kernels.PANEL_WIDTH)
     CpuTrainer(machine, random_training(hidden=(13, 9), frozen=frozen))
     assert (kernels.Backward.call_count, kernels.Update.call_count) == passes

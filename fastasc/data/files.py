@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
@@ -97,27 +97,34 @@ def find_clips(paths: Iterable[Path]) -> list[Path]:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A new file that takes the place of ``path`` only once it is whole."""
-    target = path.resolve()
-    draft = target.with_name(f"{_draft_stem(target)}.{os.urandom(8).hex()}.part")
+    target = _behind(path)
+    draft = target.parent / f"{_draft_stem(target)}.{os.urandom(8).hex()}.part"
     try:
         with draft.open("xb") as file:
             yield file
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        draft.unlink(missing_ok=True)
+        os.replace(draft, target)  # noqa: PTH105, as Path.replace parses its result, which is slow
+    except BaseException as error:
+        with suppress(OSError):
+            draft.unlink()
+        if isinstance(error, OSError):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
 
 
 def remove_drafts(paths: Iterable[Path]) -> None:
     """Those that a process left if it was killed while replacing one of these files."""
     stems = defaultdict(set)
-    for target in map(Path.resolve, paths):
+    for target in map(_behind, paths):
         stems[target.parent].add(_draft_stem(target))
     for folder, ours in stems.items():
         for draft in folder.glob(".fastasc-*.part"):
             if draft.name.rsplit(".", 2)[0] in ours:
                 draft.unlink(missing_ok=True)
+
+
+def _behind(path: Path) -> Path:
+    """A link stays, and what it leads to is replaced."""
+    return path.resolve() if path.is_symlink() else path
 
 
 def _draft_stem(target: Path) -> str:

@@ -1,9 +1,11 @@
 """Reads and writes ``.npy`` files of frames × dims, which can stand in for audio."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from io import BytesIO
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,12 +55,14 @@ def frame_blocks(sound: Sound, *, dims: int, size: int) -> Iterator[Floats]:
 def write_frames(path: Path, blocks: Iterable[Floats], *, dims: int) -> None:
     """Write the blocks as one array, without holding them all."""
     with replacing(path) as file:
-        _write_header(file, 0, dims)
+        file.seek(len(_header(0, dims)))  # the format leaves room for the first axis to grow
         rows = sum(file.write(block.data) for block in blocks) // (4 * dims)
         file.seek(0)
-        _write_header(file, rows, dims)  # the format leaves room for the first axis to grow
+        file.write(_header(rows, dims))
 
 
-def _write_header(file: BinaryIO, rows: int, dims: int) -> None:
+@lru_cache(maxsize=64)
+def _header(rows: int, dims: int) -> bytes:
     header = {"descr": np.dtype(np.float32).str, "fortran_order": False, "shape": (rows, dims)}
-    np.lib.format.write_array_header_1_0(file, header)
+    np.lib.format.write_array_header_1_0(file := BytesIO(), header)
+    return file.getvalue()

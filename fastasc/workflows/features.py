@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from fastasc.backend import Device, Precision
@@ -24,7 +24,7 @@ from fastasc.learning.activations import Tap
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model
 from fastasc.learning.settings import front_end_of
-from fastasc.workflows.job import Job, require_readable
+from fastasc.workflows.job import Job, device_for, require_readable
 from fastasc.workflows.progress import Progress
 
 
@@ -59,11 +59,12 @@ def features(
     tap = Tap(model.network, layer) if model else None
     dims = tap.width if tap else front_end.bands
     sources = _sources_by_target(as_paths(paths), Path(output), frames_too=bool(model))
+    inputs = [*sources.values()]
     if model:
-        require_readable(model, [*sources.values()])
+        require_readable(model, inputs)
     _require_replaceable(sources, dims)
 
-    job = Job.open(device, threads, precision, channel, progress, executor)
+    job = Job.open(device_for(inputs, device), threads, precision, channel, progress, executor)
     # Made here, so that a worker that does not see them fails, and writes to no disk of its own.
     for folder in dict.fromkeys(target.parent for target in sources):
         folder.mkdir(parents=True, exist_ok=True)
@@ -102,16 +103,19 @@ def _write(
 
 
 def _sources_by_target(paths: list[Path], output: Path, *, frames_too: bool) -> dict[Path, Path]:
-    clips = [clip for clip in find_clips(paths) if frames_too or not holds_frames(clip)]
+    clips = []
+    for path in paths:
+        if (found := find_clips([path])) == [path] and path.is_dir():
+            raise InputError(f"There is no audio under {path}.")
+        clips += [clip for clip in found if frames_too or not holds_frames(clip)]
     if not clips:
         raise InputError("There is no audio to read: .npy files are frames already.")
-    if empty := [clip for clip in clips if clip.is_dir()]:
-        raise InputError(f"There is no audio under {empty[0]}.")
     folders = (path if path.is_dir() else path.parent for path in paths)
     shared = os.path.commonpath([*map(os.path.abspath, folders)])
+    beside = cache(lambda folder: output / os.path.relpath(folder, shared))
     sources: dict[Path, Path] = {}
     for clip in clips:
-        target = output / Path(os.path.relpath(clip, shared)).with_suffix(FRAMES_SUFFIX)
+        target = beside(os.path.split(clip)[0] or os.curdir) / (clip.stem + FRAMES_SUFFIX)
         if (other := sources.setdefault(target, clip)) != clip:
             raise InputError(f"{other} and {clip} would both be written to {target}. Rename one.")
     return sources
@@ -119,15 +123,21 @@ def _sources_by_target(paths: list[Path], output: Path, *, frames_too: bool) -> 
 
 def _require_replaceable(sources: Mapping[Path, Path], dims: int) -> None:
     """Any other array, such as an input or an embedding, cannot be made again by this call."""
-    inputs = {source.resolve() for source in sources.values()}
-    for target in sources:
-        if target.resolve() in inputs:
+    existing = [target for target in sources if target.exists()]
+    inputs = {_identity(path) for path in sources.values() if existing and path.exists()}
+    for target in existing:
+        if _identity(target) in inputs:
             raise InputError(f"{target} is one of the inputs. Choose another folder.")
-        if target.exists() and target.stat().st_size and not _has_width(target, dims):
+        if target.stat().st_size and not _has_width(target, dims):
             raise InputError(
                 f"{target} exists and does not hold frames of {dims} values, so it is kept. "
                 "Remove it, or choose another folder."
             )
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 def _has_width(path: Path, dims: int) -> bool:

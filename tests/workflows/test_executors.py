@@ -24,7 +24,8 @@ from fastasc.workflows import cluster as cluster_module
 from fastasc.workflows import parcels, tasks
 from fastasc.workflows.trials import Trial
 from tests.cli.test_commands import run
-from tests.sounds import SMALL, tone, write
+from tests.sounds import SMALL, tone, write, write_classes
+from tests.test_manual import run_examples
 
 QUICK = {"settings": SMALL, "epochs": 2, "device": "cpu"}
 
@@ -145,7 +146,7 @@ def die_once(module, function, mark, task):
 
 def test_a_worker_that_dies_while_writing_leaves_no_trace(classes, client, tmp_path):
     mark = tmp_path / "died"
-    fatal = Fatal(client.get_executor(), "fastasc.data.frame_files", "_write_header", mark)
+    fatal = Fatal(client.get_executor(), "fastasc.data.frame_files", "_header", mark)
     client.wait_for_workers(2)
     before = {*client.run(os.getpid).values()}
     fastasc.features(classes, tmp_path / "there", executor=fatal)
@@ -276,3 +277,9 @@ def test_frames_are_sent_only_to_workers_that_cannot_map_them(classes, monkeypat
     monkeypatch.setattr(parcels.Shelf, "__setstate__", on_another_machine, raising=False)
     assert confidences(crossval(executor=(far := Recording()))) == here
     assert len(far.tasks[-1]) > frame_bytes
+
+
+def test_the_manuals_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_classes(tmp_path / "sounds", clips=2, seconds=0.1)
+    assert [*run_examples("docs/scale.md")["result"].seeds] == [0, 1]

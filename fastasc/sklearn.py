@@ -1,0 +1,203 @@
+"""The network and its stages as a scikit-learn classifier, for any table of features."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, Self, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import log_softmax
+
+from fastasc.backend import Device, Precision, select_backend
+from fastasc.backend.protocol import Backend
+from fastasc.backend.values import Floats
+from fastasc.data.files import PathLike
+from fastasc.data.labels import as_label
+from fastasc.data.limits import require_count, require_number
+from fastasc.data.taxonomy import Taxonomy, open_taxonomy
+from fastasc.data.wording import some_of
+from fastasc.errors import InputError
+from fastasc.learning.built_in import dnn, hierarchical
+from fastasc.learning.descent import Divergence
+from fastasc.learning.journal import Journal
+from fastasc.learning.lessons import Lesson, learn
+from fastasc.learning.recipe import Decay, Stage
+from fastasc.learning.standardiser import Standardiser
+from fastasc.learning.weights import Weights
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.utils import check_random_state
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ImportError as error:
+    raise ImportError(
+        "fastasc.sklearn needs scikit-learn 1.6 or later, the sklearn extra: "
+        "pip install --upgrade scikit-learn"
+    ) from error
+
+_BATCH_SIZE = 200
+_EPOCHS, _FEWEST_STEPS = 30, 400
+_RATE, _WIDTH = 0.1, 100
+"""Stable up to this width. Wider layers pull harder, and smaller batches are noisier."""
+
+
+class HierarchicalMLP(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A network of ReLU layers, trained by SGD with momentum on standardised features.
+
+    With a taxonomy, it learns each level from the coarsest to the finest, and then all at once.
+    ``docs/sklearn.md`` lists the parameters. Those that ``MLPClassifier`` has mean the same.
+    """
+
+    def __init__(
+        self,
+        hidden_layer_sizes: int | Sequence[int] = (100,),
+        *,
+        taxonomy: Mapping[Any, Any] | PathLike | Taxonomy | None = None,
+        max_iter: int | None = None,
+        batch_size: int | Literal["auto"] = "auto",
+        learning_rate: Decay = "cosine",
+        learning_rate_init: float | Literal["auto"] = "auto",
+        momentum: float = 0.9,
+        alpha: float = 1e-4,
+        input_dropout: float = 0.0,
+        hidden_dropout: float = 0.3,
+        random_state: int | np.random.RandomState | None = None,
+        device: Device = "cpu",
+        threads: int | None = None,
+        precision: Precision = "auto",
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.taxonomy = taxonomy
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.learning_rate_init = learning_rate_init
+        self.momentum = momentum
+        self.alpha = alpha
+        self.input_dropout = input_dropout
+        self.hidden_dropout = hidden_dropout
+        self.random_state = random_state
+        self.device = device
+        self.threads = threads
+        self.precision = precision
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        table, y = validate_data(self, X, y, dtype=(np.float64, np.float32))
+        check_classification_targets(y)
+        classes, labels = np.unique(y, return_inverse=True)
+        taxonomy = _as_taxonomy(self.taxonomy, classes.tolist())
+        stages = self._stages(taxonomy.levels, *table.shape)
+        backend, standardiser = self._backend(), Standardiser.of(table)
+        rows, features = backend.hold(standardiser.clips(table)), table.shape[1]
+        as_they_are = np.zeros(features, np.float32), np.ones(features, np.float32)
+        try:
+            learnt = list(
+                learn(
+                    backend,
+                    [Lesson(stage, taxonomy, rows, labels) for stage in stages],
+                    Weights(*as_they_are, context=1, hidden=(), heads={}),
+                    seed=check_random_state(self.random_state).randint(2**31 - 1),
+                    advance=lambda steps: None,
+                    journal=Journal(),
+                )
+            )
+        except Divergence:
+            raise InputError(
+                f"Training diverged. Try learning_rate_init={stages[0].learning_rate / 10:g}."
+            ) from None
+        self.classes_, self._standardiser = classes, standardiser
+        self.history_ = tuple(record for record, _ in learnt)
+        last, self._network = learnt[-1]
+        self.n_iter_, self.loss_ = last.epochs, last.loss
+        return self
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        winners = self._logits(X).argmax(axis=1)
+        return np.asarray(self.classes_[winners])
+
+    def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
+        """Posteriors under the training set's priors, with a column for each of ``classes_``."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict_log_proba(self, X: ArrayLike) -> NDArray[np.float64]:
+        return log_softmax(self._logits(X).astype(np.float64), axis=1)
+
+    def _logits(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self, "classes_")
+        table = validate_data(self, X, dtype=(np.float64, np.float32), reset=False)
+        backend, rows = self._backend(), self._standardiser.clips(table)
+        head = len(self._network.layers) - 1
+        return backend.to_host(backend.classifier(self._network).activations(rows, head))
+
+    def _backend(self) -> Backend:
+        limit = os.environ.get("OMP_NUM_THREADS", "")  # how joblib shares cores among its workers
+        threads = self.threads
+        if threads is not None:
+            require_count("threads", threads, 1, 1024)
+        elif limit.isdecimal():
+            threads = int(limit) or None
+        return select_backend(self.device, threads=threads, precision=self.precision)
+
+    def _stages(self, levels: int, samples: int, features: int) -> list[Stage]:
+        hidden = tuple(np.atleast_1d(self.hidden_layer_sizes).tolist())
+        for width in hidden:
+            require_count("Each of hidden_layer_sizes", width, 1, 16384)
+        wanted = _BATCH_SIZE if self.batch_size == "auto" else self.batch_size
+        require_count("batch_size", wanted, 1, 2**63)
+        batch_size = min(wanted, samples)
+        epochs, rate = self.max_iter, self.learning_rate_init
+        if epochs is None:
+            epochs = max(_EPOCHS, math.ceil(_FEWEST_STEPS / math.ceil(samples / batch_size)))
+        if rate == "auto":
+            rate = _RATE * min(_WIDTH / max((features, *hidden)), 1) * min(wanted / _BATCH_SIZE, 1)
+        require_count("max_iter", epochs, 1, 1_000_000)
+        require_number("learning_rate_init", rate, 1e-12, 1e12)
+        require_number("alpha", self.alpha, 0, batch_size)
+        if self.learning_rate not in get_args(Decay):
+            raise InputError(
+                f"learning_rate is one of {some_of(get_args(Decay))}, not {self.learning_rate!r}. "
+                "The rate itself is learning_rate_init."
+            )
+        return [
+            replace(
+                stage,
+                hidden=hidden,
+                epochs=epochs,
+                batch_size=batch_size,
+                decay=self.learning_rate,
+                learning_rate=rate,
+                momentum=self.momentum,
+                weight_decay=self.alpha / batch_size,
+                input_dropout=self.input_dropout,
+                hidden_dropout=self.hidden_dropout,
+            )
+            for stage in (hierarchical(levels) if levels > 1 else dnn()).network_stages
+        ]
+
+
+def _as_taxonomy(given: Any, classes: list[Any]) -> Taxonomy:
+    """Its labels are the classes as text, in their order."""
+    names = [str(label) for label in classes]
+    if given is None:
+        return Taxonomy.flat(names)
+    if isinstance(given, str | os.PathLike):
+        return open_taxonomy(given).restricted_to([as_label(name) for name in names])
+    if isinstance(given, Taxonomy):
+        return given.restricted_to(names)
+    if not hasattr(given, "items"):  # a pandas Series is no Mapping
+        raise InputError(f"taxonomy must be a mapping, a name or a file, not {given!r}.")
+    above = dict(given.items())
+    if missing := [label for label in classes if label not in above]:
+        raise InputError(f"The taxonomy lacks {some_of(map(repr, missing))}. Map each label.")
+    lineages = tuple((str(label), *_ancestors(above[label])) for label in classes)
+    return Taxonomy(lineages).restricted_to(names)
+
+
+def _ancestors(above: Any) -> list[str]:
+    """Each is named with its own ancestors, as two branches may both have an "other"."""
+    many = isinstance(above, Iterable) and not isinstance(above, str | bytes)
+    names = [*map(str, above if many else [above])]
+    return [str(names[level:]) for level in range(len(names))]

@@ -18,6 +18,7 @@ _NAMES_BY_MODULE = {
     "learning.model_file": ("load", "save"),
     "learning.recipe": ("Gmm", "Recipe", "Stage"),
     "learning.recipe_file": ("as_toml",),
+    "learning.stream": ("Stream",),
     "workflows.corpus": ("corpus",),
     "workflows.crossval": ("CrossValidation", "crossval"),
     "workflows.demo": ("demo",),

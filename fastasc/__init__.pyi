@@ -20,6 +20,7 @@ from fastasc.learning.recipe import Gmm as Gmm
 from fastasc.learning.recipe import Recipe as Recipe
 from fastasc.learning.recipe import Stage as Stage
 from fastasc.learning.recipe_file import as_toml as as_toml
+from fastasc.learning.stream import Stream as Stream
 from fastasc.workflows.corpus import corpus as corpus
 from fastasc.workflows.crossval import CrossValidation as CrossValidation
 from fastasc.workflows.crossval import crossval as crossval

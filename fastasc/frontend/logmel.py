@@ -14,9 +14,10 @@ from fastasc.backend.values import LOG_FLOOR, Array, Clips, Floats, MelBank
 from fastasc.data.frame_files import MOST_DIMS
 from fastasc.data.limits import require_count, require_number
 from fastasc.errors import InputError
-from fastasc.frontend.cepstra import cepstra
+from fastasc.frontend.cepstra import Cepstra
 from fastasc.frontend.filters import mel_bank, mirrored, polyphase
-from fastasc.frontend.textures import textures
+from fastasc.frontend.rows import Frames, Reader, rows_of
+from fastasc.frontend.textures import Textures
 
 _DECIBEL = math.log(10) / 10
 _BELOW_SILENCE = math.log(LOG_FLOOR / 2)
@@ -119,10 +120,13 @@ class LogMel:
 
     def rows(self, backend: Backend, frames: Iterable[Array]) -> Iterator[Array]:
         """What the network reads of one clip, block by block. Silence gives nothing."""
-        sounding: Iterator[Array] = filter(len, map(without_silence, frames))
+        return rows_of(self.reader(backend), filter(len, map(without_silence, frames)))
+
+    def reader(self, backend: Backend) -> Reader:
+        """At the start of a clip."""
         if isinstance(self.layout, TextureLayout):
-            return textures(backend, sounding, self.layout, self.texture, self.frames_per_row)
-        return cepstra(backend, sounding, self.layout) if self.layout else sounding
+            return Textures(backend, self.layout, self.texture, self.frames_per_row)
+        return Cepstra(backend, self.layout) if self.layout else Frames()
 
 
 def is_sound(frames: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, groupby, tee
+from itertools import chain, groupby
 from typing import cast
 
 import numpy as np
@@ -11,7 +11,7 @@ from fastasc.backend.cepstra import CepstrumLayout
 from fastasc.backend.protocol import Backend
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.values import Clips, Floats, Indices, Network
-from fastasc.frontend.cepstra import cepstra
+from fastasc.frontend.cepstra import Cepstra
 from fastasc.frontend.logmel import LogMel
 from fastasc.frontend.passages import Silence, Sound, passages
 
@@ -61,10 +61,14 @@ class Stepper:
         if not isinstance(layout := self._front_end.layout, CepstrumLayout):
             yield from passage
             return
-        sounds, twins = tee(passage)
-        positions = chain.from_iterable(sound.positions for sound in twins)
-        for rows in cepstra(self._backend, (sound.frames for sound in sounds), layout):
-            yield Sound(self._backend.to_host(rows), np.fromiter(positions, np.int64, len(rows)))
+        reader, positions = Cepstra(self._backend, layout), np.empty(0, np.int64)
+        for sound in chain(passage, [None]):
+            if sound:
+                positions = np.concatenate([positions, sound.positions])
+            rows, reader = reader.after(sound.frames if sound else (), last=not sound)
+            if len(rows):
+                yield Sound(self._backend.to_host(rows), positions[: len(rows)])
+                positions = positions[len(rows) :]
 
     def _through(self, passage: Iterator[Sound]) -> Iterator[Steps]:
         step, window = self._step, self._window

@@ -97,16 +97,24 @@ def resample(
     return of_kind(samples, resampled.values)
 
 
-def as_clip(samples: Array) -> Clips:
+def as_waveform(samples: Array) -> Array:
+    """Mono floats as a NumPy or CuPy array, uncopied. There may be none."""
     samples = adopt(samples)
     if samples.dtype.kind != "f":
         raise InputError(
             f"Samples must be floats of a NumPy type, from -1 to 1, not {samples.dtype}. "
             "Divide integers by their full scale, such as 32768."
         )
-    if samples.ndim != 1 or not samples.size:
+    if samples.ndim != 1:
         raise InputError(
-            f"Samples must have one dimension and not be empty, but have shape {samples.shape}. "
+            f"Samples must have one dimension, but have shape {samples.shape}. "
             "Average the channels, or pick one."
         )
+    return samples
+
+
+def as_clip(samples: Array) -> Clips:
+    samples = as_waveform(samples)
+    if not len(samples):
+        raise InputError("Samples must not be empty.")
     return Clips.packed(as_float32(samples), [len(samples)])

@@ -19,6 +19,7 @@ from fastasc.learning.activations import Tap
 from fastasc.learning.calibration import LEAST_SHARPNESS, MOST_SHARPNESS
 from fastasc.learning.judge import Decision, Judge, require_decision
 from fastasc.learning.recipe import Recipe, StageRecord
+from fastasc.learning.stream import BAD_SAMPLE, Stream
 
 READS_NO_AUDIO = (
     "The model was trained on .npy frames, and does not know how they were made from audio. "
@@ -103,6 +104,13 @@ class Model:
         means = getattr(score(Clips.packed(rows, [len(rows)])), decision)[0]
         return of_kind(samples, self.judge.decide(means, decision, self.sharpness))
 
+    def stream(self, sample_rate: float, *, threads: int | None = None) -> Stream:
+        """For a mono waveform that comes in chunks. It is classified on the CPU."""
+        if not self.reads_audio:
+            raise InputError(READS_NO_AUDIO)
+        backend = select_backend("cpu", threads=threads)
+        return Stream(backend, self.front_end, self.judge, self.sharpness, sample_rate)
+
     def features(
         self,
         samples: Array,
@@ -129,7 +137,7 @@ class Model:
             raise InputError(READS_NO_AUDIO)
         frames = self.front_end.frames(backend, clip, sample_rate).values
         if not math.isfinite(float(frames.max())):
-            raise InputError("A sample is NaN, infinite or far too large.")
+            raise InputError(BAD_SAMPLE)
         blocks = [*self.front_end.rows(backend, [frames])]
         if not blocks:
             raise InputError("The waveform is silent, so it has no label and no features.")

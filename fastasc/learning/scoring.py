@@ -2,8 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, get_args
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +42,10 @@ class Tally:
     frames: int = 0
     problem: str | None = None
 
+    @classmethod
+    def empty(cls, judge: Judge) -> Self:
+        return cls(judge, np.zeros((2, judge.classes)))
+
     def scores(self, decision: Decision, sharpness: float) -> NDArray[np.float64]:
         means = self.sums[get_args(Decision).index(decision)] / self.frames
         return np.asarray(self.judge.decide(means, decision, sharpness))
@@ -65,9 +69,11 @@ class Scorer:
         """One for each file, in order."""
         waiting: deque[Tally] = deque()
         for blocks in files:
-            waiting.append(tally := Tally(self._judge, np.zeros((2, self._judge.classes))))
+            waiting.append(tally := Tally.empty(self._judge))
+            overlap: Array = ()
             try:
-                self._add(tally, blocks)
+                for block in blocks:
+                    overlap = self._add(tally, overlap, block)
             except InputError as error:
                 tally.problem = str(error)
             while waiting and not (self._terms and self._terms[0][0] is waiting[0]):
@@ -75,19 +81,25 @@ class Scorer:
         self._flush()
         yield from waiting
 
-    def _add(self, tally: Tally, blocks: Iterable[Array]) -> None:
-        overlap: Array = ()
-        for block in blocks:
-            tally.frames += len(block)
-            if len(overlap):
-                self._terms.append((tally, self._rows, -len(overlap)))
-                block = self._backend.concatenate([overlap, block])
-            self._terms.append((tally, self._rows, len(block)))
-            self._blocks.append(block)
-            self._rows += len(block)
-            overlap = block[max(len(block) - self._judge.context + 1, 0) :]
-            if self._rows * block.shape[1] >= _BATCH_VALUES:
-                self._flush()
+    def extended(self, tally: Tally, overlap: Array, block: Array) -> tuple[Tally, Array]:
+        """A new tally with one more block, which may be empty, and the overlap for the next."""
+        if len(block):
+            tally = replace(tally, sums=tally.sums.copy())
+            overlap = self._add(tally, overlap, block)
+            self._flush()
+        return tally, overlap
+
+    def _add(self, tally: Tally, overlap: Array, block: Array) -> Array:
+        tally.frames += len(block)
+        if len(overlap):
+            self._terms.append((tally, self._rows, -len(overlap)))
+            block = self._backend.concatenate([overlap, block])
+        self._terms.append((tally, self._rows, len(block)))
+        self._blocks.append(block)
+        self._rows += len(block)
+        if self._rows * block.shape[1] >= _BATCH_VALUES:
+            self._flush()
+        return block[max(len(block) - self._judge.context + 1, 0) :]
 
     def _flush(self) -> None:
         if not self._terms:

@@ -7,14 +7,15 @@ import fastasc
 from fastasc import LogMel
 from fastasc.backend import select_backend
 from fastasc.backend.texture import TextureLayout
-from fastasc.frontend.textures import textures
+from fastasc.frontend.rows import rows_of
+from fastasc.frontend.textures import Textures
 from tests.sounds import tone
 
 CPU = select_backend("cpu", threads=1)
 
 
-def rows_of(blocks, window, hop):
-    return np.concatenate([*textures(CPU, blocks, TextureLayout(2), window, hop)])
+def textures(blocks, window, hop):
+    return np.concatenate([*rows_of(Textures(CPU, TextureLayout(2), window, hop), blocks)])
 
 
 @pytest.mark.parametrize(
@@ -30,13 +31,13 @@ def rows_of(blocks, window, hop):
 )
 def test_windows_cover_every_frame_and_none_repeats(frames, middles):
     ramp = np.repeat(np.arange(frames, dtype=np.float32)[:, None], 2, axis=1)
-    assert rows_of([ramp], window=4, hop=2)[:, 0].tolist() == middles
+    assert textures([ramp], window=4, hop=2)[:, 0].tolist() == middles
 
 
 @pytest.mark.parametrize(("frames", "peaks"), [(9, [4, 2]), (26, [9.5, 9.5, 7.5]), (31, [9.5] * 3)])
 def test_a_short_clip_is_also_read_without_its_edges(frames, peaks):
     ramp = np.repeat(np.arange(frames, dtype=np.float32)[:, None], 2, axis=1)
-    assert rows_of([ramp], window=20, hop=10)[:, 5].tolist() == peaks
+    assert textures([ramp], window=20, hop=10)[:, 5].tolist() == peaks
 
 
 @settings(max_examples=80, derandomize=True, deadline=None)
@@ -44,7 +45,7 @@ def test_a_short_clip_is_also_read_without_its_edges(frames, peaks):
 def test_blocks_give_the_rows_of_the_whole(lengths, window):
     frames = np.random.default_rng(0).standard_normal((sum(lengths), 2), np.float32)
     blocks, hop = np.split(frames, np.cumsum(lengths)[:-1]), -(-window // 2)
-    np.testing.assert_array_equal(rows_of(blocks, window, hop), rows_of([frames], window, hop))
+    np.testing.assert_array_equal(textures(blocks, window, hop), textures([frames], window, hop))
 
 
 @pytest.mark.parametrize("texture", [0, 10])

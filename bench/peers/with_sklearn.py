@@ -1,15 +1,19 @@
-"""scikit-learn's EM, in float32."""
+"""scikit-learn's EM and its network, in float32."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
+from sklearn.neural_network import MLPClassifier
 
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.values import Floats
 
 warnings.simplefilter("ignore", ConvergenceWarning)  # it is told how many steps to take
+
+mlp = partial(MLPClassifier, solver="sgd", nesterovs_momentum=False, n_iter_no_change=2**31)
 
 
 def em(frames: Floats, start: Mixtures, steps: int) -> Floats:

@@ -142,7 +142,7 @@ class HierarchicalMLP(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return select_backend(self.device, threads=threads, precision=self.precision)
 
     def _stages(self, levels: int, samples: int, features: int) -> list[Stage]:
-        hidden = tuple(np.atleast_1d(self.hidden_layer_sizes).tolist())
+        hidden = tuple(np.array(self.hidden_layer_sizes, object, ndmin=1))
         for width in hidden:
             require_count("Each of hidden_layer_sizes", width, 1, 16384)
         wanted = _BATCH_SIZE if self.batch_size == "auto" else self.batch_size

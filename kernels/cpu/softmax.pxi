@@ -18,10 +18,12 @@ cdef inline vector exponentials(vector x) noexcept nogil:
     x = larger(splat(-88), x)
     cdef vector rounder = splat(1.5 * 2**23 + 127)  # leaves n + 127 in the lowest bits of a sum
     cdef vector biased = x * splat(1.4426950408889634) + rounder, n = biased - rounder
-    cdef vector r = x - n * splat(0.693359375) + n * splat(2.1219444005469058e-4), series = splat(1)
-    cdef int term
+    cdef vector r = x - n * splat(0.693359375) + n * splat(2.1219444005469058e-4)
+    cdef int term, factorial = 5040
+    cdef vector series = splat(1.0 / factorial)
     for term in range(7, 0, -1):
-        series = series * (r * splat(1.0 / term)) + splat(1)
+        factorial //= term
+        series = series * r + splat(1.0 / factorial)
     return series * as_exponent(biased)
 
 

@@ -1,5 +1,6 @@
 """A Dask cluster as an executor. Only this module imports ``distributed``."""
 
+import logging
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor
@@ -18,7 +19,9 @@ def dask_executor(address: str) -> Iterator[Executor]:
     """On leaving, the cluster drops whatever has not begun."""
     require_extra("dask", "distributed", "Jobs on a cluster")
     distributed = import_module("distributed")  # whose calls have no types
+    logging.getLogger("distributed.client").disabled = True  # it logs what is raised here too
     try:
+        distributed.comm.get_address_host_port(address)  # a client hangs on a malformed one
         client = distributed.Client(address, timeout=_SECONDS_TO_ANSWER, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
         raise InputError(

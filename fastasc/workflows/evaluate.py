@@ -18,7 +18,7 @@ from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model
 from fastasc.plots.canvas import require_plotting
 from fastasc.plots.confusion import draw_confusion
-from fastasc.workflows.job import Job, report_left_out, warn_of_known_clips
+from fastasc.workflows.job import Job, device_for, report_left_out, warn_of_known_clips
 from fastasc.workflows.progress import Progress
 
 
@@ -57,8 +57,9 @@ def evaluate(
             + suggestion(unknown[0], model.labels)
         )
 
-    job = Job.open(device, threads, precision, channel, progress, executor)
-    tallies = dict(zip(clips, job.tallies(model, [clip.sound for clip in clips]), strict=True))
+    sounds = [clip.sound for clip in clips]
+    job = Job.open(device_for(sounds, device), threads, precision, channel, progress, executor)
+    tallies = dict(zip(clips, job.tallies(model, sounds), strict=True))
     bad = {clip: tally.problem for clip, tally in tallies.items() if tally.problem}
     silent = [clip for clip, tally in tallies.items() if not tally.problem and not tally.frames]
     report_left_out(clips, bad, silent, skip_bad=skip_bad)

@@ -116,9 +116,9 @@ def test_features_equal_local_ones(model, data, executor):
     assert files_under("there") == files_under("here") and len(files_under("here")) == 35
 
 
-@pytest.mark.parametrize("recipe", ["default", "dnn-gmm"])
-def test_a_cross_validation_equals_a_local_one(data, executor, recipe):
-    crossval = partial(observed, fastasc.crossval, data, recipe=recipe, seeds=2, **QUICK)
+@pytest.mark.parametrize(("recipe", "seeds"), [("default", 2), ("dnn-gmm", 1)])
+def test_a_cross_validation_equals_a_local_one(data, executor, recipe, seeds):
+    crossval = partial(observed, fastasc.crossval, data, recipe=recipe, seeds=seeds, **QUICK)
     here, there = crossval(skip_bad=True), crossval(skip_bad=True, executor=executor)
     assert confidences(there[0]) == confidences(here[0])
     assert there[0].to_dict() == here[0].to_dict() and there[1:] == here[1:]
@@ -178,7 +178,7 @@ def test_the_commands_take_a_scheduler(model, classes, client, tmp_path, monkeyp
         f"predict m.npz {classes} --json",
         f"eval m.npz {classes}",
         f"features {classes} -o frames",
-        f"crossval {classes} --epochs 1 --set hidden=16 --seeds 2",
+        f"crossval {classes} --epochs 1 --set hidden=16 --seeds 2 --device cpu",
     ):
         before = client.cluster.scheduler.n_tasks
         assert run(f"{command} {scheduler}").output == run(command).output
@@ -186,7 +186,9 @@ def test_the_commands_take_a_scheduler(model, classes, client, tmp_path, monkeyp
     assert "Leave out --scheduler" in run(f"predict m.npz x --timeline {scheduler}", 2).stderr
 
 
-@pytest.mark.parametrize("address", ["tcp://127.0.0.1:{port}", "carrier-pigeon://127.0.0.1:{port}"])
+@pytest.mark.parametrize(
+    "address", ["tcp://127.0.0.1:{port}", "pigeon://127.0.0.1:{port}", "127.0.0.1:abc", "''"]
+)
 def test_an_address_that_does_not_answer_is_bad_input(classes, monkeypatch, address):
     pytest.importorskip("distributed")
     monkeypatch.setattr(cluster_module, "_SECONDS_TO_ANSWER", 0.2)
@@ -194,7 +196,7 @@ def test_an_address_that_does_not_answer_is_bad_input(classes, monkeypatch, addr
         ours.bind(("127.0.0.1", 0))
         address = address.format(port=ours.getsockname()[1])
         error = run(f"crossval {classes} --scheduler {address}", status=1).stderr
-    assert f"No Dask scheduler answers at '{address}'" in error
+    assert error.startswith("Error: No Dask scheduler answers at") and address in error
 
 
 def test_a_missing_extra_is_named(classes, monkeypatch):

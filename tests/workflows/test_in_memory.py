@@ -35,7 +35,7 @@ def test_the_manuals_example():
     waveforms = [np.sin(2 * np.pi * hertz * time) + rng.normal(0, 0.1, 16000) for hertz in pitches]
     data = fastasc.Dataset.from_arrays(waveforms, ["hum", "whistle"] * 10, 16000)
 
-    model = fastasc.train(data, fold=1)
+    model = fastasc.train(data, fold=1, device="cpu")
     assert fastasc.eval(model, data, fold=1).accuracy == 1
     answers = [(str(p.path), p.label) for p in fastasc.predict(model, waveforms[:2], 16000)]
     assert answers == [("clip 0", "hum"), ("clip 1", "whistle")]

@@ -57,7 +57,7 @@ def merged(datasets: Sequence[Dataset], classes: Classes, exclude: Collection[st
         for clip in dataset.clips:
             if name := names[clip.label]:
                 group = clip.group and f"{number} {clip.group}"
-                first = clips.setdefault(clip.place, Clip(clip.path, name, group))
+                first = clips.setdefault(clip.place, replace(clip, label=name, group=group))
                 if first.label != name:
                     raise InputError(
                         f"{clip.path} is in two data sets, as {first.label!r} and as {name!r}. "

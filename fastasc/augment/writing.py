@@ -10,12 +10,13 @@ from pathlib import Path
 
 from fastasc.augment.rooms import Rooms
 from fastasc.augment.takes import Take
+from fastasc.data.dataset import ORIGIN_FINGERPRINT
 from fastasc.data.files import replacing
 from fastasc.data.table import as_record
 from fastasc.errors import InputError
 
 _AUDIO, _DRAFT, _MANIFEST = "audio", ".unfinished", "meta.csv"
-_HEADINGS = ("path", "label", "group", "origin", "start", "speed", "room")
+_HEADINGS = ("path", "label", "group", "origin", "start", "speed", "room", ORIGIN_FINGERPRINT)
 _LONGEST_NAME = 40
 
 
@@ -36,7 +37,8 @@ class Writer:
         for name, take in zip(names, takes, strict=True):
             cut, clip = take.cut, take.cut.clip
             room = "" if take.room is None else self._rooms.names[take.room]
-            origin = (str(clip.path), f"{cut.start:.3f}", f"{cut.speed:g}", room)
+            fingerprint = f"0x{clip.fingerprint:016x}"  # a spreadsheet would round a number
+            origin = (str(clip.path), f"{cut.start:.3f}", f"{cut.speed:g}", room, fingerprint)
             self.records.append(as_record((f"{_AUDIO}/{name}", label, str(clip.group), *origin)))
 
 

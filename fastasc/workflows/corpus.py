@@ -135,6 +135,8 @@ def _open_all(
     if not datasets:
         raise InputError("Name at least one data set.")
     for dataset in datasets:
+        if dataset.clips[0].in_memory:
+            raise InputError("A corpus is made from files. Save the arrays as audio first.")
         if all(holds_frames(clip.path) for clip in dataset.clips):
             raise InputError(f"{dataset.source} holds only .npy files. {NEEDS_AUDIO}")
         if output.resolve().is_relative_to(dataset.source.resolve()):

@@ -174,6 +174,7 @@ def test_a_class_is_not_lost_in_silence(data):
         ({"output": "data/more"}, "would become a part of data"),
         ({"output": "killed"}, "If it was killed"),
         ({"data": "frames"}, "holds only .npy files"),
+        ({"data": fastasc.Dataset.from_arrays([tone(200)], ["a"], sample_rate=16000)}, "Save the"),
         ({"data": []}, "at least one data set"),
         ({"seconds": float("nan")}, "seconds must be"),
         ({"speeds": [3]}, "A speed must be from 0.5 to 2"),

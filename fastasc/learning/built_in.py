@@ -58,13 +58,13 @@ class TypicalFile:
         )
 
 
-def default(npy: TypicalFile | None = None, *, has_source: bool = False) -> Recipe:
+def default(npy: TypicalFile | None = None, source: LogMel | None = None) -> Recipe:
     """One hidden layer, or a source's, on textures of 4 s or on embeddings as they are."""
     front_end = DEFAULT_FRONT_END
     stage = Stage(
         "mlp",
         heads={LEAF: 1.0},
-        hidden=() if has_source else (256,),
+        hidden=() if source else (256,),
         input_dropout=0.15,
         batch_size=_BATCH_SIZE,
         learning_rate=_RATE,
@@ -74,7 +74,9 @@ def default(npy: TypicalFile | None = None, *, has_source: bool = False) -> Reci
     )
     if npy and not npy.is_log_mel:
         front_end, stage = replace(front_end, texture=0), replace(stage, gain=0, weight_decay=0.03)
-    return Recipe(front_end, [stage], calibrate=True)
+    if source and source.texture:  # a source that reads frames loses by the full rate
+        stage = replace(stage, source_rate=1.0)
+    return Recipe(front_end, [stage], calibrate=True, source_clips=50 if source else None)
 
 
 def stable_rate(recipe: Recipe) -> float:
@@ -124,13 +126,13 @@ def dnn_gmm() -> Recipe:
     return Recipe(LogMel(), [*dnn().stages, Gmm("gmm")], calibrate=True)
 
 
-def built_in(name: str, levels: int, npy: TypicalFile | None, *, has_source: bool) -> Recipe:
-    """The recipe with one of the ``NAMES``, for a taxonomy of so many levels."""
+def built_in(name: str, levels: int, npy: TypicalFile | None, source: LogMel | None) -> Recipe:
+    """The recipe with one of the ``NAMES``, for so many levels and for a source's front end."""
     return {
-        "default": default(npy, has_source=has_source),
+        "default": default(npy, source),
         "dnn": dnn(),
         "hierarchical": hierarchical(max(levels, 2)),
-        "transfer": transfer(has_source=has_source),
+        "transfer": transfer(has_source=bool(source)),
         "gmm": gmm(),
         "dnn-gmm": dnn_gmm(),
     }[name]

@@ -28,6 +28,8 @@ class Lesson:
     labels: NDArray[np.integer]
     """For each clip, an index into the taxonomy's."""
     source_widths: tuple[int, ...] = ()
+    own_rate: float = 1.0
+    """The share of the learning rate for the layers that are not a source's."""
     jitter: Floats | None = None
     """What the stage's gain does to a row."""
     validate: Callable[[Network], float] | None = None
@@ -42,6 +44,7 @@ class Lesson:
         # Dropout between a source's layers would scramble what they had learnt without it.
         within = max(len(kept) - 1, 0)
         hidden_dropout = (*[0.0] * within, *[stage.hidden_dropout] * (len(whole.hidden) - within))
+        shares = (stage.source_rate,) * len(kept) + (self.own_rate,) * (len(stage.hidden) + 1)
         return Training(
             weights.for_stage(whole, self.taxonomy, rng).network(stage.levels),
             self.frames,
@@ -51,11 +54,11 @@ class Lesson:
             batch_size=stage.batch_size,
             momentum=stage.momentum,
             weight_decay=stage.weight_decay,
-            frozen=stage.frozen if stage.source_rate else max(stage.frozen, len(kept)),
+            frozen=stage.frozen_layers(len(kept)),
             seed=int(rng.integers(2**32)),
             mixup=stage.mixup,
             jitter=self.jitter,
-            rate_shares=(*[stage.source_rate] * len(kept), *[1.0] * (len(stage.hidden) + 1)),
+            rate_shares=shares,
         )
 
 

@@ -75,6 +75,9 @@ class Stage:
         """The levels of its heads, finest first."""
         return sorted(self.heads)
 
+    def frozen_layers(self, source_layers: int) -> int:
+        return self.frozen if self.source_rate else max(self.frozen, source_layers)
+
 
 @dataclass(frozen=True)
 class Gmm:
@@ -116,6 +119,9 @@ class Recipe:
     """Whether to calibrate confidence, which trains up to three more times on parts of the data."""
     source_layers: int | None = None
     """How many of a source model's hidden layers are kept. None keeps all, if there is one."""
+    source_clips: int | None = None
+    """How many clips a source counts for. Its share of these and the target's is its share of the
+    normaliser, and is taken off the rate of the layers on top. None keeps both as they are."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "stages", tuple(self.stages))
@@ -123,6 +129,8 @@ class Recipe:
             raise InputError(f"calibrate must be true or false, not {self.calibrate!r}.")
         if self.source_layers is not None:
             require_count("source_layers", self.source_layers, 1, _MOST_LAYERS)
+        if self.source_clips is not None:
+            require_count("source_clips", self.source_clips, 0, 1_000_000)
         if len({stage.name for stage in self.stages}) < len(self.stages):
             raise InputError("Each stage of a recipe needs a name of its own.")
         if any(isinstance(stage, Gmm) for stage in self.stages[:-1]):

@@ -12,7 +12,7 @@ from fastasc.learning.built_in import DEFAULT_FRONT_END
 from fastasc.learning.recipe import Gmm, Recipe, Stage
 
 FRONT_END_KEYS = tuple(field.name for field in fields(LogMel))
-RECIPE_KEYS = ("calibrate", "source_layers")
+RECIPE_KEYS = ("calibrate", "source_layers", "source_clips")
 _WORDS = {"none": None, "true": True, "false": False}
 
 

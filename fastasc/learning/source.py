@@ -1,9 +1,11 @@
 """What a run takes over from another model: Mun's transfer of mid-level features (Sec. 2.1)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
-from fastasc.backend.values import Network
+import numpy as np
+
+from fastasc.backend.values import Floats, Layer, Network
 from fastasc.learning.weights import Weights
 
 
@@ -18,6 +20,18 @@ class Source:
     def of(cls, network: Network, layers: int, trained_on: frozenset[int]) -> Self:
         kept = network.layers[:layers]
         return cls(Weights(network.mean, network.scale, network.context, kept, {}), trained_on)
+
+    def renormalised(self, mean: Floats, scale: Floats, share: float) -> Weights:
+        """The same function, under a target's normaliser with a share of the source's variance.
+
+        Under the source's own, SGD would be slow to learn from what varies little in the target.
+        """
+        old, (first, *rest) = self.weights, self.weights.hidden
+        scale = np.power(share / old.scale**2 + (1 - share) / scale**2, -0.5)
+        stretch, shift = np.tile([old.scale / scale, old.scale * (mean - old.mean)], old.context)
+        bias = first.bias + np.einsum("i,io->o", shift, first.weights)  # BLAS may use threads
+        first = Layer(first.weights * stretch[:, None], bias)
+        return replace(old, mean=mean, scale=scale, hidden=(first, *rest))
 
     @property
     def widths(self) -> tuple[int, ...]:

@@ -91,6 +91,7 @@ class Course:
             examples.frames,
             self.taxonomy.targets(examples.labels),
             source_widths=self.source.widths if self.source else (),
+            own_rate=1 - self._source_share,
             jitter=np.float32(stage.gain) * self.recipe.front_end.decibel if stage.gain else None,
             validate=partial(self._loss, backend, stage, held_out, advance) if held_out else None,
         )
@@ -99,13 +100,21 @@ class Course:
         """What the stage learns from, and what validates it."""
         return self.validation if self.validation and stops_early(stage) else (self.examples, None)
 
+    @property
+    def _source_share(self) -> float:
+        clips = (self.source and self.recipe.source_clips) or 0
+        return clips / (clips + len(self.examples.clips))
+
     def _first_weights(self) -> Weights:
-        if self.source:
-            return self.source.weights
-        front_end = self.recipe.front_end
-        jitters = [np.float32(each.gain) * front_end.decibel for each in self.recipe.network_stages]
+        front_end, stages, source = self.recipe.front_end, self.recipe.network_stages, self.source
+        if source and (self.recipe.source_clips is None or stages[0].frozen_layers(1)):
+            return source.weights
+        jitters = [np.float32(stage.gain) * front_end.decibel for stage in stages]
         noise = np.hypot(np.max(jitters, axis=0), front_end.resolution)
-        return Weights(*self.examples.normaliser(noise), front_end.context, hidden=(), heads={})
+        mean, scale = self.examples.normaliser(noise)
+        if source:
+            return source.renormalised(mean, scale, self._source_share)
+        return Weights(mean, scale, front_end.context, hidden=(), heads={})
 
     def _loss(
         self,

@@ -48,7 +48,7 @@ def _opened(
     if isinstance(recipe, Recipe):
         return replace(recipe, source_layers=recipe.source_layers or layers)
     if recipe in NAMES:
-        base = built_in(str(recipe), levels, npy, has_source=bool(model))
+        base = built_in(str(recipe), levels, npy, model.front_end if model else None)
         if model and base.network_stages:
             return replace(base, front_end=model.front_end, source_layers=layers)
         return base

@@ -56,6 +56,16 @@ def rates(monkeypatch):
     return rates
 
 
+@pytest.fixture
+def trainings(monkeypatch):
+    """What each trainer starts from."""
+    seen, begin = [], CpuTrainer.__init__
+    monkeypatch.setattr(
+        CpuTrainer, "__init__", lambda *given: seen.append(given[2]) or begin(*given)
+    )
+    return seen
+
+
 def test_the_recipe_is_muns(source):
     alone, after = (fastasc.info(recipe="transfer", source=model) for model in (None, source))
     assert (alone.front_end.width, alone.front_end.context) == (60, 9)
@@ -111,13 +121,45 @@ def test_every_network_recipe_fine_tunes_a_source(source, target, recipe, widths
     assert not any(same_layers(model, source))
 
 
-def test_dropout_starts_above_the_sources_layers(source, target, monkeypatch):
-    seen, begin = [], CpuTrainer.__init__
-    monkeypatch.setattr(
-        CpuTrainer, "__init__", lambda *given: seen.append(given[2]) or begin(*given)
-    )
+def test_dropout_starts_above_the_sources_layers(source, target, trainings):
     train(target, recipe="dnn", source=source, epochs=1)
-    assert seen[0].dropout == (0.1, 0, 0, 0.3, 0.3, 0.3)
+    assert trainings[0].dropout == (0.1, 0, 0, 0.3, 0.3, 0.3)
+
+
+def test_by_default_a_source_counts_for_50_clips_beside_the_targets_10(source, target, trainings):
+    for clips in ({}, {"source_clips": 0}, {"source_clips": None}):
+        fastasc.train(target, source=source, settings={"calibrate": False} | clips, epochs=1)
+    assert [each.rate_shares[-2:] for each in trainings] == [
+        (0.1, pytest.approx(1 / 6)),
+        *[(0.1, 1)] * 2,
+    ]
+    blend, own, kept = (each.network for each in trainings)
+    np.testing.assert_array_equal(kept.scale, source.network.scale)
+    np.testing.assert_allclose(6 / blend.scale**2, 5 / kept.scale**2 + 1 / own.scale**2, rtol=1e-5)
+    np.testing.assert_allclose(blend.mean, trainings[0].frames.values.mean(axis=0), atol=1e-3)
+
+
+def test_by_default_a_source_on_textures_learns_at_the_full_rate(classes):
+    source = fastasc.train(classes, settings={"calibrate": False}, epochs=1)
+    assert fastasc.info(recipe="default", source=source).stages[0].source_rate == 1
+
+
+def test_a_new_normaliser_leaves_the_sources_function_as_it_was(source, target, trainings):
+    def first_layer(network):
+        inputs = (windows - network.mean) * network.scale
+        return inputs.reshape(20, -1) @ network.layers[0].weights + network.layers[0].bias
+
+    windows = np.random.default_rng(0).normal(source.network.mean, 1, (20, 3, 60))
+    fastasc.train(target, source=source, epochs=1)
+    assert not np.allclose(trainings[0].network.scale, source.network.scale, rtol=0.01)
+    np.testing.assert_allclose(
+        first_layer(trainings[0].network), first_layer(source.network), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("settings", [{"source_rate": 0}, {"frozen": 1}])
+def test_a_frozen_first_layer_keeps_its_bits_by_default_too(source, target, settings):
+    assert same_layers(fastasc.train(target, source=source, settings=settings, epochs=1), source)[0]
 
 
 def test_the_rate_falls_tenfold_twice_and_a_fifth_is_held_out(target, rates):
@@ -177,6 +219,16 @@ def test_clips_that_a_source_or_its_source_learnt_are_pointed_out(
         fastasc.crossval(target, source=source, epochs=1)
 
 
+def test_a_source_remembers_the_clips_behind_a_corpus_of_a_corpus(classes, target, tmp_path):
+    fastasc.corpus([classes, target], tmp_path / "a", seconds=2, exclude=["low", "high"])
+    fastasc.corpus(tmp_path / "a", tmp_path / "b", seconds=3, sample_rate=22050)
+    source = train(tmp_path / "b", epochs=1)
+    with pytest.warns(UserWarning, match="source model was trained on 16 of these 16 clips"):
+        fastasc.crossval(classes, recipe="transfer", source=source, settings=NARROW, epochs=1)
+    with warnings.catch_warnings(action="error"):
+        fastasc.crossval(target, recipe="transfer", source=source, settings=NARROW, epochs=1)
+
+
 def test_clips_that_the_source_learnt_do_not_calibrate(classes, source, target, tmp_path):
     with pytest.warns(UserWarning, match="not calibrated"):
         assert fastasc.train(classes, source=source, epochs=1).sharpness == 1
@@ -199,6 +251,7 @@ def test_clips_that_the_source_learnt_do_not_calibrate(classes, source, target, 
         ({"recipe": Recipe(LogMel(), [Stage("a", {LEAF: 1})])}, "cepstra is 20, not 0"),
         ({"settings": {"source_layers": 4}}, "has 3 hidden layers"),
         ({"settings": {"source_layers": 1}, "source": None}, "--from"),
+        ({"settings": {"source_clips": -1}}, "source_clips must"),
         ({"settings": {"frozen": 4}}, "no stage has trained"),
         ({"recipe": "gmm"}, "Leave out --from"),
         ({"source": "absent.npz"}, "no model file absent.npz"),

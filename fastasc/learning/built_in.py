@@ -123,7 +123,8 @@ def gmm() -> Recipe:
 
 def dnn_gmm() -> Recipe:
     """The second column of Mun's Table 3: class GMMs on the outputs of a network."""
-    return Recipe(LogMel(), [*dnn().stages, Gmm("gmm")], calibrate=True)
+    # Narrow Gaussians would fit outputs that are far surer on training clips than on new ones.
+    return Recipe(LogMel(), [*dnn().stages, Gmm("gmm", least_variance=3.0)], calibrate=True)
 
 
 def built_in(name: str, levels: int, npy: TypicalFile | None, source: LogMel | None) -> Recipe:

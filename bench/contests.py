@@ -17,8 +17,10 @@ from threadpoolctl import threadpool_limits
 
 from fastasc import LogMel
 from fastasc.backend import select_backend
+from fastasc.backend.filters import MelBank
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Array, Clips, MelBank, Network, Training
+from fastasc.backend.training import Training
+from fastasc.backend.values import Array, Clips, Network
 from fastasc.benchmark import plain, workloads
 from fastasc.benchmark.plain import require_close
 from fastasc.benchmark.timing import Work

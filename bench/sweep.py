@@ -18,7 +18,8 @@ import results
 from contests import OURS
 
 from fastasc import LogMel
-from fastasc.backend.values import Clips, Training
+from fastasc.backend.training import Training
+from fastasc.backend.values import Clips
 from fastasc.benchmark.workloads import FRAMES_PER_CLIP, random_training
 
 Cases = Iterator[tuple[str, str, contests.Contenders]]

@@ -12,7 +12,8 @@ import numpy as np
 
 from fastasc.backend import Precision, select_backend
 from fastasc.backend.arrays import adopt, as_float32, device_of, of_kind
-from fastasc.backend.values import Array, Clips, Floats, Layer, Objective, Window
+from fastasc.backend.training import Objective
+from fastasc.backend.values import Array, Clips, Floats, Layer, Window
 from fastasc.data.limits import require_count, require_number
 from fastasc.errors import InputError
 from fastasc.frontend.waveforms import logmel, mfcc, resample
@@ -44,13 +45,13 @@ def stack(
     [[1.0, 1.0, 2.0], [1.0, 2.0, 3.0], [2.0, 3.0, 3.0]]
     """
     values = _matrix("The frames", frames)
-    count, bands = values.shape
+    bands = values.shape[1]
     require_count("The context", context, 1, _MOST_VALUES_IN_A_ROW // bands)
     backend = select_backend(device_of(frames), threads=threads)
     window = Window(
         _by_band("The mean", mean, bands), _by_band("The scale", scale, bands), int(context)
     )
-    return of_kind(frames, backend.stack(Clips.packed(values, [count]), window))
+    return of_kind(frames, backend.stack(Clips.single(values), window))
 
 
 def cross_entropy(

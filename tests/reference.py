@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.fft import dct
 
-from fastasc.backend.values import LOG_FLOOR, Layer
+from fastasc.backend.filters import LOG_FLOOR
+from fastasc.backend.values import Layer
 
 WORD = 0xFFFFFFFF
 

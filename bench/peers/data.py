@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fastasc.backend.values import Floats, Network, Training
+from fastasc.backend.training import Training
+from fastasc.backend.values import Floats, Network
 
 
 def frame_targets(job: Training) -> NDArray[np.int64]:

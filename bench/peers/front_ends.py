@@ -16,7 +16,8 @@ from audioflux.type import SpectralFilterBankNormalType
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fastasc import LogMel
-from fastasc.backend.values import LOG_FLOOR, Floats, MelBank
+from fastasc.backend.filters import LOG_FLOOR, MelBank
+from fastasc.backend.values import Floats
 from fastasc.benchmark.workloads import SAMPLE_RATE
 from peers.with_torch import stft_logmel
 

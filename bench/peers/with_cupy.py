@@ -2,7 +2,7 @@
 
 import cupy
 
-from fastasc.backend.values import Training
+from fastasc.backend.training import Training
 from fastasc.benchmark.plain import stacked
 from fastasc.benchmark.timing import Work
 from fastasc.benchmark.workloads import learning_rate

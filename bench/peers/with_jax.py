@@ -7,7 +7,7 @@ import jax
 from jax import Array
 from jax import numpy as jnp
 
-from fastasc.backend.values import Training
+from fastasc.backend.training import Training
 from fastasc.benchmark.plain import stacked
 from fastasc.benchmark.timing import Work
 from fastasc.benchmark.workloads import learning_rate

@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fastasc.backend.values import LOG_FLOOR, Clips, MelBank, Network, Training
+from fastasc.backend.filters import LOG_FLOOR, MelBank
+from fastasc.backend.training import Training
+from fastasc.backend.values import Clips, Network
 from fastasc.benchmark.plain import stacked
 from fastasc.benchmark.timing import Work
 from fastasc.benchmark.workloads import SAMPLE_RATE, SOURCE_RATE, learning_rate

@@ -4,21 +4,11 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from fastasc.backend.cepstra import CepstrumLayout
+from fastasc.backend.filters import MelBank, Polyphase
 from fastasc.backend.mixture import Mixtures, Moments
 from fastasc.backend.texture import TextureLayout
-from fastasc.backend.values import (
-    Array,
-    Clips,
-    Floats,
-    Layer,
-    MelBank,
-    Network,
-    Objective,
-    Polyphase,
-    Scores,
-    Training,
-    Window,
-)
+from fastasc.backend.training import Objective, Training
+from fastasc.backend.values import Array, Clips, Floats, Layer, Network, Scores, Window
 
 
 class Trainer(Protocol):

@@ -4,8 +4,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fastasc.backend.cepstra import DELTA_FRAMES, CepstrumLayout
+from fastasc.backend.filters import LOG_FLOOR, MelBank
 from fastasc.backend.mixture import Mixtures
-from fastasc.backend.values import LOG_FLOOR, Array, Clips, MelBank, Network
+from fastasc.backend.values import Array, Clips, Network
 from fastasc.errors import DeviceError
 
 

@@ -6,9 +6,11 @@ from itertools import pairwise
 import numpy as np
 
 from fastasc.backend.cepstra import CepstrumLayout
+from fastasc.backend.filters import MelBank
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Array, Clips, Layer, MelBank, Network, Training
+from fastasc.backend.training import Training
+from fastasc.backend.values import Array, Clips, Layer, Network
 from fastasc.benchmark.timing import Work
 from fastasc.frontend.filters import polyphase
 from fastasc.frontend.logmel import LogMel

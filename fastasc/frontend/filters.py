@@ -9,7 +9,8 @@ from numbers import Integral, Real
 import numpy as np
 from numpy.typing import NDArray
 
-from fastasc.backend.values import Floats, MelBank, Polyphase
+from fastasc.backend.filters import MelBank, Polyphase
+from fastasc.backend.values import Floats
 from fastasc.errors import InputError
 
 # Slaney's mel scale is linear up to a knee and logarithmic above it.

@@ -8,16 +8,15 @@ from functools import cached_property
 import numpy as np
 
 from fastasc.backend.cepstra import MOST_COEFFICIENTS, CepstrumLayout
+from fastasc.backend.filters import LOG_FLOOR, MelBank
 from fastasc.backend.protocol import Backend
 from fastasc.backend.texture import LONGEST_WINDOW, MOST_BANDS, TextureLayout
-from fastasc.backend.values import LOG_FLOOR, Array, Clips, Floats, MelBank
+from fastasc.backend.values import Array, Clips, Floats
 from fastasc.data.frame_files import MOST_DIMS
 from fastasc.data.limits import require_count, require_number
 from fastasc.errors import InputError
-from fastasc.frontend.cepstra import Cepstra
 from fastasc.frontend.filters import mel_bank, mirrored, polyphase
-from fastasc.frontend.rows import Frames, Reader, rows_of
-from fastasc.frontend.textures import Textures
+from fastasc.frontend.rows import CepstrumReader, FrameReader, Reader, TextureReader, rows_of
 
 _DECIBEL = math.log(10) / 10
 _BELOW_SILENCE = math.log(LOG_FLOOR / 2)
@@ -125,8 +124,8 @@ class LogMel:
     def reader(self, backend: Backend) -> Reader:
         """At the start of a clip."""
         if isinstance(self.layout, TextureLayout):
-            return Textures(backend, self.layout, self.texture, self.frames_per_row)
-        return Cepstra(backend, self.layout) if self.layout else Frames()
+            return TextureReader(backend, self.layout, self.texture, self.frames_per_row)
+        return CepstrumReader(backend, self.layout) if self.layout else FrameReader()
 
 
 def is_sound(frames: Array) -> Array:

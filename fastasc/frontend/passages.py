@@ -10,7 +10,9 @@ from fastasc.frontend.logmel import is_sound
 
 
 @dataclass(frozen=True, eq=False)
-class Sound:
+class Heard:
+    """The next frames of a passage of sound."""
+
     frames: Floats
     positions: Indices
     """Of each frame in the recording. They jump over dropouts."""
@@ -25,7 +27,7 @@ class Silence:
     is_over: bool
 
 
-def passages(blocks: Iterable[Floats], least: int) -> Iterator[Sound | Silence]:
+def passages(blocks: Iterable[Floats], least: int) -> Iterator[Heard | Silence]:
     """Silence of under ``least`` frames is a dropout, which does not part the sound around it.
 
     A silence always comes last and stops where the recording does. It may be empty.
@@ -37,7 +39,7 @@ def passages(blocks: Iterable[Floats], least: int) -> Iterator[Sound | Silence]:
             positions = read + part
             if positions[0] - quiet_since >= least:
                 yield Silence(quiet_since, int(positions[0]), is_over=True)
-            yield Sound(block[part], positions)
+            yield Heard(block[part], positions)
             quiet_since = int(positions[-1]) + 1
         read += len(block)
         if read - quiet_since >= least:

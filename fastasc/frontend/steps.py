@@ -11,9 +11,9 @@ from fastasc.backend.cepstra import CepstrumLayout
 from fastasc.backend.protocol import Backend
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.values import Clips, Floats, Indices, Network
-from fastasc.frontend.cepstra import Cepstra
 from fastasc.frontend.logmel import LogMel
-from fastasc.frontend.passages import Silence, Sound, passages
+from fastasc.frontend.passages import Heard, Silence, passages
+from fastasc.frontend.rows import CepstrumReader
 
 _STEP_SECONDS = 0.5
 _BATCH_VALUES = 2**20
@@ -51,26 +51,26 @@ class Stepper:
     def walk(self, blocks: Iterable[Floats]) -> Iterator[Steps | Silence]:
         """The result does not depend on how the frames are cut into blocks."""
         for kind, run in groupby(passages(blocks, least=self._step), type):
-            if kind is Sound:
-                yield from self._through(self._as_read(cast(Iterator[Sound], run)))
+            if kind is Heard:
+                yield from self._through(self._as_read(cast(Iterator[Heard], run)))
             else:
                 yield from cast(Iterator[Silence], run)
 
-    def _as_read(self, passage: Iterator[Sound]) -> Iterator[Sound]:
+    def _as_read(self, passage: Iterator[Heard]) -> Iterator[Heard]:
         """With cepstra in place of frames, if those are what the network reads."""
         if not isinstance(layout := self._front_end.layout, CepstrumLayout):
             yield from passage
             return
-        reader, positions = Cepstra(self._backend, layout), np.empty(0, np.int64)
+        reader, positions = CepstrumReader(self._backend, layout), np.empty(0, np.int64)
         for sound in chain(passage, [None]):
             if sound:
                 positions = np.concatenate([positions, sound.positions])
             rows, reader = reader.after(sound.frames if sound else (), last=not sound)
             if len(rows):
-                yield Sound(self._backend.to_host(rows), positions[: len(rows)])
+                yield Heard(self._backend.to_host(rows), positions[: len(rows)])
                 positions = positions[len(rows) :]
 
-    def _through(self, passage: Iterator[Sound]) -> Iterator[Steps]:
+    def _through(self, passage: Iterator[Heard]) -> Iterator[Steps]:
         step, window = self._step, self._window
         ahead, behind = self._context[-1] + window // 2, window - self._context[0]
         batch = max(_BATCH_VALUES // (step * len(self._context) * self._front_end.width), 1)

@@ -80,7 +80,7 @@ def mfcc(
     )
     require_count(f"With {n_mels} bands, n_mfcc", n_mfcc, 1, min(n_mels, MOST_COEFFICIENTS))
     backend = select_backend(device_of(samples), threads=threads)
-    rows = backend.cepstra(Clips.packed(frames, [len(frames)]), _cepstrum_layout(n_mels, n_mfcc))
+    rows = backend.cepstra(Clips.single(frames), _cepstrum_layout(n_mels, n_mfcc))
     return of_kind(samples, rows if deltas else rows[:, :n_mfcc].copy())
 
 
@@ -117,4 +117,4 @@ def as_clip(samples: Array) -> Clips:
     samples = as_waveform(samples)
     if not len(samples):
         raise InputError("Samples must not be empty.")
-    return Clips.packed(as_float32(samples), [len(samples)])
+    return Clips.single(as_float32(samples))

@@ -44,7 +44,7 @@ class Tap:
         """A row waits for those after it in its context, and stays while later ones need it."""
 
         def outputs(block: Array) -> Array:
-            return classifier.activations(Clips.packed(block, [len(block)]), self._index)
+            return classifier.activations(Clips.single(block), self._index)
 
         context, most = self.network.context, max(_BLOCK_VALUES // self.width, 1)
         kept: Array = ()

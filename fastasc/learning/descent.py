@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Layer, Network, Training
+from fastasc.backend.training import Training
+from fastasc.backend.values import Layer, Network
 from fastasc.errors import InputError
 from fastasc.learning.journal import Descent, Journal, Mark
 from fastasc.learning.schedule import Schedule

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Clips, Floats, Network, Training
+from fastasc.backend.training import Training
+from fastasc.backend.values import Clips, Floats, Network
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.learning.descent import descend, mean_loss
 from fastasc.learning.journal import Journal

@@ -101,7 +101,7 @@ class Model:
             self.judge, device_of(samples), str(clip.values.device), threads, precision
         )
         rows = self._rows(backend, clip, sample_rate)
-        means = getattr(score(Clips.packed(rows, [len(rows)])), decision)[0]
+        means = getattr(score(Clips.single(rows)), decision)[0]
         return of_kind(samples, self.judge.decide(means, decision, self.sharpness))
 
     def stream(self, sample_rate: float, *, threads: int | None = None) -> Stream:

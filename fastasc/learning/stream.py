@@ -86,7 +86,7 @@ class Stream:
         self._recent[: len(rest)], self._filled, self._past = rest, len(rest), past
 
     def _after(self, samples: Floats, *, last: bool) -> _Past:
-        past, piece = self._past, Clips.packed(samples, [len(samples)])
+        past, piece = self._past, Clips.single(samples)
         frames = self._front_end.frames(self._backend, piece, self._sample_rate).values
         own = frames[self._grid.own_frames(len(samples), first=past.is_empty, last=last)]
         rows, reader = past.reader.after(without_silence(own), last=last)

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from fastasc.backend.values import LOG_FLOOR, MelBank
+from fastasc.backend.filters import LOG_FLOOR, MelBank
 from fastasc.onnx.graph import Tensor, in_blocks
 
 _SAMPLES_PER_BLOCK = 2**16

@@ -1,11 +1,11 @@
-"""Textures in ONNX: the windows of ``frontend/textures.py`` and the formulas of ``texture.h``."""
+"""Textures in ONNX: the windows of ``TextureReader`` and the formulas of ``texture.h``."""
 
 from functools import cache, partial
 
 import numpy as np
 
 from fastasc.backend.texture import BANDS_PER_GROUP, LONGEST_WINDOW, STATISTICS, TextureLayout
-from fastasc.frontend.textures import EDGE_FRAMES
+from fastasc.frontend.rows import EDGE_FRAMES
 from fastasc.onnx.graph import Tensor, concatenate, in_blocks
 
 _SIZE_FLOOR, _ENERGY_FLOOR = 0.02, 1e-3

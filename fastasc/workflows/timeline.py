@@ -139,19 +139,19 @@ class _Labeller:
             len(model.labels), shortest=self.smooth * per_second, unknown_below=self.unknown_below
         )
         due = longest
-        for heard in Stepper(backend, model.front_end).walk(blocks):
-            if isinstance(heard, Silence):
-                yield from smoother.finish(heard.start)
-                while due < heard.stop:
-                    if due > heard.start:
+        for part in Stepper(backend, model.front_end).walk(blocks):
+            if isinstance(part, Silence):
+                yield from smoother.finish(part.start)
+                while due < part.stop:
+                    if due > part.start:
                         yield due
                     due += longest
-                if heard.is_over:
-                    yield heard.stop
+                if part.is_over:
+                    yield part.stop
                 continue
-            means = backend.to_host(getattr(score(heard.rows), self.decision))
+            means = backend.to_host(getattr(score(part.rows), self.decision))
             scores = judge.decide(means.astype(np.float64), self.decision, model.sharpness)
-            steps = zip(heard.positions.tolist(), heard.lengths.tolist(), scores, strict=True)
+            steps = zip(part.positions.tolist(), part.lengths.tolist(), scores, strict=True)
             for position, frames, probabilities in steps:
                 if position >= due:
                     yield from smoother.finish(position)

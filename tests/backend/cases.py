@@ -7,7 +7,8 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastasc.backend.texture import TextureLayout
-from fastasc.backend.values import Clips, Layer, Network, Training
+from fastasc.backend.training import Training
+from fastasc.backend.values import Clips, Layer, Network
 from tests import reference
 
 

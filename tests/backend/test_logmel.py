@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from fastasc.backend.values import LOG_FLOOR, Clips
+from fastasc.backend.filters import LOG_FLOOR
+from fastasc.backend.values import Clips
 from fastasc.frontend.filters import mel_bank, mirrored
 from tests import reference
 from tests.backend.cases import (

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fastasc.backend.values import Polyphase
+from fastasc.backend.filters import Polyphase
 from fastasc.frontend.filters import polyphase
 from tests.backend.cases import assert_resamples_like_reference, noise, random_clips
 

@@ -7,15 +7,14 @@ import fastasc
 from fastasc import LogMel
 from fastasc.backend import select_backend
 from fastasc.backend.texture import TextureLayout
-from fastasc.frontend.rows import rows_of
-from fastasc.frontend.textures import Textures
+from fastasc.frontend.rows import TextureReader, rows_of
 from tests.sounds import tone
 
 CPU = select_backend("cpu", threads=1)
 
 
 def textures(blocks, window, hop):
-    return np.concatenate([*rows_of(Textures(CPU, TextureLayout(2), window, hop), blocks)])
+    return np.concatenate([*rows_of(TextureReader(CPU, TextureLayout(2), window, hop), blocks)])
 
 
 @pytest.mark.parametrize(

@@ -14,21 +14,11 @@ from fastasc.backend.cpu.mixtures import CpuMixtures
 from fastasc.backend.cpu.panels import to_panels
 from fastasc.backend.cpu.perceptron import CpuPerceptron, cross_entropy
 from fastasc.backend.cpu.trainer import CpuTrainer
+from fastasc.backend.filters import LOG_FLOOR, MelBank, Polyphase
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.texture import TextureLayout
-from fastasc.backend.values import (
-    LOG_FLOOR,
-    Array,
-    Clips,
-    Floats,
-    Layer,
-    MelBank,
-    Network,
-    Objective,
-    Polyphase,
-    Training,
-    Window,
-)
+from fastasc.backend.training import Objective, Training
+from fastasc.backend.values import Array, Clips, Floats, Layer, Network, Window
 
 __all__ = ["CpuBackend", "instruction_sets"]
 

@@ -7,7 +7,8 @@ from functools import lru_cache
 import numpy as np
 
 from fastasc.backend.cpu.panels import zero_panels
-from fastasc.backend.values import Floats, Indices, Polyphase
+from fastasc.backend.filters import Polyphase
+from fastasc.backend.values import Floats, Indices
 
 MIRRORED_OUTPUTS = 64
 """In decimation by a whole number, at most so many neighbouring outputs are rounded together."""

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastasc.backend.cpu.machine import Machine
-from fastasc.backend.values import Clips, Floats, Training, Window
+from fastasc.backend.training import Training
+from fastasc.backend.values import Clips, Floats, Window
 
 _shared_machine = cache(Machine)
 

@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 from fastasc.backend.cpu.banded_filter import BandedFilter
 from fastasc.backend.cpu.fft_plan import FftPlan
 from fastasc.backend.cpu.panels import PanelLayer
+from fastasc.backend.filters import MelBank
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.texture import TextureLayout
-from fastasc.backend.values import Clips, Floats, MelBank, Objective, Training, Window
+from fastasc.backend.training import Objective, Training
+from fastasc.backend.values import Clips, Floats, Window
 
 _Ints = NDArray[np.int32]
 _Sums = NDArray[np.float64]

@@ -10,7 +10,8 @@ import numpy as np
 
 from fastasc.backend.cpu.machine import Machine
 from fastasc.backend.cpu.panels import PanelLayer, zero_panels
-from fastasc.backend.values import Clips, Floats, Layer, Training, Window
+from fastasc.backend.training import Training
+from fastasc.backend.values import Clips, Floats, Layer, Window
 
 if TYPE_CHECKING:
     from fastasc.backend.cpu.compiled import Pass, Update

@@ -11,7 +11,8 @@ import numpy as np
 from fastasc.backend.cpu.machine import Machine
 from fastasc.backend.cpu.panels import PanelLayer, zero_panels
 from fastasc.backend.cpu.passes import Passes, pack_layers, pack_velocity
-from fastasc.backend.values import Floats, Layer, Objective
+from fastasc.backend.training import Objective
+from fastasc.backend.values import Floats, Layer
 
 if TYPE_CHECKING:
     from fastasc.backend.cpu.compiled import Pass

@@ -6,7 +6,8 @@ import numpy as np
 
 from fastasc.backend.cpu.machine import Machine
 from fastasc.backend.cpu.passes import Passes, pack_layers, pack_velocity
-from fastasc.backend.values import Layer, Network, Training
+from fastasc.backend.training import Training
+from fastasc.backend.values import Layer, Network
 
 
 class CpuTrainer:

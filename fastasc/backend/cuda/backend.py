@@ -14,20 +14,11 @@ from fastasc.backend.cuda.perceptron import CudaPerceptron, cross_entropy
 from fastasc.backend.cuda.runtime import Runtime, on_device
 from fastasc.backend.cuda.tiles import TENSOR_CORE_CAPABILITY, Tiling
 from fastasc.backend.cuda.trainer import CudaTrainer
+from fastasc.backend.filters import MelBank, Polyphase
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.texture import TextureLayout
-from fastasc.backend.values import (
-    Array,
-    Clips,
-    Floats,
-    Layer,
-    MelBank,
-    Network,
-    Objective,
-    Polyphase,
-    Training,
-    Window,
-)
+from fastasc.backend.training import Objective, Training
+from fastasc.backend.values import Array, Clips, Floats, Layer, Network, Window
 
 _SHARE_OF_MEMORY_FOR_FRAMES = 0.75
 

@@ -7,7 +7,8 @@ import numpy as np
 from fastasc.backend.cuda.kernel import Kernel, Launch, blocks_for
 from fastasc.backend.cuda.network import check_indexable, over_window, padded
 from fastasc.backend.cuda.runtime import Runtime, on_device, zeros
-from fastasc.backend.values import Array, Clips, Training, Window
+from fastasc.backend.training import Training
+from fastasc.backend.values import Array, Clips, Window
 
 _ROWS_PER_BLOCK = 8
 

@@ -8,8 +8,9 @@ import numpy as np
 from fastasc.backend.cepstra import DELTA_FRAMES, CepstrumLayout
 from fastasc.backend.cuda.kernel import Kernel, blocks_for
 from fastasc.backend.cuda.runtime import Gpu, Runtime, on_device
+from fastasc.backend.filters import LOG_FLOOR, MelBank, Polyphase
 from fastasc.backend.texture import LONGEST_WINDOW, TextureLayout
-from fastasc.backend.values import LOG_FLOOR, Array, Clips, Indices, MelBank, Polyphase
+from fastasc.backend.values import Array, Clips, Indices
 
 _THREADS = 256
 _REPEATS = 4

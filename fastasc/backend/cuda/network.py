@@ -9,7 +9,8 @@ import numpy as np
 from fastasc.backend.cuda.kernel import Kernel, Launch, blocks_for
 from fastasc.backend.cuda.runtime import Runtime, on_device, zeros
 from fastasc.backend.cuda.tiles import Tiling
-from fastasc.backend.values import Array, Floats, Layer, Objective, Window
+from fastasc.backend.training import Objective
+from fastasc.backend.values import Array, Floats, Layer, Window
 from fastasc.errors import InputError
 
 ALIGNMENT = 32

@@ -19,7 +19,8 @@ from fastasc.backend.cuda.network import (
 )
 from fastasc.backend.cuda.passes import Passes
 from fastasc.backend.cuda.runtime import Runtime, on_device, zeros
-from fastasc.backend.values import Array, Layer, Objective
+from fastasc.backend.training import Objective
+from fastasc.backend.values import Array, Layer
 
 _ROWS_PER_BLOCK, _THREADS = 16, 256
 

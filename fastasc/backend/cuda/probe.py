@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from fastasc.backend.cpu.backend import CpuBackend
+from fastasc.backend.filters import MelBank, Polyphase
 from fastasc.backend.protocol import Backend
 from fastasc.backend.texture import TextureLayout
-from fastasc.backend.values import Clips, Floats, Layer, MelBank, Network, Polyphase, Training
+from fastasc.backend.training import Training
+from fastasc.backend.values import Clips, Floats, Layer, Network
 from fastasc.errors import DeviceError
 
 _TOLERANCE = 0.05

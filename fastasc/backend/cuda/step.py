@@ -9,7 +9,8 @@ from fastasc.backend.cuda.kernel import Launch
 from fastasc.backend.cuda.network import DeviceLayer, upload_objective, upload_velocity
 from fastasc.backend.cuda.passes import Passes
 from fastasc.backend.cuda.runtime import Runtime, on_device, zeros
-from fastasc.backend.values import Array, Training
+from fastasc.backend.training import Training
+from fastasc.backend.values import Array
 
 
 class Step:

@@ -14,7 +14,8 @@ from fastasc.backend.cuda.network import download, narrow, upload_layers
 from fastasc.backend.cuda.runtime import Runtime
 from fastasc.backend.cuda.step import Step
 from fastasc.backend.cuda.tiles import Tiling
-from fastasc.backend.values import Array, Layer, Network, Training
+from fastasc.backend.training import Training
+from fastasc.backend.values import Array, Layer, Network
 
 _MOST_STEPS_PER_GRAPH = 32
 _MOST_GATHERED_VALUES = 2**23

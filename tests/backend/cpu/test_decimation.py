@@ -5,7 +5,7 @@ import pytest
 
 from fastasc.backend.cpu.backend import CpuBackend, instruction_sets
 from fastasc.backend.cpu.banded_filter import MIRRORED_OUTPUTS, band_filter
-from fastasc.backend.values import Polyphase
+from fastasc.backend.filters import Polyphase
 from fastasc.frontend.filters import polyphase
 from fastasc.frontend.waveforms import as_clip
 from tests.backend.cases import assert_resamples_like_reference, noise, random_clips

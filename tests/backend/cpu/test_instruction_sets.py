@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastasc.backend.cpu.backend import CpuBackend, instruction_sets
-from fastasc.backend.values import Clips, MelBank, Polyphase
+from fastasc.backend.filters import MelBank, Polyphase
+from fastasc.backend.values import Clips
 from fastasc.errors import DeviceError
 from fastasc.frontend.filters import mel_bank, polyphase
 from tests.backend import test_logmel, test_scores, test_texture, test_training

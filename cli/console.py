@@ -9,7 +9,7 @@ from unicodedata import east_asian_width
 
 import click
 
-from fastasc.plots.canvas import shortened
+from fastasc.data.wording import shortened
 
 _WIDTH = 80
 _NARROWEST_TEXT = 13
@@ -91,7 +91,3 @@ class ProgressBar:
 def _erase_progress() -> None:
     if sys.stderr.isatty():
         click.echo("\r\x1b[K", nl=False, err=True)
-
-
-def percent(share: float) -> str:
-    return f"{100 * share:.1f} %"

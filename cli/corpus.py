@@ -7,10 +7,10 @@ import click
 
 import fastasc
 from fastasc.cli import options
-from fastasc.cli.console import ProgressBar, fitted_table, percent, printable, show
+from fastasc.cli.console import ProgressBar, fitted_table, printable, show
 from fastasc.cli.options import PATH
 from fastasc.data.layouts import open_dataset
-from fastasc.data.wording import counted
+from fastasc.data.wording import counted, percent
 
 
 @click.command()

@@ -16,10 +16,9 @@ from fastasc import InputError
 from fastasc.cli import forms, options
 from fastasc.cli.console import ProgressBar, complain, show
 from fastasc.cli.options import PATH
-from fastasc.data.files import find_clips, names_a_clip, replacing
+from fastasc.data.files import find_clips, names_a_clip, replacing, require_not_an_input
 from fastasc.frontend.streams import SAMPLE_FORMATS
 from fastasc.workflows.answer import require_unambiguous
-from fastasc.workflows.job import require_not_an_input
 from fastasc.workflows.timeline import SMOOTH, STREAM
 
 _FOR_TIMELINES = ("smooth", "every", "plot")

@@ -2,10 +2,10 @@
 
 import os
 
-from fastasc.cli.console import fits, fitted_table, percent, table
-from fastasc.data.wording import counted
+from fastasc.cli.console import fits, fitted_table, table
+from fastasc.data.wording import counted, percent
+from fastasc.learning.cross_validation import CrossValidation
 from fastasc.learning.metrics import Report
-from fastasc.workflows.crossval import CrossValidation
 
 _MOST_EXAMPLES = 5
 _MOST_VALUES = 20

@@ -12,6 +12,7 @@ from fastasc.frontend.logmel import LogMel as LogMel
 from fastasc.frontend.waveforms import logmel as logmel
 from fastasc.frontend.waveforms import mfcc as mfcc
 from fastasc.frontend.waveforms import resample as resample
+from fastasc.learning.cross_validation import CrossValidation as CrossValidation
 from fastasc.learning.metrics import Report as Report
 from fastasc.learning.model import Model as Model
 from fastasc.learning.model_file import load as load
@@ -22,7 +23,6 @@ from fastasc.learning.recipe import Stage as Stage
 from fastasc.learning.recipe_file import as_toml as as_toml
 from fastasc.learning.stream import Stream as Stream
 from fastasc.workflows.corpus import corpus as corpus
-from fastasc.workflows.crossval import CrossValidation as CrossValidation
 from fastasc.workflows.crossval import crossval as crossval
 from fastasc.workflows.demo import demo as demo
 from fastasc.workflows.evaluate import evaluate as evaluate

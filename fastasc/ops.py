@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from fastasc.backend import Precision, select_backend
-from fastasc.backend.arrays import adopt, as_float32, device_of, of_kind
+from fastasc.backend.arrays import adopt, as_float32, device_of, of_kind, on_host
 from fastasc.backend.training import Objective
 from fastasc.backend.values import Array, Clips, Floats, Layer, Window
 from fastasc.data.limits import require_count, require_number
@@ -229,9 +229,8 @@ def _numbers(name: str, array: Array) -> Array:
     return values
 
 
-def _on_host(name: str, array: Array) -> Array:
-    values = _numbers(name, array)
-    return values if isinstance(values, np.ndarray) else values.get()
+def _host_numbers(name: str, array: Array) -> Array:
+    return on_host(_numbers(name, array))
 
 
 def _matrix(name: str, array: Array) -> Array:
@@ -242,14 +241,14 @@ def _matrix(name: str, array: Array) -> Array:
 
 
 def _by_band(name: str, array: Array, bands: int) -> Floats:
-    values = _on_host(name, array)
+    values = _host_numbers(name, array)
     if values.shape not in ((), (bands,), (1, bands)):
         raise InputError(f"{name} must be one number or {bands}, not of shape {values.shape}.")
     return np.full(bands, values, np.float32)
 
 
 def _classes(targets: Array, rows: int, heads: Sequence[int]) -> Array:
-    values = _on_host("The targets", targets)
+    values = _host_numbers("The targets", targets)
     values = values[:, None] if values.ndim == 1 else values
     if values.dtype.kind not in "iu" or values.shape != (rows, len(heads)):
         raise InputError(
@@ -273,7 +272,7 @@ def _listed(name: str, values: Any) -> tuple[Any, ...]:
 
 
 def _one_each(name: str, numbers: Array, count: int, parts: str, below: float) -> tuple[float, ...]:
-    values = _on_host(name, numbers)
+    values = _host_numbers(name, numbers)
     if values.shape != (count,):
         raise InputError(f"{name} needs a number for each of {count} {parts}, not {numbers!r}.")
     floats = tuple(map(float, values.tolist()))
@@ -285,7 +284,7 @@ def _one_each(name: str, numbers: Array, count: int, parts: str, below: float) -
 def _layers(layers: Layers) -> list[Layer]:
     checked: list[Layer] = []
     for index, pair in enumerate(_listed("The layers", layers)):
-        arrays = [_on_host(f"Layer {index}", each) for each in _listed(f"Layer {index}", pair)]
+        arrays = [_host_numbers(f"Layer {index}", each) for each in _listed(f"Layer {index}", pair)]
         shapes = [array.shape for array in arrays]
         if len(shapes) != 2 or len(shapes[0]) != 2 or shapes[0][1:] != shapes[1]:
             raise InputError(

@@ -45,6 +45,11 @@ def adopt(array: Array) -> Array:
         )
 
 
+def on_host(array: Array) -> Array:
+    """An adopted array in NumPy, copied only if it is on a GPU."""
+    return array if isinstance(array, np.ndarray) else array.get()
+
+
 def as_float32(array: Array) -> Array:
     """An adopted array as the kernels read it, copied only if it is not so already."""
     misaligned = isinstance(array, np.ndarray) and not array.flags.aligned

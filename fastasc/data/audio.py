@@ -13,13 +13,12 @@ from fastasc.backend.cpu.machine import Machine
 from fastasc.backend.values import Floats
 from fastasc.data import headers
 from fastasc.data.files import InMemory, Sound
+from fastasc.data.limits import LARGEST_SAMPLE
 from fastasc.data.pcm import Layout, ReadInto
 from fastasc.errors import InputError
 
 _BYTES_PER_READ = 2**18
 """Few enough that the channels are mixed while they are in the cache."""
-_LARGEST_SAMPLE = 1e12
-"""Above this the power spectrum could overflow float32."""
 _CANCELLED = 1e-3
 """The share of the channels' energy below which their mix is not worth classifying."""
 _EFFORT_PER_BYTE = {".flac": 8} | dict.fromkeys((".ogg", ".oga", ".opus", ".mp3"), 64)
@@ -76,7 +75,7 @@ class AudioFile:
     def _mix(self, data: memoryview, mono: Floats) -> None:
         encoding, channels, channel = self._layout.encoding, self._layout.channels, self._channel
         apart, mixed = _cpu().kernels.mix_down(data, encoding, channels, channel, mono)
-        if not apart * (1 if channel else channels) < _LARGEST_SAMPLE**2:
+        if not apart * (1 if channel else channels) < LARGEST_SAMPLE**2:
             frames = np.frombuffer(data, f"float{encoding[1:]}").reshape(-1, channels)
             peaks = np.abs(frames[:, [channel - 1]] if channel else frames).max(axis=1)
             frame = self.position + peaks.argmax()  # both let a NaN win

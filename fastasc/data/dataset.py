@@ -52,30 +52,24 @@ class Clip:
     def fingerprint(self) -> int:
         """64 bits that tell this content from others wherever it lies, and do not reveal it.
 
-        The files of a corpus have those of the clips that they were made from.
+        The files of a corpus have those of the clips that they were made from. Models store
+        it, so its value must never change.
         """
         from hashlib import blake2b  # prediction does not pay for the import
 
         if origin := re.fullmatch("0x[0-9a-f]{16}", self.columns.get(ORIGIN_FINGERPRINT, "")):
             return int(origin[0], 16)
-        size, probes = bytes_in(self.sound), []
-        with self._open() as file:
-            for index in range(_PROBES):
-                file.seek(size * index // _PROBES)
-                probes.append(file.read(_PROBE_BYTES))
+        size = bytes_in(self.sound)
+        probes = self._bytes_at([size * index // _PROBES for index in range(_PROBES)], _PROBE_BYTES)
         # Probes that repeat have met silence, and may have missed the sound between them.
         content = b"".join(probes) if len({*probes}) == _PROBES else self.digest
         return int.from_bytes(blake2b(size.to_bytes(8) + content, digest_size=8).digest())
 
     @cached_property
     def glimpse(self) -> bytes:
-        """A little of the middle of the file. Its start is a header, and often silence."""
+        """One read that tells most files apart. It is of the middle, as the start is a header."""
         size = bytes_in(self.sound)
-        if not size:
-            return b""
-        with self._open() as file:
-            file.seek(size // 2)
-            return size.to_bytes(8) + file.read(_GLIMPSE_BYTES)
+        return size.to_bytes(8) + self._bytes_at([size // 2], _GLIMPSE_BYTES)[0] if size else b""
 
     @cached_property
     def digest(self) -> bytes:
@@ -84,6 +78,14 @@ class Clip:
 
         with self._open() as file:
             return file_digest(file, "blake2b").digest()
+
+    def _bytes_at(self, offsets: list[int], count: int) -> list[bytes]:
+        parts = []
+        with self._open() as file:
+            for offset in offsets:
+                file.seek(offset)
+                parts.append(file.read(count))
+        return parts
 
     def _open(self) -> BytesIO | FileIO:
         return BytesIO(self.in_memory.array.tobytes()) if self.in_memory else FileIO(self.path)
@@ -125,25 +127,25 @@ class Dataset:
             raise InputError("There are no clips. Give an array for each.")
         named = {"labels": labels, "groups": groups, "folds": folds}
         columns = (column_of(name, values, len(sounds)) for name, values in named.items())
-        fold_of = {}
+        fold_by_clip = {}
         for sound, label, group, fold in zip(sounds, *columns, strict=True):
             label = as_text("label", sound.index, label)
             group = None if group in (None, "") else as_text("group", sound.index, group).casefold()
             if fold is not None:
                 require_count(f"{sound}: Its fold", fold, 0, _HIGHEST_FOLD)
-            fold_of[Clip(Path(str(sound)), label, group, in_memory=sound)] = fold
-        return cls(Path("The data set"), tuple(fold_of), numbered_folds(fold_of))
+            fold_by_clip[Clip(Path(str(sound)), label, group, in_memory=sound)] = fold
+        return cls(Path("The data set"), tuple(fold_by_clip), numbered_folds(fold_by_clip))
 
 
-def numbered_folds(fold_of: Mapping[Clip, int | None]) -> tuple[Fold, ...]:
+def numbered_folds(fold_by_clip: Mapping[Clip, int | None]) -> tuple[Fold, ...]:
     """Each tests the clips that have its number, and trains on the others."""
     return tuple(
         Fold(
             number,
-            train=tuple(clip for clip, fold in fold_of.items() if fold != number),
-            test=tuple(clip for clip, fold in fold_of.items() if fold == number),
+            train=tuple(clip for clip, fold in fold_by_clip.items() if fold != number),
+            test=tuple(clip for clip, fold in fold_by_clip.items() if fold == number),
         )
-        for number in sorted({fold for fold in fold_of.values() if fold is not None})
+        for number in sorted({fold for fold in fold_by_clip.values() if fold is not None})
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastasc.data.copies import copies_among, twins_among
-from fastasc.data.dataset import Clip, Dataset, Fold, labels_of
+from fastasc.data.dataset import Clip, Dataset, Fold, labels_of, numbered_folds
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
 
@@ -110,11 +110,4 @@ def stratified_folds(clips: tuple[Clip, ...]) -> tuple[Fold, ...]:
         for clip in group:
             shares[clip.label][fold] += 1 / sizes[clip.label]
             home[clip] = fold
-    return tuple(
-        Fold(
-            fold + 1,
-            train=tuple(clip for clip in clips if home[clip] != fold),
-            test=tuple(clip for clip in clips if home[clip] == fold),
-        )
-        for fold in range(count)
-    )
+    return numbered_folds({clip: home[clip] + 1 for clip in clips})

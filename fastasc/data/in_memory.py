@@ -2,16 +2,13 @@
 
 import os
 from collections.abc import Iterable
-from numbers import Real
 from typing import Any
 
-import numpy as np
-
-from fastasc.backend.arrays import adopt
+from fastasc.backend.arrays import adopt, on_host
 from fastasc.backend.values import Array
 from fastasc.data.files import InMemory
 from fastasc.data.labels import as_label
-from fastasc.data.limits import HIGHEST_RATE, LOWEST_RATE, require_count
+from fastasc.data.limits import HIGHEST_RATE, LOWEST_RATE, int_if_whole, require_count
 from fastasc.errors import InputError
 
 _USUAL_CHANNELS = 8
@@ -20,7 +17,7 @@ _USUAL_CHANNELS = 8
 def sounds_of(arrays: Iterable[Array], sample_rate: float | None) -> list[InMemory]:
     """Shapes and types are checked here, and the values when they are read, as a file's are."""
     if sample_rate is not None:
-        require_count("sample_rate", _whole(sample_rate), LOWEST_RATE, HIGHEST_RATE)
+        require_count("sample_rate", int_if_whole(sample_rate), LOWEST_RATE, HIGHEST_RATE)
         sample_rate = int(sample_rate)
     shape = tuple(getattr(arrays, "shape", ()))
     if sample_rate and len(shape) == 2 and shape[1] <= _USUAL_CHANNELS:
@@ -42,7 +39,7 @@ def column_of(name: str, values: Any, clips: int) -> list[Any]:
     values = [None] * clips if values is None else _plain(values)
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise InputError(f"{name} must have an entry for each clip, not be {values!r}.")
-    column = [_whole(_plain(value)) for value in values]
+    column = [int_if_whole(_plain(value)) for value in values]
     if len(column) != clips:
         raise InputError(f"There are {clips:,} clips but {len(column):,} {name}. Give one a clip.")
     return column
@@ -72,14 +69,8 @@ def _checked(array: Array, sample_rate: int | None) -> Array:
             f"It holds {array.dtype} of shape {array.shape}, not a mono waveform of floats. "
             "Average any channels, and divide integers by their full scale, such as 32768."
         )
-    return array if isinstance(array, np.ndarray) else array.get()
+    return on_host(array)
 
 
 def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _whole(value: Any) -> Any:
-    """2.0 is 2, as tables of numbers often hold it."""
-    is_whole = isinstance(value, Real) and not isinstance(value, int) and float(value).is_integer()
-    return int(value) if is_whole else value

@@ -41,6 +41,10 @@ def open_dataset(
     return dataset
 
 
+def as_dataset(data: PathLike | Dataset) -> Dataset:
+    return data if isinstance(data, Dataset) else open_dataset(data)
+
+
 def survey(path: PathLike, root: PathLike | None, names: ColumnNames) -> tuple[Dataset, list[str]]:
     """As much of the data set as makes sense, and what is wrong with the rest."""
     source = Path(path)

@@ -98,6 +98,10 @@ def open_taxonomy(name: PathLike) -> Taxonomy:
     return Taxonomy(tuple(dict.fromkeys(row.cells for row in rows)))
 
 
+def as_taxonomy(taxonomy: PathLike | Taxonomy) -> Taxonomy:
+    return taxonomy if isinstance(taxonomy, Taxonomy) else open_taxonomy(taxonomy)
+
+
 def _lineage_rows(rows: list[Row]) -> list[Row]:
     """The rows below any title and header, with the label first."""
     for header in rows:

@@ -21,3 +21,13 @@ def suggestion(name: str, choices: Iterable[str]) -> str:
     from difflib import get_close_matches  # only errors pay for the import
 
     return "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, [*choices], 1))
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.1f} %"
+
+
+def shortened(text: str, length: int) -> str:
+    """Its ends are kept, as they tell most."""
+    head = length // 2
+    return text if len(text) <= length else f"{text[:head]}…{text[head + 1 - length :]}"

@@ -4,13 +4,14 @@ import math
 from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
-from numbers import Integral, Real
+from numbers import Integral
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastasc.backend.filters import MelBank, Polyphase
 from fastasc.backend.values import Floats
+from fastasc.data.limits import int_if_whole
 from fastasc.errors import InputError
 
 # Slaney's mel scale is linear up to a knee and logarithmic above it.
@@ -91,7 +92,7 @@ def polyphase(sample_rate: float, target_rate: float) -> Polyphase:
     The ratio is exact for all rates up to 50 kHz and all usual ones above. Any other is rounded,
     by at most 10 parts in a million, to keep the filter small.
     """
-    _require_counts(sample_rate=_int_if_whole(sample_rate), target_rate=_int_if_whole(target_rate))
+    _require_counts(sample_rate=int_if_whole(sample_rate), target_rate=int_if_whole(target_rate))
     slower, faster = sorted((int(sample_rate), int(target_rate)))
     if faster > LARGEST_FACTOR * slower:
         raise InputError(
@@ -125,10 +126,6 @@ def _to_mel(hertz: float) -> float:
 def _to_hertz(mels: NDArray[np.float64]) -> NDArray[np.float64]:
     above_knee = np.exp((mels - KNEE_MEL) / MELS_PER_NEPER)
     return KNEE_HZ * np.where(mels < KNEE_MEL, mels / KNEE_MEL, above_knee)
-
-
-def _int_if_whole(rate: object) -> object:
-    return int(float(rate)) if isinstance(rate, Real) and float(rate).is_integer() else rate
 
 
 def _require_counts(**counts: object) -> None:

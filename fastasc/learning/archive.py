@@ -1,10 +1,9 @@
 """An ``.npz`` of a JSON header and arrays, with no pickle: the form of models and checkpoints."""
 
 import json
-import os
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,7 +13,6 @@ from numpy.typing import NDArray
 from fastasc.backend.values import Floats, Layer
 from fastasc.data.files import replacing
 from fastasc.data.frame_files import NPY_ERRORS
-from fastasc.errors import InputError
 
 Header: TypeAlias = dict[str, Any]
 
@@ -25,27 +23,12 @@ DAMAGE = (
 )
 
 
-def require_writable_folder(path: Path) -> None:
-    folder = path.resolve().parent
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise InputError(f"Cannot write {path}: {folder} is not a folder that can be written to.")
-
-
-def require_replaceable(path: Path, kind: str, is_of_kind: Callable[[Path], bool]) -> None:
-    """Only an empty file, or an earlier one of the same kind, may be written over."""
-    require_writable_folder(path)
-    if path.exists() and not (path.is_file() and (not path.stat().st_size or is_of_kind(path))):
-        raise InputError(f"{path} exists and is not {kind}, so it is kept. Choose another name.")
-
-
 def write_archive(path: Path, kind: str, header: Header, arrays: Mapping[str, Any]) -> None:
     """The header is the first member, and is named for the kind of file."""
     text = json.dumps(header, default=np.generic.item)
     members: dict[str, Any] = {kind: np.frombuffer(text.encode(), np.uint8), **arrays}
-    with replacing(path) as file:
+    with replacing(path, durable=True) as file:
         np.savez(file, **members)
-        file.flush()
-        os.fsync(file.fileno())
 
 
 class Archive:

@@ -16,10 +16,8 @@ def accuracy_interval(right: NDArray[np.bool_], groups: NDArray[np.integer]) -> 
     """
     sizes, hits = np.bincount(groups), np.bincount(groups, right)
     clips, share = len(right), float(right.mean())
-    between_groups, if_independent = (
-        np.sum((hits - share * sizes) ** 2),
-        clips * share * (1 - share),
-    )
+    between_groups = np.sum((hits - share * sizes) ** 2)
+    if_independent = clips * share * (1 - share)
     # Their ratio is the design effect. A few mistakes cannot show that whole recordings fail, so
     # each gets half of what one such recording, of the usual size, would add.
     usual = np.sum(sizes**2) / clips

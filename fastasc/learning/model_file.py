@@ -9,18 +9,11 @@ import numpy as np
 
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.values import Network
-from fastasc.data.files import PathLike
+from fastasc.data.files import PathLike, require_replaceable
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.errors import InputError
 from fastasc.frontend.logmel import LogMel
-from fastasc.learning.archive import (
-    DAMAGE,
-    Archive,
-    Header,
-    arrays_of,
-    require_replaceable,
-    write_archive,
-)
+from fastasc.learning.archive import DAMAGE, Archive, Header, arrays_of, write_archive
 from fastasc.learning.model import Model
 from fastasc.learning.recipe import MOST_PARAMETERS, Recipe, StageRecord
 from fastasc.learning.recipe_file import as_table, from_table

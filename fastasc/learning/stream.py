@@ -5,8 +5,10 @@ from threading import Lock
 
 import numpy as np
 
+from fastasc.backend.arrays import on_host
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Array, Clips, Floats
+from fastasc.data.limits import LARGEST_SAMPLE
 from fastasc.errors import InputError
 from fastasc.frontend.logmel import LogMel, without_silence
 from fastasc.frontend.pieces import Grid
@@ -16,8 +18,6 @@ from fastasc.learning.judge import Decision, Judge, require_decision
 from fastasc.learning.scoring import Scorer, Tally
 
 BAD_SAMPLE = "A sample is NaN, infinite or far too large."
-_LOUDEST = 1e12
-"""No frame's power overflows under this."""
 _WAITING_SECONDS = 1.0
 """A small chunk is only copied, until so much sound has come."""
 
@@ -57,10 +57,8 @@ class Stream:
 
     def push(self, chunk: Array) -> None:
         """Hear the next mono samples, however many. A chunk that is refused leaves no trace."""
-        chunk = as_waveform(chunk)
-        if not isinstance(chunk, np.ndarray):
-            chunk = chunk.get()
-        if len(chunk) and not -_LOUDEST < float(chunk.min()) <= float(chunk.max()) < _LOUDEST:
+        chunk = on_host(as_waveform(chunk))
+        if len(chunk) and not max(-float(chunk.min()), float(chunk.max())) < LARGEST_SAMPLE:
             raise InputError(BAD_SAMPLE)
         with self._lock:
             for start in range(0, len(chunk), self._longest_part):

@@ -73,9 +73,8 @@ def _describe(frames: Tensor, layout: TextureLayout, length: Tensor, starts: Ten
 
     by_band = [statistic(name, *map(int, size)) for name, *size in map(str.split, STATISTICS)]
     members = np.eye(layout.groups)[bands // BANDS_PER_GROUP]
-    by_group = concatenate(by_band, axis=1).reshape(0, -1, layout.bands) @ (
-        members / members.sum(0)
-    )
+    averaging = members / members.sum(axis=0)
+    by_group = concatenate(by_band, axis=1).reshape(0, -1, layout.bands) @ averaging
     return concatenate([mean, mean @ layout.cosines, by_group.reshape(0, -1)], axis=1)
 
 

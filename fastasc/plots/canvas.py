@@ -8,11 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fastasc.data.files import PathLike, replacing
-from fastasc.data.wording import some_of
+from fastasc.data.files import PathLike, replacing, require_writable_folder
+from fastasc.data.wording import shortened, some_of
 from fastasc.errors import InputError
 from fastasc.extras import require_extra
-from fastasc.learning.archive import require_writable_folder
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -61,9 +60,3 @@ def _save(drawing: Figure, path: Path) -> None:
 def caption(name: str) -> str:
     """A user's name for something, on one short line."""
     return shortened("".join(c if c.isprintable() else " " for c in name), _LONGEST_NAME)
-
-
-def shortened(text: str, length: int) -> str:
-    """Its ends are kept, as they tell most."""
-    head = length // 2
-    return text if len(text) <= length else f"{text[:head]}…{text[head + 1 - length :]}"

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastasc.data.files import PathLike
 from fastasc.data.taxonomy import PARENT
-from fastasc.data.wording import counted
+from fastasc.data.wording import counted, percent
 from fastasc.learning.metrics import Report
 from fastasc.plots import canvas
 
@@ -43,7 +43,7 @@ def draw_confusion(path: PathLike, report: Report) -> None:
         axes.set_xticks(range(len(names)), names, rotation=90)
         axes.set_yticks(range(len(names)), names)
         axes.tick_params(length=0, labelsize=min(_POINTS, 0.7 * cell_points))
-        title = f"{100 * report.accuracy:.1f} % right, of {counted(report.clips, 'clip')}"
+        title = f"{percent(report.accuracy)} right, of {counted(report.clips, 'clip')}"
         axes.set(xlabel="Predicted", ylabel="True", title=title)
 
         points = min(_POINTS, 1.4 * cell_points / len(str(counts.max())))

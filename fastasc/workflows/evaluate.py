@@ -9,7 +9,7 @@ from fastasc.backend import Device, Precision
 from fastasc.data.dataset import Dataset, labels_of
 from fastasc.data.files import PathLike
 from fastasc.data.folds import fold_of
-from fastasc.data.layouts import open_dataset
+from fastasc.data.layouts import as_dataset
 from fastasc.data.wording import some_of, suggestion
 from fastasc.errors import InputError
 from fastasc.learning.judge import Decision, require_decision
@@ -18,7 +18,8 @@ from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model
 from fastasc.plots.canvas import require_plotting
 from fastasc.plots.confusion import draw_confusion
-from fastasc.workflows.job import Job, device_for, report_left_out, warn_of_known_clips
+from fastasc.workflows.job import Job, device_for, report_left_out
+from fastasc.workflows.leaks import warn_of_known_clips
 from fastasc.workflows.progress import Progress
 
 
@@ -47,7 +48,7 @@ def evaluate(
     if plot is not None:
         require_plotting(plot)
     model = as_model(model)
-    dataset = data if isinstance(data, Dataset) else open_dataset(data)
+    dataset = as_dataset(data)
     clips = dataset.clips if fold is None else fold_of(dataset, fold).test
     columns = require_columns(clips, by)
     if unknown := [label for label in labels_of(clips) if label not in model.labels]:

@@ -1,13 +1,11 @@
 """Writes a model in a form that runs without fastasc."""
 
-import os
 from pathlib import Path
 
-from fastasc.data.files import PathLike, replacing
+from fastasc.data.files import PathLike, replacing, require_replaceable
 from fastasc.extras import require_extra
-from fastasc.learning.archive import require_replaceable
 from fastasc.learning.model import Model
-from fastasc.learning.model_file import load
+from fastasc.learning.model_file import as_model
 
 _PRODUCER = "fastasc"
 
@@ -18,16 +16,14 @@ def export(model: PathLike | Model, output: PathLike) -> Path:
     Only an earlier export is replaced, and only by a whole one.
     """
     output = Path(output)
-    model = model if isinstance(model, Model) else load(model)
+    model = as_model(model)
     require_replaceable(output, "an export of fastasc's", _is_export)
     require_extra("onnx", "onnx", "Exports")
     from fastasc.onnx.model import to_onnx
 
     content = to_onnx(model, _PRODUCER).SerializeToString()
-    with replacing(output) as file:
+    with replacing(output, durable=True) as file:
         file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
     return output
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fastasc.backend import select_backend
+from fastasc.backend.cpu.machine import instruction_sets
 from fastasc.data.cache_folder import describe_cache
 from fastasc.data.copies import copies_among
 from fastasc.data.dataset import Clip, Dataset, Fold, labels_of
@@ -16,7 +17,7 @@ from fastasc.data.folds import check_fold, folds_of
 from fastasc.data.inspection import Content, content_of
 from fastasc.data.layouts import survey
 from fastasc.data.manifest import ColumnNames
-from fastasc.data.taxonomy import Taxonomy, open_taxonomy
+from fastasc.data.taxonomy import Taxonomy, as_taxonomy
 from fastasc.data.wording import some_of
 from fastasc.errors import DeviceError, InputError
 from fastasc.learning.model import Model
@@ -132,14 +133,12 @@ def _recipe(
     recipe: PathLike, source: PathLike | Model | None, taxonomy: PathLike | Taxonomy | None
 ) -> Recipe:
     model = None if source is None else as_model(source)
-    if taxonomy is not None and not isinstance(taxonomy, Taxonomy):
-        taxonomy = open_taxonomy(taxonomy)
+    taxonomy = None if taxonomy is None else as_taxonomy(taxonomy)
     levels = taxonomy.restricted_to(taxonomy.labels).levels if taxonomy else 1
     return settle(recipe, model, {}, levels)[0]
 
 
 def _devices() -> Devices:
-    from fastasc.backend.cpu.backend import instruction_sets
     from fastasc.backend.cuda.probe import open_gpu
 
     try:

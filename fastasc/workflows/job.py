@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -176,34 +176,11 @@ def require_readable(model: Model, sounds: Sequence[Sound]) -> None:
             raise InputError(f"{sound} is audio. {READS_NO_AUDIO}")
 
 
-def require_not_an_input(output: Path, inputs: Sequence[Path]) -> None:
-    """Under any of its names: a link to an input is that input."""
-    if output.exists() and any(path.exists() and path.samefile(output) for path in inputs):
-        raise InputError(f"{output} is one of the inputs. Choose another name for the output.")
-
-
 def device_for(sounds: Sequence[Sound], device: Device) -> Device:
     """``auto`` stays on the CPU for files that are too small to repay a GPU's start."""
     totals = accumulate(bytes_in(s) for s in sounds if isinstance(s, InMemory) or s.is_file())
     is_small = device == "auto" and all(total < _BYTES_WORTH_A_GPU for total in totals)
     return "cpu" if is_small else device
-
-
-def warn_of_known_clips(
-    tested: Collection[Clip],
-    trained_on: Set[int] = frozenset(),
-    source_trained_on: Set[int] = frozenset(),
-) -> None:
-    for who, known, advice in (
-        ("model", trained_on, "Use other clips, crossval, or the same --fold for train and eval."),
-        ("source model", source_trained_on - trained_on, "Train the source on other clips."),
-    ):
-        if known and (seen := sum(clip.fingerprint in known for clip in tested)):
-            warnings.warn(
-                f"The {who} was trained on {seen:,} of these {len(tested):,} clips, so the score "
-                f"flatters it. {advice}",
-                stacklevel=3,
-            )
 
 
 def report_left_out(

@@ -14,7 +14,7 @@ from fastasc.data.dataset import Clip, labels_of
 from fastasc.data.files import PathLike, holds_frames
 from fastasc.data.frame_files import open_frames
 from fastasc.data.limits import require_count
-from fastasc.data.taxonomy import Taxonomy, open_taxonomy
+from fastasc.data.taxonomy import Taxonomy, as_taxonomy
 from fastasc.data.wording import some_of
 from fastasc.errors import InputError
 from fastasc.learning.built_in import TypicalFile
@@ -87,20 +87,19 @@ class Plan:
         labels = labels_of(clips)
         if len(labels) < 2:
             raise InputError(f"Every clip is labelled {labels[0]!r}. Training needs two classes.")
-        if taxonomy is None:
-            taxonomy = Taxonomy.flat(labels)
-        elif not isinstance(taxonomy, Taxonomy):
-            taxonomy = open_taxonomy(taxonomy)
+        taxonomy = Taxonomy.flat(labels) if taxonomy is None else as_taxonomy(taxonomy)
         taxonomy = taxonomy.restricted_to(labels)
 
         model = None if source is None else as_model(source)
         if model:
             require_readable(model, [clip.sound for clip in clips])
         reads_audio = not all(holds_frames(clip.sound) for clip in clips)
-        npy = None if reads_audio else _typical_file(clips)
-        options = {"epochs": epochs, "batch_size": batch_size, "bands": npy and npy.bands}
+        typical = None if reads_audio else _typical_file(clips)
+        options = {"epochs": epochs, "batch_size": batch_size, "bands": typical and typical.bands}
         chosen = {key: value for key, value in options.items() if value is not None}
-        recipe, kept = settle(recipe, model, {**chosen, **(settings or {})}, taxonomy.levels, npy)
+        recipe, kept = settle(
+            recipe, model, {**chosen, **(settings or {})}, taxonomy.levels, typical
+        )
         recipe.require_size(len(labels), kept.widths if kept else ())
         if recipe.levels > taxonomy.levels:
             raise InputError(

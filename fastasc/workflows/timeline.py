@@ -13,7 +13,7 @@ import numpy as np
 from fastasc.backend import Device, Precision
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Floats
-from fastasc.data.files import PathLike
+from fastasc.data.files import PathLike, require_not_an_input
 from fastasc.data.limits import require_number
 from fastasc.errors import InputError
 from fastasc.frontend.extractor import Extractor
@@ -27,7 +27,7 @@ from fastasc.learning.smoothing import Smoother, Span
 from fastasc.plots.canvas import require_plotting
 from fastasc.plots.timeline import Bar, Spectrogram, draw_timeline
 from fastasc.workflows.answer import SILENT, Answer
-from fastasc.workflows.job import Job, device_for, require_not_an_input, require_readable
+from fastasc.workflows.job import Job, device_for, require_readable
 
 SMOOTH = 4.0
 """As long as a default texture: windows that straddle a change often get a third label."""

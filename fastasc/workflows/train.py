@@ -6,9 +6,9 @@ from pathlib import Path
 
 from fastasc.backend import Device, Precision
 from fastasc.data.dataset import Dataset
-from fastasc.data.files import PathLike
+from fastasc.data.files import PathLike, require_not_an_input
 from fastasc.data.folds import fold_of
-from fastasc.data.layouts import open_dataset
+from fastasc.data.layouts import as_dataset
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.errors import InputError
 from fastasc.learning.checkpoint import Checkpoint
@@ -18,7 +18,7 @@ from fastasc.learning.model_file import require_destination, save
 from fastasc.learning.recipe import Recipe
 from fastasc.plots.canvas import require_plotting
 from fastasc.plots.curves import draw_curves
-from fastasc.workflows.job import Job, require_not_an_input
+from fastasc.workflows.job import Job
 from fastasc.workflows.plan import Plan, require_every_class, warn_of_single_clips
 from fastasc.workflows.progress import Meter, Progress
 
@@ -52,7 +52,7 @@ def train(
     _require_destinations(output, plot, resume=resume)
     if output is not None and source is not None and not isinstance(source, Model):
         require_not_an_input(Path(output), [Path(source)])
-    dataset = data if isinstance(data, Dataset) else open_dataset(data)
+    dataset = as_dataset(data)
     clips = dataset.clips if fold is None else fold_of(dataset, fold).train
     plan = Plan.of(
         clips, recipe, source, taxonomy, settings, epochs=epochs, batch_size=batch_size, seed=seed

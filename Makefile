@@ -12,7 +12,7 @@ demo: install
 	@echo "These need fastasc on your path: source $(VENV)/bin/activate"
 
 test: $(VENV)/.developing
-	$(IN_VENV) pytest
+	$(IN_VENV) pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # mypy does not follow package-dir, so it reads a copy that is laid out as the wheel is.
 lint: $(VENV)/.developing

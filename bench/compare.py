@@ -3,7 +3,7 @@
     python bench/compare.py [--device cuda] [JOB...]
 
 All have the cores that the process may use: choose fewer with taskset. Each contender's answer is
-checked before its time counts. The jobs mfcc, files, start_up and sklearn are CPU only.
+checked before its time counts. The jobs mfcc, files and start_up are CPU only.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,6 @@ import click
 import contests
 import file_contests
 import results
-import table_contests
 
 from fastasc.benchmark.workloads import random_training
 
@@ -68,19 +67,8 @@ def gmm(device: str) -> Tables:
     yield title, contests.gmm(clips=16, steps=40, device=device)
 
 
-def sklearn(_: str) -> Tables:
-    for samples, features, hidden, size, epochs in (
-        (2000, 64, (100,), 32, 10),
-        (2000, 64, (100,), 200, 20),
-        (20_000, 784, (100,), 200, 5),
-        (10_000, 440, (500, 500), 200, 2),
-    ):
-        title = f"`fit` on {samples:,} × {features}, hidden {hidden}, batch {size}, samples/s"
-        yield title, table_contests.fits(samples, features, hidden, size, epochs)
-
-
 _ON_ANY = {job.__name__: job for job in (training, inference, logmel, resampling, gmm)}
-_ON_CPU = {job.__name__: job for job in (mfcc, files, start_up, sklearn)}
+_ON_CPU = {job.__name__: job for job in (mfcc, files, start_up)}
 JOBS = {"cuda": _ON_ANY, "cpu": _ON_ANY | _ON_CPU}
 
 

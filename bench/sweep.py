@@ -15,6 +15,7 @@ import click
 import contests
 import file_contests
 import results
+import table_contests
 from contests import OURS
 
 from fastasc import LogMel
@@ -64,6 +65,20 @@ def files() -> Cases:
             yield "Files to features", f"{count:,} × {seconds} s", contenders
 
 
+def sklearn() -> Cases:
+    """``MLPClassifier`` computes in the table's own type."""
+    for dtype in ("float64", "float32"):
+        for samples, features, hidden, size, epochs in (
+            (2000, 64, (100,), 32, 10),
+            (2000, 64, (100,), 200, 20),
+            (10_000, 784, (100,), 200, 10),
+            (5000, 440, (500, 500), 200, 4),
+        ):
+            shape = f"{'-'.join(map(str, (features, *hidden)))} at batch {size}"
+            contenders = table_contests.fits(samples, features, hidden, size, epochs, dtype)
+            yield f"`HierarchicalMLP.fit` on {dtype}, by layers", shape, contenders
+
+
 def _network(axis: str, size: int, job: Training, lengths: list[int]) -> Cases:
     steps = max(min(2048 // job.batch_size, 64), 2)
     training = contests.training(job, steps, "cpu", compiled=False)
@@ -73,7 +88,7 @@ def _network(axis: str, size: int, job: Training, lengths: list[int]) -> Cases:
     yield f"Inference, by {axis}", f"{size:,}", inference
 
 
-SECTIONS = {each.__name__: each for each in (widths, batches, classes, rates, files)}
+SECTIONS = {each.__name__: each for each in (widths, batches, classes, rates, files, sklearn)}
 
 
 @click.command(help=__doc__)

@@ -13,17 +13,17 @@ _CLASSES = 10
 
 
 def fits(
-    samples: int, features: int, hidden: tuple[int, ...], batch_size: int, epochs: int
+    samples: int, features: int, hidden: tuple[int, ...], batch_size: int, epochs: int, dtype: str
 ) -> Contenders:
-    """On float32, with plain momentum and no dropout. Each must learn the table."""
+    """With plain momentum and no dropout. Each must learn the table."""
     from peers import with_sklearn
 
     from fastasc.sklearn import HierarchicalMLP
 
     rng = np.random.default_rng(0)
     labels = rng.integers(_CLASSES, size=samples)
-    table = (rng.normal(size=(_CLASSES, features))[labels] * 0.6).astype(np.float32)
-    table += 0.8 * rng.standard_normal(table.shape, np.float32)
+    table = (rng.normal(size=(_CLASSES, features))[labels] * 0.6).astype(dtype)
+    table += 0.8 * rng.standard_normal(table.shape, dtype)
     settings = {
         "hidden_layer_sizes": hidden,
         "batch_size": batch_size,

@@ -1,4 +1,4 @@
-"""scikit-learn's EM and its network, in float32."""
+"""scikit-learn's EM and its network."""
 
 import warnings
 from functools import partial

@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 IN_VENV := . $(VENV)/bin/activate &&
+SIDE_BY_SIDE := --numprocesses auto --maxprocesses 4 --dist loadfile
 COMPILED := pyproject.toml setup.py $(wildcard kernels/common/*.h $(addprefix kernels/cpu/*.,h pxi pyx))
 
 .PHONY: install demo test lint bounds-test wheel-test
@@ -12,7 +13,7 @@ demo: install
 	@echo "These need fastasc on your path: source $(VENV)/bin/activate"
 
 test: $(VENV)/.developing
-	$(IN_VENV) pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(IN_VENV) pytest $(SIDE_BY_SIDE)
 
 # mypy does not follow package-dir, so it reads a copy that is laid out as the wheel is.
 lint: $(VENV)/.developing
@@ -29,7 +30,8 @@ bounds-test: $(VENV)/.developing
 	cp -R fastasc cli kernels tests setup.py pyproject.toml README.md LICENSE "$$scratch" && \
 	cd "$$scratch" && FASTASC_BOUNDS_CHECKS=1 pip install --quiet --no-deps --target site . && \
 	mv tests pyproject.toml site && cd site && \
-	python -m pytest --quiet tests/backend --ignore tests/backend/cuda -m "not emulated and not gpu" \
+	python -m pytest --quiet $(SIDE_BY_SIDE) tests/backend \
+		--ignore tests/backend/cuda -m "not emulated and not gpu" \
 		-W error::pytest.PytestUnraisableExceptionWarning
 
 # The wheel is built from the sdist, and runs with no extras, outside the checkout.

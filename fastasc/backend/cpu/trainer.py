@@ -11,6 +11,8 @@ from fastasc.backend.values import Layer, Network
 
 
 class CpuTrainer:
+    runs_ahead = False
+
     def __init__(self, machine: Machine, training: Training) -> None:
         kernels, network, frozen = machine.kernels, training.network, training.frozen
         rows = min(training.batch_size, training.frames.total)

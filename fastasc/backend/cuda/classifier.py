@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from fastasc.backend.cuda import tiles
+from fastasc.backend.cuda.clips import pool, upload_clips, upload_indices
 from fastasc.backend.cuda.kernel import Kernel, Launch, blocks_for
 from fastasc.backend.cuda.network import DeviceLayer, over_window, upload_layers, widest
-from fastasc.backend.cuda.runtime import Runtime, on_device, zeros
+from fastasc.backend.cuda.runtime import Runtime, zeros
 from fastasc.backend.values import Array, Clips, Indices, Layer, Network, Scores
 
 _MOST_VALUES_PER_PASS = 2**26
@@ -80,9 +81,7 @@ class CudaClassifier:
         room = min(self._runtime.free_bytes() // 4 + 1, _MOST_BYTES_PER_UPLOAD)
         groups = frames.offsets[:-1] * frames.values[0].nbytes // room
         for first, stop in pairwise([0, *np.flatnonzero(np.diff(groups)) + 1, len(frames)]):
-            values = np.concatenate([frames[clip] for clip in range(first, stop)])
-            group = Clips.packed(on_device(self._runtime, values), frames.lengths[first:stop])
-            yield slice(first, stop), group
+            yield slice(first, stop), upload_clips(self._runtime, frames.take(range(first, stop)))
 
     def _scoring(self, frames: Clips, scores: Scores) -> Iterator[Launch]:
         runtime, head, (kernel, tile) = self._runtime, self._layers[-1], self._classify
@@ -98,20 +97,15 @@ class CudaClassifier:
                 classes=self._classes,
                 winners=winners,
             )
-            first, last = rows.host_offsets.searchsorted((span[0], span[-1]), "right") - 1
-            yield Kernel.of("pool", _THREADS).bind(
-                (last - first + 1) * blocks_for(self._classes, 32),
-                probabilities=probabilities,
-                winners=winners,
-                rows=len(span),
-                width=head.width,
-                classes=self._classes,
-                first_row=span.start,
+            yield pool(
+                _THREADS,
+                probabilities,
+                winners,
+                span,
+                scores,
                 offsets=rows.offsets,
+                host_offsets=rows.host_offsets,
                 margin=self._margin,
-                first_clip=first,
-                confidence=scores.confidence,
-                votes=scores.votes,
             )
 
     def _activating(self, frames: Clips, layer: DeviceLayer, out: Array) -> Iterator[Launch]:
@@ -133,12 +127,12 @@ class CudaClassifier:
     def _lay_out(self, frames: Clips) -> _Rows:
         runtime, clips, margin = self._runtime, len(frames), self._margin
         offsets = frames.offsets + margin * np.arange(clips + 1)
-        table = on_device(runtime, np.concatenate([frames.starts, offsets]))
+        table = upload_indices(runtime, starts=frames.starts, offsets=offsets)
         total, width = int(offsets[-1]) - margin, widest(self._layers)
         most = blocks_for(total, blocks_for(total * width, _MOST_VALUES_PER_PASS))
         spans = [range(first, min(first + most, total)) for first in range(0, total, most)]
         buffers = runtime.empty((2, (most + margin) * width), self._tiling.dtype)
-        return _Rows(frames.values, table[:clips], table[clips:], offsets, spans, tuple(buffers))
+        return _Rows(frames.values, **table, host_offsets=offsets, spans=spans, buffers=(*buffers,))
 
     def _up_to(
         self, top: DeviceLayer, rows: _Rows, span: range

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastasc.backend.cepstra import DELTA_FRAMES, CepstrumLayout
+from fastasc.backend.cuda.clips import upload_indices
 from fastasc.backend.cuda.kernel import Kernel, blocks_for
 from fastasc.backend.cuda.runtime import Gpu, Runtime, on_device
 from fastasc.backend.filters import LOG_FLOOR, MelBank, Polyphase
@@ -62,17 +63,16 @@ def logmel(runtime: Runtime, samples: Clips, bank: MelBank) -> Clips:
 
 
 def cepstra(runtime: Runtime, frames: Clips, layout: CepstrumLayout) -> Array:
-    output, clips = runtime.empty((frames.total, layout.width), np.float32), len(frames)
+    output = runtime.empty((frames.total, layout.width), np.float32)
     block_offsets = np.cumsum([0, *-(-frames.lengths // _CEPSTRA_PER_BLOCK)])
-    table = on_device(runtime, np.concatenate([frames.starts, frames.offsets, block_offsets]))
     shape = {"COUNT": layout.coefficients, "FRAMES": _CEPSTRA_PER_BLOCK}
     launch = Kernel.of("cepstra", _THREADS, **shape, DELTA_FRAMES=DELTA_FRAMES).bind(
         block_offsets[-1],
         frames=on_device(runtime, frames.values),
-        starts=table[:clips],
-        offsets=table[clips : 2 * clips + 1],
-        block_offsets=table[2 * clips + 1 :],
-        clips=clips,
+        **upload_indices(
+            runtime, starts=frames.starts, offsets=frames.offsets, block_offsets=block_offsets
+        ),
+        clips=len(frames),
         bands=layout.bands,
         basis=on_device(runtime, layout.basis),
         slopes=on_device(runtime, layout.slopes),
@@ -84,13 +84,11 @@ def cepstra(runtime: Runtime, frames: Clips, layout: CepstrumLayout) -> Array:
 
 def texture(runtime: Runtime, windows: Clips, layout: TextureLayout) -> Array:
     output = runtime.empty((len(windows), layout.width), np.float32)
-    starts, lengths = on_device(runtime, np.stack([windows.starts, windows.lengths]))
     kernel = Kernel.of("describe", _THREADS, BANDS=layout.bands, LONGEST_WINDOW=LONGEST_WINDOW)
     launch = kernel.bind(
         len(windows),
         frames=on_device(runtime, windows.values),
-        starts=starts,
-        lengths=lengths,
+        **upload_indices(runtime, starts=windows.starts, lengths=windows.lengths),
         cosines=on_device(runtime, layout.cosines),
         output=output,
     )
@@ -119,15 +117,10 @@ def _logmel_kernel(gpu: Gpu, n_fft: int) -> tuple[Kernel, int, int]:
 
 
 def _clip_arguments(runtime: Runtime, samples: Clips, output_offsets: Indices) -> dict[str, Any]:
-    clips = len(samples)
-    table = on_device(runtime, np.concatenate([samples.starts, samples.lengths, output_offsets]))
-    return {
-        "samples": on_device(runtime, samples.values),
-        "starts": table[:clips],
-        "lengths": table[clips : 2 * clips],
-        "output_offsets": table[2 * clips :],
-        "clips": clips,
-    }
+    indices = upload_indices(
+        runtime, starts=samples.starts, lengths=samples.lengths, output_offsets=output_offsets
+    )
+    return {"samples": on_device(runtime, samples.values), "clips": len(samples), **indices}
 
 
 @lru_cache(maxsize=16)

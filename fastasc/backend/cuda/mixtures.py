@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastasc.backend.cuda.clips import pool, upload_clips, upload_indices
 from fastasc.backend.cuda.kernel import Kernel, blocks_for
 from fastasc.backend.cuda.runtime import Runtime, on_device, zeros
 from fastasc.backend.mixture import Mixtures, Moments
@@ -19,10 +20,8 @@ class CudaMixtures:
     def __init__(self, runtime: Runtime, mixtures: Mixtures) -> None:
         self._runtime, self._mixtures = runtime, mixtures
         with runtime.active():
-            self._parameters = {
-                name: on_device(runtime, getattr(mixtures, name))
-                for name in ("means", "scales", "peaks")
-            }
+            arrays = {"means": mixtures.means, "scales": mixtures.scales, "peaks": mixtures.peaks}
+            self._parameters = {name: on_device(runtime, array) for name, array in arrays.items()}
             runtime.wait()  # later calls may come on any stream
 
     def score(self, frames: Clips) -> Scores:
@@ -30,40 +29,28 @@ class CudaMixtures:
         most_rows = min(frames.total, blocks_for(_MOST_VALUES_PER_PASS, classes))
         with runtime.active():
             arguments = self._arguments(frames)
-            confidence, votes = runtime.empty((2, len(frames), classes), np.float32)
+            scores = Scores(*runtime.empty((2, len(frames), classes), np.float32))
             by_frame = runtime.empty((most_rows, classes), np.float32)
             winners = runtime.empty(most_rows, np.int32)
+            offsets = {"offsets": arguments["offsets"], "host_offsets": frames.offsets}
             for first_row in range(0, frames.total, most_rows):
-                rows = min(most_rows, frames.total - first_row)
-                span = {"first_row": first_row, "rows": rows, "classes": classes}
+                span = range(first_row, min(first_row + most_rows, frames.total))
                 likelihoods = Kernel.of("likelihoods", _THREADS).bind(
-                    blocks_for(rows, _THREADS),
+                    blocks_for(len(span), _THREADS),
                     **arguments,
-                    **span,
+                    first_row=first_row,
+                    rows=len(span),
+                    classes=classes,
                     components=self._mixtures.components,
                     output=by_frame,
                     winners=winners,
                 )
-                ends = (first_row, first_row + rows - 1)
-                first, last = frames.offsets.searchsorted(ends, "right") - 1
-                pool = Kernel.of("pool", _THREADS).bind(
-                    (last - first + 1) * blocks_for(classes, 32),
-                    **span,
-                    probabilities=by_frame,
-                    winners=winners,
-                    width=classes,
-                    offsets=arguments["offsets"],
-                    margin=0,
-                    first_clip=first,
-                    confidence=confidence,
-                    votes=votes,
-                )
                 runtime.launch(likelihoods)
-                runtime.launch(pool)
-        return Scores(confidence, votes)
+                runtime.launch(pool(_THREADS, by_frame, winners, span, scores, **offsets))
+        return scores
 
     def moments(self, frames: Clips) -> Moments:
-        runtime, ((components, dims),) = self._runtime, (m.shape for m in self._mixtures.means)
+        runtime, components, dims = self._runtime, self._mixtures.components, self._mixtures.dims
         threads = min(_THREADS, _SHARES_PER_BLOCK // components // 32 * 32)
         blocks = min(blocks_for(frames.total, threads), _MOST_PARTS)
         kernel = Kernel.of("expectation", threads, COMPONENTS=components)
@@ -74,10 +61,11 @@ class CudaMixtures:
 
     def _arguments(self, frames: Clips) -> dict[str, Any]:
         self._mixtures.check_frames(frames)
-        runtime, clips = self._runtime, len(frames)
-        if not runtime.owns(frames.values):  # only these clips, of an array that may not fit
-            values = np.concatenate([frames[clip] for clip in range(clips)])
-            frames = Clips.packed(on_device(runtime, values), frames.lengths)
-        table = on_device(runtime, np.concatenate([frames.starts, frames.offsets]))
-        places = {"frames": frames.values, "starts": table[:clips], "offsets": table[clips:]}
-        return {**places, "clips": clips, "dims": self._mixtures.dims, **self._parameters}
+        frames = upload_clips(self._runtime, frames)
+        return {
+            "frames": frames.values,
+            **upload_indices(self._runtime, starts=frames.starts, offsets=frames.offsets),
+            "clips": len(frames),
+            "dims": self._mixtures.dims,
+            **self._parameters,
+        }

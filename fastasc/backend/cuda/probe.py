@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from fastasc.backend.cepstra import CepstrumLayout
 from fastasc.backend.cpu.backend import CpuBackend
 from fastasc.backend.filters import MelBank, Polyphase
+from fastasc.backend.mixture import Mixtures
 from fastasc.backend.protocol import Backend
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.training import Training
@@ -53,8 +55,8 @@ def check_known_answers(backend: Backend) -> None:
             f"The GPU cannot run fastasc's kernels ({_brief(error)}). "
             "Check that the installed CuPy matches the CUDA version that nvidia-smi shows."
         ) from error
-    for name, answer in answers.items():
-        if not np.linalg.norm(answer - expected[name]) <= _TOLERANCE * np.linalg.norm(answer):
+    for (name, right), answer in zip(expected.items(), answers.values(), strict=True):
+        if not np.linalg.norm(answer - right) <= _TOLERANCE * np.linalg.norm(right):
             raise DeviceError(
                 f"The GPU, {backend.description}, gives wrong {name} in a known-answer check. "
                 "Use the CPU, and please report this with the driver's version."
@@ -62,7 +64,7 @@ def check_known_answers(backend: Backend) -> None:
 
 
 def _small_job(backend: Backend) -> dict[str, Floats]:
-    """From samples to scores, through every kind of kernel."""
+    """From samples to scores, through every kernel that a model can need."""
     rng = np.random.default_rng(0)
 
     def noise(*shape: int) -> Floats:
@@ -94,14 +96,21 @@ def _small_job(backend: Backend) -> dict[str, Floats]:
     )
     trainer.run(2, rate=0.01)
     trained = trainer.network().layers
-    scores = backend.classifier(replace(network, layers=trained)).score(frames)
-    return {
-        "resampled audio": backend.to_host(resampled.values),
-        "log-mel frames": backend.to_host(frames.values),
-        "textures": backend.to_host(backend.texture(frames, TextureLayout(4))),
+    classifier = backend.classifier(replace(network, layers=trained))
+    halves, variances = np.full((1, 2), 0.5, np.float32), np.ones((1, 2, 4), np.float32)
+    mixture = backend.mixtures(Mixtures(halves, noise(1, 2, 4), variances))
+    answers = {
+        "resampled audio": resampled.values,
+        "log-mel frames": frames.values,
+        "textures": backend.texture(frames, TextureLayout(4)),
+        "cepstra": backend.cepstra(frames, CepstrumLayout(4, 3)),
         "gradients": trained[0].weights - layers[0].weights,
-        "probabilities": backend.to_host(scores.confidence),
+        "probabilities": classifier.score(frames).confidence,
+        "logits": classifier.activations(frames, 1),
+        "likelihoods": mixture.score(frames).confidence,
+        "moments": mixture.moments(frames).squares,
     }
+    return {name: backend.to_host(answer) for name, answer in answers.items()}
 
 
 def _brief(error: Exception) -> str:

@@ -59,11 +59,26 @@ def test_a_sound_gpu_passes_with_every_kind_of_launch(fp32):
         ("logmel", "hop", "log-mel frames"),
         ("backward", "dropout", "gradients"),
         ("normalise", "bands", "probabilities"),
+        ("cepstra", "basis", "cepstra"),
+        ("likelihoods", "scales", "likelihoods"),
+        ("expectation", "dims", "moments"),
     ],
 )
 def test_a_gpu_that_computes_wrongly_is_refused(kernel, argument, result):
     with pytest.raises(DeviceError, match=f"gives wrong {result}"):
         check_known_answers(CudaBackend(Faulty(kernel, argument)))
+
+
+@pytest.mark.emulated
+def test_an_infinite_answer_is_a_wrong_one():
+    class Overflowing(Emulator):
+        def _run(self, launch):
+            super()._run(launch)
+            if launch.kernel.name == "describe":
+                launch.arguments[-1][0, 0] = float("inf")
+
+    with pytest.raises(DeviceError, match="gives wrong textures"):
+        check_known_answers(CudaBackend(Overflowing()))
 
 
 def test_a_gpu_that_cannot_compile_is_refused_with_the_cause():

@@ -3,7 +3,6 @@
 import json
 import sys
 from collections.abc import Sequence
-from itertools import count
 from time import monotonic
 from unicodedata import east_asian_width
 
@@ -25,17 +24,21 @@ def printable(text: object) -> str:
 def table(rows: Sequence[Sequence[object]], *, left: int = 1) -> str:
     """The first ``left`` columns are aligned left, and the others right."""
     cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(_width_of, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(aligned(row, widths, left=left) for row in cells)
 
-    def padded(column: int, cell: str) -> str:
-        padding = " " * (widths[column] - _width_of(cell))
-        return cell + padding if column < left else padding + cell
 
-    return "\n".join("  ".join(map(padded, count(), row)).rstrip() for row in cells)
+def aligned(cells: Sequence[str], widths: Sequence[int], *, left: int) -> str:
+    """A row of a table, of cells that are printable."""
+    padded = []
+    for column, (cell, width) in enumerate(zip(cells, widths, strict=True)):
+        padding = " " * (width - width_of(cell))
+        padded.append(cell + padding if column < left else padding + cell)
+    return "  ".join(padded).rstrip()
 
 
 def fitted_table(rows: Sequence[Sequence[object]], *, left: int = 1) -> str:
-    """A table whose longest texts lose their middles until it fits, or they would be lost."""
+    """A table whose longest texts lose their middles until it fits, or are too short to read."""
     for length in range(_WIDTH, _NARROWEST_TEXT - 1, -1):
         text = table([[shortened(printable(c), length) for c in row] for row in rows], left=left)
         if fits(text):
@@ -44,11 +47,13 @@ def fitted_table(rows: Sequence[Sequence[object]], *, left: int = 1) -> str:
 
 
 def fits(text: str) -> bool:
-    return max(map(_width_of, text.splitlines())) <= _WIDTH
+    return max(map(width_of, text.splitlines())) <= _WIDTH
 
 
-def _width_of(text: str) -> int:
+def width_of(text: str) -> int:
     """On a terminal, where a Chinese or Japanese character takes two columns."""
+    if text.isascii():
+        return len(text)
     return len(text) + sum(east_asian_width(c) in ("W", "F") for c in text)
 
 

@@ -4,20 +4,19 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
 from fastasc import Prediction, Stretch, Taxonomy
-from fastasc.cli.console import printable
+from fastasc.cli.console import aligned, printable, width_of
 from fastasc.data.table import as_record
 from fastasc.data.taxonomy import PARENT
 from fastasc.workflows.answer import SILENT, UNKNOWN
 
 Result: TypeAlias = Prediction | Stretch
 
-NAMES = ("table", "csv", "json", "dcase", "audacity")
 BY_SUFFIX = {".csv": "csv", ".tsv": "dcase", ".json": "json", ".jsonl": "json"}
 _CLOCK_WIDTH = len("0:00:00.0")
 _FIRST_LINES = (
@@ -67,7 +66,7 @@ class Table:
             contents["Parent"] = taxonomy.classes(PARENT)
         contents["Confidence"] = ()
         self._widths = [
-            max(len(printable(cell)) for cell in (heading, *cells))
+            max(width_of(printable(cell)) for cell in (heading, *cells))
             for heading, cells in contents.items()
         ]
         self.header = [self._line([*contents])]
@@ -79,7 +78,7 @@ class Table:
             place = [""] * len(place)
 
     def _line(self, cells: list[str]) -> str:
-        return "  ".join(map(str.ljust, map(printable, cells), self._widths)).rstrip()
+        return aligned([*map(printable, cells)], self._widths, left=len(cells))
 
 
 class Csv:
@@ -131,12 +130,14 @@ class LabelTrack:
         yield f"{start:.6f}\t{end:.6f}\t{printable(result.label or SILENT)}"
 
 
-def form_named(name: str, columns: Columns) -> Table | Csv | Dcase | JsonLines | LabelTrack:
-    if name == "audacity":
-        return LabelTrack()
-    forms: dict[str, type[Table | Csv | Dcase | JsonLines]]
-    forms = {"table": Table, "csv": Csv, "dcase": Dcase, "json": JsonLines}
-    return forms[name](columns)
+Form: TypeAlias = Table | Csv | Dcase | JsonLines | LabelTrack
+BY_NAME: dict[str, Callable[[Columns], Form]] = {
+    "table": Table,
+    "csv": Csv,
+    "json": JsonLines,
+    "dcase": Dcase,
+    "audacity": lambda _: LabelTrack(),
+}
 
 
 def holds_answers(path: Path) -> bool:

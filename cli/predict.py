@@ -44,9 +44,9 @@ _FOR_STREAMS = ("rate", "channels", "sample_format")
 @click.option(
     "--format",
     "form",
-    type=click.Choice(forms.NAMES),
+    type=click.Choice([*forms.BY_NAME]),
     metavar="NAME",
-    help=f"{', '.join(forms.NAMES)}.  [default: table, or by the output's suffix]",
+    help=f"{', '.join(forms.BY_NAME)}.  [default: table, or by the output's suffix]",
 )
 @options.json_option
 @click.option("-o", "--output", type=PATH, metavar="FILE", help="Write here, not to stdout.")
@@ -117,20 +117,14 @@ def predict(
     plot = chosen.get("plot")
     if len(files) > 1 and (live or plot or form == "audacity"):
         raise click.UsageError("Standard input, --plot and a label track take one recording alone.")
-    for target in filter(None, (output, plot)):
-        _require_writable(target, [model, *([Path("/dev/stdin")] if live else files)])
-    if output and plot and output.resolve() == plot.resolve():
-        raise click.UsageError("--output and --plot need different files.")
-    if output and output.exists() and output.stat().st_size and not forms.holds_answers(output):
-        raise InputError(
-            f"{output} exists and is not an output of predict, so it is kept. Choose another name."
-        )
+    _require_destinations(output, plot, [model, *([Path("/dev/stdin")] if live else files)])
 
     loaded = fastasc.load(model)
     require_unambiguous(loaded.taxonomy, chosen["unknown_below"])
     top = min(top or (1 if timed else 3), len(loaded.labels))
+    columns = forms.Columns(loaded.taxonomy, files, timed, top)
     with _ending_on_interrupt() if live else nullcontext(), _lines_to(output) as write:
-        report = _Report(form, forms.Columns(loaded.taxonomy, files, timed, top), write)
+        report = _Report(forms.BY_NAME[form](columns), write)
         if timed:
             _report_timelines(report, loaded, files, chosen)
         else:
@@ -146,8 +140,8 @@ def predict(
 class _Report:
     """Answers go to the output, under a header that waits for the first. Problems go to stderr."""
 
-    def __init__(self, form: str, columns: forms.Columns, write: Callable[[str], None]) -> None:
-        self._form, self._write = forms.form_named(form, columns), write
+    def __init__(self, form: forms.Form, write: Callable[[str], None]) -> None:
+        self._form, self._write = form, write
         self._header = self._form.header
         self.failures = 0
 
@@ -187,13 +181,20 @@ def _drop(chosen: dict[str, Any], names: tuple[str, ...], reason: str) -> None:
             raise click.UsageError(f"--{name.replace('_', '-')} {reason}.")
 
 
-def _require_writable(target: Path, inputs: list[Path]) -> None:
-    require_not_an_input(target, inputs)
-    # As in `-o *.wav`, where the first recording would be taken for the output.
-    if names_a_clip(target.name) or target.suffix.lower() == ".npz":
-        raise InputError(f"{target} is named as a recording or a model. Choose another name.")
-    if target.exists() and not target.is_file():
-        raise InputError(f"{target} is a folder or a device. Name a file for the output.")
+def _require_destinations(output: Path | None, plot: Path | None, inputs: list[Path]) -> None:
+    for target in filter(None, (output, plot)):
+        require_not_an_input(target, inputs)
+        # As in `-o *.wav`, where the first recording would be taken for the output.
+        if names_a_clip(target.name) or target.suffix.lower() == ".npz":
+            raise InputError(f"{target} is named as a recording or a model. Choose another name.")
+        if target.exists() and not target.is_file():
+            raise InputError(f"{target} is a folder or a device. Name a file for the output.")
+    if output and plot and output.resolve() == plot.resolve():
+        raise click.UsageError("--output and --plot need different files.")
+    if output and output.exists() and output.stat().st_size and not forms.holds_answers(output):
+        raise InputError(
+            f"{output} exists and is not an output of predict, so it is kept. Choose another name."
+        )
 
 
 @contextmanager

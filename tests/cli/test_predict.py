@@ -61,6 +61,13 @@ def test_the_table_ranks_labels_with_their_parents():
     assert quiet == ["quiet.wav", "(silent)"]
 
 
+def test_columns_line_up_after_wide_characters(tmp_path):
+    write(tmp_path / "公園の音.wav", tone(200))
+    header, wide, narrow = run("m.npz 公園の音.wav hum.wav --top 1").stdout.splitlines()
+    assert header.index("Label") == len("公園の音.wav  ") + 4
+    assert wide.removeprefix("公園の音.wav  ") == narrow[header.index("Label") :]
+
+
 def test_an_unknown_answer_is_followed_by_the_best_guess():
     (row,) = records(run("m.npz long.wav --format csv --unknown-below 0.9 --top 99").stdout)
     assert (row["label"], row["parent"]) == ("unknown", "")

@@ -14,8 +14,11 @@ from fastasc.backend.values import Array, Clips, Floats, Layer, Network, Scores,
 class Trainer(Protocol):
     """A network in training."""
 
+    runs_ahead: bool
+    """Whether ``run`` only queues its steps, so that any call that waits stalls the device."""
+
     def run(self, steps: int, rate: float) -> None:
-        """Take the next steps, across epochs if need be. May return before they are done."""
+        """Take the next steps, across epochs if need be."""
 
     def take_loss(self) -> float:
         """Wait, and return the loss summed over the frames shown since the last call.
@@ -67,7 +70,7 @@ class Perceptron(Protocol):
     def input_gradient(self) -> Array: ...
 
     def gradients(self) -> tuple[Layer, ...]:
-        """The moves that spare layers make from rest at a rate of -1."""
+        """Of each layer. No kernel stores them, so they are spare layers' moves at a rate of -1."""
 
     def descend(self, rates: Sequence[float], momentum: float, weight_decay: float) -> None: ...
 

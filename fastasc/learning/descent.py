@@ -32,35 +32,34 @@ def descend(
     """The stage at its last step. Plateaus are those of ``validate``, or of the training loss."""
     start = journal.begin(training.network.layers)
     reached, last_epoch, curve, checks = start.reached, start.last_epoch, start.curve, start.checks
-    share = schedule.after(checks)
+    share = schedule.share_after(checks)
     if reached.step == schedule.steps or not share:
         return start
     network = replace(training.network, layers=start.layers)
     trainer = backend.trainer(
         replace(training, network=network, first_step=reached.step, velocity=start.velocity)
     )
-    diverged = Divergence(
+    divergence = Divergence(
         f"Training diverged in stage {schedule.stage.name}. Lower the learning rate, "
         f"as with --set learning_rate={schedule.stage.learning_rate / 10:g}."
     )
     guessing = np.dot(training.head_weights, np.log(network.heads))
-    stride = -(-schedule.steps // _POINTS_PER_CURVE)
-    # A GPU that holds the frames runs ahead of the host, and no checkpoint stops it mid-epoch.
-    in_step_with_host = type(training.frames.values) is np.ndarray
+    steps_per_point = -(-schedule.steps // _POINTS_PER_CURVE)
 
     def note(velocity: tuple[Layer, ...]) -> Descent:
         layers = trainer.network().layers
         if not all(np.isfinite(layer.weights).all() for layer in layers):
-            raise diverged
+            raise divergence
         journal.note(descent := Descent(layers, velocity, reached, last_epoch, curve, checks))
         return descent
 
-    longest = stride if journal.fine_curves else schedule.steps
+    longest = steps_per_point if journal.fine_curves else schedule.steps
     for steps, rate, ends_epoch in _runs(schedule, reached.step, longest):
         trainer.run(len(steps), share * rate)
         last = steps.stop == schedule.steps
-        ends_point = last or steps.stop // stride > curve[-1].step // stride
-        saves = journal.due and not last and (ends_epoch or in_step_with_host)
+        ends_point = last or steps.stop // steps_per_point > curve[-1].step // steps_per_point
+        # Saving waits for the device, so one that runs ahead is left to finish its epoch.
+        saves = journal.due and not last and (ends_epoch or not trainer.runs_ahead)
         if ends_epoch or saves or (ends_point and journal.fine_curves):
             reached = Mark(steps.stop, reached.loss + trainer.take_loss())
             if ends_point:
@@ -68,11 +67,11 @@ def descend(
         if ends_epoch:
             last_epoch = last_epoch[1], reached
             if not mean_loss(schedule, *last_epoch) <= _DIVERGED * guessing:
-                raise diverged
+                raise divergence
         if ends_epoch and schedule.stage.decay == "plateau":
             loss = validate(trainer.network()) if validate else mean_loss(schedule, *last_epoch)
             checks = (*checks, Mark(steps.stop, loss))
-            share = schedule.after(checks)
+            share = schedule.share_after(checks)
         if saves and share:
             note(trainer.velocity())
         advance(len(steps))

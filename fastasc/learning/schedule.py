@@ -67,7 +67,7 @@ class Schedule:
             share = cosine if self.stage.decay == "cosine" else 1
             yield range(start, stop), rate * share
 
-    def after(self, checks: Sequence[Mark]) -> float:
+    def share_after(self, checks: Sequence[Mark]) -> float:
         """The share of the rate that these losses leave: a tenth for each plateau (Mun, Sec. 3).
 
         It is 0 once the stage is to stop.

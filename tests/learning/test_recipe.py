@@ -104,5 +104,5 @@ def test_the_limit_on_weights_counts_the_head():
 def test_each_plateau_divides_the_rate_by_ten_and_the_third_stops(losses, share, share_with_epochs):
     checks = [(100 * number, loss) for number, loss in enumerate(losses, start=1)]
     stages = (Stage("a", {LEAF: 1}, decay="plateau", epochs=epochs) for epochs in (None, 9))
-    shares = [Schedule(stage, 1000).after(checks) for stage in stages]
+    shares = [Schedule(stage, 1000).share_after(checks) for stage in stages]
     assert shares == pytest.approx([share, share_with_epochs])

@@ -42,7 +42,8 @@ class CudaTrainer:
         slots = min(max(_MOST_GATHERED_VALUES // (rows * first.depth), 1), _MOST_STEPS_PER_GRAPH)
         self._batches = runtime.empty((slots * rows, first.depth), tiling.dtype)
         self._row_clips = runtime.empty((slots * rows, 2), np.int32)
-        if runtime.owns(training.frames.values):
+        self.runs_ahead = runtime.owns(training.frames.values)
+        if self.runs_ahead:
             self._gatherer = Gatherer(runtime, training.frames, training.network, training)
             self._uploaded = None
         else:

@@ -16,10 +16,11 @@ from fastasc import InputError
 from fastasc.cli import forms, options
 from fastasc.cli.console import ProgressBar, complain, show
 from fastasc.cli.options import PATH
-from fastasc.data.files import find_clips, names_a_clip, replacing, require_not_an_input
-from fastasc.frontend.streams import SAMPLE_FORMATS
+from fastasc.data.files import find_clips, names_a_clip
+from fastasc.data.outputs import replacing, require_not_an_input
+from fastasc.frontend.streams import SAMPLE_FORMATS, STREAM
+from fastasc.learning.smoothing import SMOOTH_SECONDS
 from fastasc.workflows.answer import require_unambiguous
-from fastasc.workflows.timeline import SMOOTH, STREAM
 
 _FOR_TIMELINES = ("smooth", "every", "plot")
 _FOR_STREAMS = ("rate", "channels", "sample_format")
@@ -54,7 +55,7 @@ _FOR_STREAMS = ("rate", "channels", "sample_format")
 @click.option(
     "--smooth",
     type=click.FloatRange(min=0),
-    default=SMOOTH,
+    default=SMOOTH_SECONDS,
     metavar="SECONDS",
     help="Pass over interruptions shorter than this.",
 )

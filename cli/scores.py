@@ -22,12 +22,12 @@ def evaluation(report: Report) -> list[str]:
 
 def cross_validation(result: CrossValidation) -> list[str]:
     headings = ["Stage", "Classes", *(f"Fold {n}" for n in result.folds), "Mean", "By frame"]
-    columns = [headings]
+    rows = [headings]
     for stage in result.stages:
         shares = *(s.report.accuracy for s in stage.folds), stage.accuracy, stage.frame_accuracy
         classes = max(len(score.report.labels) for score in stage.folds)
-        columns.append([stage.name, str(classes), *map(percent, shares)])
-    stages = table(columns) if fits(table(columns)) else table([*zip(*columns, strict=True)])
+        rows.append([stage.name, str(classes), *map(percent, shares)])
+    stages = table(rows) if fits(table(rows)) else table([*zip(*rows, strict=True)])
     pooled = result.pooled
     folds = counted(len(result.folds), "given fold" if result.given_folds else "stratified fold")
     caveat = [] if result.given_folds or result.grouped else [_UNGROUPED]

@@ -20,6 +20,7 @@ _NAMES_BY_MODULE = {
     "learning.recipe": ("Gmm", "Recipe", "Stage"),
     "learning.recipe_file": ("as_toml",),
     "learning.stream": ("Stream",),
+    "workflows.answer": ("Prediction", "Stretch"),
     "workflows.corpus": ("corpus",),
     "workflows.crossval": ("crossval",),
     "workflows.demo": ("demo",),
@@ -27,8 +28,8 @@ _NAMES_BY_MODULE = {
     "workflows.export": ("export",),
     "workflows.features": ("features",),
     "workflows.info": ("info",),
-    "workflows.predict": ("Prediction", "predict"),
-    "workflows.timeline": ("Stretch", "timeline"),
+    "workflows.predict": ("predict",),
+    "workflows.timeline": ("timeline",),
     "workflows.train": ("train",),
 }
 _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}

@@ -22,6 +22,8 @@ from fastasc.learning.recipe import Recipe as Recipe
 from fastasc.learning.recipe import Stage as Stage
 from fastasc.learning.recipe_file import as_toml as as_toml
 from fastasc.learning.stream import Stream as Stream
+from fastasc.workflows.answer import Prediction as Prediction
+from fastasc.workflows.answer import Stretch as Stretch
 from fastasc.workflows.corpus import corpus as corpus
 from fastasc.workflows.crossval import crossval as crossval
 from fastasc.workflows.demo import demo as demo
@@ -29,9 +31,7 @@ from fastasc.workflows.evaluate import evaluate as evaluate
 from fastasc.workflows.export import export as export
 from fastasc.workflows.features import features as features
 from fastasc.workflows.info import info as info
-from fastasc.workflows.predict import Prediction as Prediction
 from fastasc.workflows.predict import predict as predict
-from fastasc.workflows.timeline import Stretch as Stretch
 from fastasc.workflows.timeline import timeline as timeline
 from fastasc.workflows.train import train as train
 

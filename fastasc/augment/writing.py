@@ -11,7 +11,7 @@ from pathlib import Path
 from fastasc.augment.rooms import Rooms
 from fastasc.augment.takes import Take
 from fastasc.data.dataset import ORIGIN_FINGERPRINT
-from fastasc.data.files import replacing
+from fastasc.data.outputs import replacing
 from fastasc.data.table import as_record
 from fastasc.errors import InputError
 

@@ -6,13 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from fastasc.backend.filters import DECIBEL
 from fastasc.backend.values import Clips, Floats
 from fastasc.errors import InputError
 
 MOST_COEFFICIENTS = 128
 DELTA_FRAMES = 9
-_DECIBELS = 10 / math.log(10)
-"""In one unit of log-mel."""
 
 
 def cosines(bands: int, coefficients: int) -> Floats:
@@ -45,7 +44,7 @@ class CepstrumLayout:
 
     @cached_property
     def basis(self) -> Floats:
-        return cosines(self.bands, self.coefficients) * np.float32(_DECIBELS)
+        return cosines(self.bands, self.coefficients) * np.float32(1 / DECIBEL)
 
     @cached_property
     def slopes(self) -> Floats:
@@ -58,7 +57,7 @@ class CepstrumLayout:
     def level_direction(self) -> Floats:
         """How a row moves when 1 is added to every value of its clip."""
         direction = np.zeros(self.width, np.float32)
-        direction[0] = _DECIBELS * math.sqrt(self.bands)
+        direction[0] = math.sqrt(self.bands) / DECIBEL
         return direction
 
     def check(self, frames: Clips) -> None:

@@ -11,6 +11,8 @@ from fastasc.backend.values import Floats, Indices, require, require_floats
 
 LOG_FLOOR = 1e-10
 """Added to each band's power before the logarithm."""
+DECIBEL = math.log(10) / 10
+"""In units of log-mel."""
 
 
 @dataclass(frozen=True, eq=False)

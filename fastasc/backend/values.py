@@ -177,7 +177,7 @@ class Network(Window):
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """Two float32 arrays of clips × classes, in the backend's memory. Each row sums to 1."""
+    """Two float32 arrays of clips × classes, in the backend's memory. A network's rows sum to 1."""
 
     confidence: Array
     """The mean of the frames' probabilities: Xu's Eq. 3."""

@@ -1,13 +1,10 @@
-"""Finding clips on disk, and replacing files safely."""
+"""What a clip can be, a file or an array, and how files are found on disk."""
 
 import os
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
-from zlib import crc32
+from typing import TypeAlias
 
 from fastasc.backend.values import Array
 from fastasc.errors import InputError
@@ -92,63 +89,3 @@ def find_clips(paths: Iterable[Path]) -> list[Path]:
         found = [*clips_under(path)] if path.is_dir() else []
         clips += found or [path]
     return clips
-
-
-def require_not_an_input(output: Path, inputs: Sequence[Path]) -> None:
-    """Under any of its names: a link to an input is that input."""
-    if output.exists() and any(path.exists() and path.samefile(output) for path in inputs):
-        raise InputError(f"{output} is one of the inputs. Choose another name for the output.")
-
-
-def require_writable_folder(path: Path) -> None:
-    folder = path.resolve().parent
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise InputError(f"Cannot write {path}: {folder} is not a folder that can be written to.")
-
-
-def require_replaceable(path: Path, kind: str, is_of_kind: Callable[[Path], bool]) -> None:
-    """Only an empty file, or an earlier one of the same kind, may be written over."""
-    require_writable_folder(path)
-    if path.exists() and not (path.is_file() and (not path.stat().st_size or is_of_kind(path))):
-        raise InputError(f"{path} exists and is not {kind}, so it is kept. Choose another name.")
-
-
-@contextmanager
-def replacing(path: Path, *, durable: bool = False) -> Iterator[BinaryIO]:
-    """A new file that takes the place of ``path`` once it is whole, and if ``durable``, on disk."""
-    target = _behind(path)
-    draft = target.parent / f"{_draft_stem(target)}.{os.urandom(8).hex()}.part"
-    try:
-        with draft.open("xb") as file:
-            yield file
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        os.replace(draft, target)  # noqa: PTH105, as Path.replace parses its result, which is slow
-    except BaseException as error:
-        with suppress(OSError):
-            draft.unlink()
-        if isinstance(error, OSError) and error.filename in (None, str(draft)):
-            raise OSError(error.errno, error.strerror, str(path)) from error
-        raise
-
-
-def remove_drafts(paths: Iterable[Path]) -> None:
-    """Those that a process left if it was killed while replacing one of these files."""
-    stems = defaultdict(set)
-    for target in map(_behind, paths):
-        stems[target.parent].add(_draft_stem(target))
-    for folder, ours in stems.items():
-        for draft in folder.glob(".fastasc-*.part"):
-            if draft.name.rsplit(".", 2)[0] in ours:
-                draft.unlink(missing_ok=True)
-
-
-def _behind(path: Path) -> Path:
-    """A link stays, and what it leads to is replaced."""
-    return path.resolve() if path.is_symlink() else path
-
-
-def _draft_stem(target: Path) -> str:
-    """The name itself may be too long to add to."""
-    return f".fastasc-{crc32(os.fsencode(target.name)):08x}"

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastasc.backend.values import Floats
-from fastasc.data.files import InMemory, Sound, replacing
+from fastasc.data.files import InMemory, Sound
+from fastasc.data.outputs import replacing
 from fastasc.errors import InputError
 
 NPY_ERRORS = (ValueError, EOFError, OverflowError, TypeError, SyntaxError, TokenError)

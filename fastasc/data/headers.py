@@ -1,6 +1,5 @@
-"""Reads plain WAV's header, and finds those that make libsndfile stop early without saying so."""
+"""Reads the chunks of WAV and AIFF: the layout of plain samples, and whether a size is stale."""
 
-import mmap
 import os
 import re
 import struct
@@ -30,8 +29,6 @@ _ENCODINGS = {
 _DISGUISED_FORMATS = (b"wvpk", b"OggS")
 """Some programs put these behind a header that claims plain samples."""
 _PEEK_BYTES = 4096
-_MP3_FRAME = rb"(?P<sync>\xff[\xe2\xe3\xf2\xf3\xfa\xfb])(?P<rates>.)(?P<rest>.{40})"
-_MP3_PADDED = 0b10
 
 
 @dataclass(frozen=True)
@@ -92,18 +89,3 @@ def _is_trailer(start: bytes, length: int, order: Literal["little", "big"]) -> b
         or re.match(rb"\0?(ID3|TAG)", start)
         or (length <= _PEEK_BYTES and not any(start))
     )
-
-
-def misjudges_mp3(file: BinaryIO, samples: int, sample_rate: int) -> bool:
-    """Whether ``samples`` was guessed from the first frame's bit rate, though the rate varies."""
-    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        tag_size = sum(byte << 7 * place for place, byte in enumerate(content[9:5:-1]))
-        start = 10 + tag_size if content[:3] == b"ID3" else 0
-        first = re.search(_MP3_FRAME, content[start : start + 2**16], re.DOTALL)
-        if first is None or re.search(rb"Xing|Info", first["rest"]):
-            return False
-        (rates,) = first["rates"]
-        either_padding = re.escape(bytes([rates & ~_MP3_PADDED, rates | _MP3_PADDED]))
-        alike = len(re.findall(first["sync"] + b"[%s]" % either_padding, content))
-    samples_per_frame = 1152 if sample_rate >= 32000 else 576
-    return (alike + 1) * samples_per_frame < 0.95 * samples

@@ -1,6 +1,8 @@
 """Decodes all but plain WAV, through soundfile, and explains what that cannot read."""
 
+import mmap
 import os
+import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +11,6 @@ from typing import BinaryIO
 
 import soundfile
 
-from fastasc.data import headers
 from fastasc.data.files import FOREIGN_SUFFIXES
 from fastasc.data.pcm import Layout, ReadInto
 from fastasc.errors import InputError
@@ -18,6 +19,9 @@ _UNIMPLEMENTED = 18
 """libsndfile's error for a sound file in an encoding that it lacks, such as 64-bit integers."""
 _INTEGERS = {"PCM_16": ("s16", "int16"), "PCM_24": ("s32", "int32"), "PCM_32": ("s32", "int32")}
 """The kernel turns these into floats several times as fast as libsndfile."""
+
+_MP3_FRAME = rb"(?P<sync>\xff[\xe2\xe3\xf2\xf3\xfa\xfb])(?P<rates>.)(?P<rest>.{40})"
+_MP3_PADDED = 0b10
 
 
 class _ForwardReader(soundfile.SoundFile):  # type: ignore[misc]
@@ -46,7 +50,7 @@ def decoding(path: Path, file: BinaryIO) -> Iterator[tuple[Layout, ReadInto]]:
             if (
                 reader.subtype == "MPEG_LAYER_III"
                 and reader.decoded == reader.frames
-                and headers.misjudges_mp3(file, reader.frames, reader.samplerate)
+                and _misjudges_mp3(file, reader.frames, reader.samplerate)
             ):
                 raise InputError(
                     "Its bit rate varies and its header gives no length, so only a part of "
@@ -63,6 +67,21 @@ def decoding(path: Path, file: BinaryIO) -> Iterator[tuple[Layout, ReadInto]]:
             "It is damaged, or not audio in a format that can be read "
             f"(libsndfile: {error.error_string.removeprefix('Error : ').rstrip('.')})."
         ) from error
+
+
+def _misjudges_mp3(file: BinaryIO, samples: int, sample_rate: int) -> bool:
+    """Whether ``samples`` was guessed from the first frame's bit rate, though the rate varies."""
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        tag_size = sum(byte << 7 * place for place, byte in enumerate(content[9:5:-1]))
+        start = 10 + tag_size if content[:3] == b"ID3" else 0
+        first = re.search(_MP3_FRAME, content[start : start + 2**16], re.DOTALL)
+        if first is None or re.search(rb"Xing|Info", first["rest"]):
+            return False
+        (rates,) = first["rates"]
+        either_padding = re.escape(bytes([rates & ~_MP3_PADDED, rates | _MP3_PADDED]))
+        alike = len(re.findall(first["sync"] + b"[%s]" % either_padding, content))
+    samples_per_frame = 1152 if sample_rate >= 32000 else 576
+    return (alike + 1) * samples_per_frame < 0.95 * samples
 
 
 def _how_to_convert(path: Path) -> str:

@@ -122,7 +122,8 @@ def _columns_by_heading(where: str, header: Row, first: Row, names: ColumnNames)
 def _columns_by_content(rows: list[Row]) -> _Columns:
     """The file, then its label; then its fold, if that column counts from 1; then its group."""
     file, count = _file_columns(rows[0])[0], len(rows[0].cells)
-    label, fold, group, *_ = *range(file + 1, count), *reversed(range(file)), None, None, None
+    others = *range(file + 1, count), *reversed(range(file))  # rightwards from the file, then left
+    label, fold, group = (*others, None, None, None)[:3]
     values = {row.cell(fold) for row in rows}
     if values != {str(number + 1) for number in range(len(values))}:
         fold, group = None, fold

@@ -64,6 +64,7 @@ class Entry:
     def __init__(self, cache: FrameCache, audio: Sound) -> None:
         self._cache, self._audio = cache, audio
         self._missing: tuple[CacheFolder, Path, Path, bytes] | None = None
+        """Once ``find`` has missed: the folder, the audio, the entry's file and its key."""
 
     def find(self) -> Iterator[Floats] | None:
         """The blocks that were kept, if they are whole and of the file as it is now."""

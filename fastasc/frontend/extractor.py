@@ -84,7 +84,7 @@ class Extractor:
 
     def _transform(self, batch: list[_Item]) -> list[tuple[Entry, Array | InputError]]:
         frames = self._frames_of_pieces([part for _, part in batch if isinstance(part, Piece)])
-        return [(file, frames[part] if isinstance(part, Piece) else part) for file, part in batch]
+        return [(entry, frames[part] if isinstance(part, Piece) else part) for entry, part in batch]
 
     def _frames_of_pieces(self, pieces: list[Piece]) -> dict[Piece, Array]:
         frames: dict[Piece, Array] = {}
@@ -146,8 +146,8 @@ def _batches(items: Iterable[_Item]) -> Iterator[list[_Item]]:
 def _take(items: Iterator[_Item], values: int) -> list[_Item]:
     """The next items, until they hold so many values."""
     taken = []
-    for file, part in items:
-        taken.append((file, part))
+    for entry, part in items:
+        taken.append((entry, part))
         if (values := values - _size(part)) <= 0:
             break
     return taken

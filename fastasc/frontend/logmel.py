@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from fastasc.backend.cepstra import MOST_COEFFICIENTS, CepstrumLayout
-from fastasc.backend.filters import LOG_FLOOR, MelBank
+from fastasc.backend.filters import DECIBEL, LOG_FLOOR, MelBank
 from fastasc.backend.protocol import Backend
 from fastasc.backend.texture import LONGEST_WINDOW, MOST_BANDS, TextureLayout
 from fastasc.backend.values import Array, Clips, Floats
@@ -18,7 +18,6 @@ from fastasc.errors import InputError
 from fastasc.frontend.filters import mel_bank, mirrored, polyphase
 from fastasc.frontend.rows import CepstrumReader, FrameReader, Reader, TextureReader, rows_of
 
-_DECIBEL = math.log(10) / 10
 _BELOW_SILENCE = math.log(LOG_FLOOR / 2)
 """No log-mel is lower. Frames that are must be on another scale."""
 _DITHER = -17.0
@@ -84,7 +83,7 @@ class LogMel:
     def decibel(self) -> Floats:
         """How a row moves when the sound is 1 dB louder."""
         level = self.layout.level_direction if self.layout else np.ones(self.bands, np.float32)
-        return level * np.float32(_DECIBEL)
+        return level * np.float32(DECIBEL)
 
     @property
     def resolution(self) -> float:
@@ -108,7 +107,7 @@ class LogMel:
             n_mels=self.bands,
             fmin=self.fmin,
             fmax=self.fmax,
-            depth=self.dynamic_range * _DECIBEL or math.inf,
+            depth=self.dynamic_range * DECIBEL or math.inf,
         )
 
     def frames(self, backend: Backend, samples: Clips, sample_rate: float) -> Clips:

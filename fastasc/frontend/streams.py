@@ -2,6 +2,7 @@
 
 import struct
 from dataclasses import dataclass
+from pathlib import Path
 from typing import BinaryIO
 
 from fastasc.data.audio import AudioFile
@@ -9,6 +10,9 @@ from fastasc.data.headers import plain_layout
 from fastasc.data.pcm import Layout
 from fastasc.data.wording import some_of
 from fastasc.errors import InputError
+
+STREAM = Path("-")
+"""The path of a stream."""
 
 SAMPLE_FORMATS = ("u8", "s16", "s24", "s32", "f32")
 """All are little-endian."""

@@ -49,7 +49,8 @@ class Tap:
         context, most = self.network.context, max(_BLOCK_VALUES // self.width, 1)
         kept: Array = ()
         done = 0
-        for block in (all_[at : at + most] for all_ in rows for at in range(0, len(all_), most)):
+        blocks = (long[at : at + most] for long in rows for at in range(0, len(long), most))
+        for block in blocks:
             if (ready := len(kept) - (context - 1) // 2) > done:
                 yield outputs(kept)[done:ready]
                 spent = max(ready - context // 2, 0)

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastasc.backend.values import Floats, Layer
-from fastasc.data.files import replacing
 from fastasc.data.frame_files import NPY_ERRORS
+from fastasc.data.outputs import replacing
 
 Header: TypeAlias = dict[str, Any]
 

@@ -51,7 +51,7 @@ class Examples:
         edges = np.flatnonzero(np.diff(self.frames.offsets[:-1] // _FRAMES_PER_PART)) + 1
         return [self.frames.take(part) for part in np.split(np.arange(len(self.clips)), edges)]
 
-    def mapped(self, change: Callable[[Clips], Floats], width: int) -> "Examples":
+    def with_rows(self, change: Callable[[Clips], Floats], width: int) -> "Examples":
         """The same clips with new rows, of which ``change`` gives one for each frame, in order."""
         parts = (Clips.packed(change(part), part.lengths) for part in self.in_parts())
         rows = (part[index] for part in parts for index in range(len(part)))

@@ -34,14 +34,14 @@ def fit_gmm(
     """
     if network:
         outputs = outputs_of(backend, network)
-        examples = examples.mapped(lambda rows: backend.to_host(outputs(rows)), network.heads[0])
+        examples = examples.with_rows(lambda rows: backend.to_host(outputs(rows)), network.heads[0])
     mean, scale = examples.normaliser()
 
     def normalised(rows: Clips) -> Floats:
         joined = backend.concatenate([rows[clip] for clip in range(len(rows))])
         return (backend.to_host(joined) - mean) * scale
 
-    frames = examples.mapped(normalised, len(mean)).held_by(backend).frames
+    frames = examples.with_rows(normalised, len(mean)).held_by(backend).frames
     fitted = fit_mixtures(
         backend,
         frames,

@@ -21,9 +21,9 @@ def fit_mixtures(
     frames: Clips,
     targets: NDArray[np.int32],
     *,
-    components: int = 16,
-    iterations: int = 40,
-    least_variance: float = 1e-3,
+    components: int,
+    iterations: int,
+    least_variance: float,
     rng: np.random.Generator,
     advance: Callable[[int], None],
 ) -> Mixtures:

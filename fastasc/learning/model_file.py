@@ -9,7 +9,8 @@ import numpy as np
 
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.values import Network
-from fastasc.data.files import PathLike, require_replaceable
+from fastasc.data.files import PathLike
+from fastasc.data.outputs import require_replaceable
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.errors import InputError
 from fastasc.frontend.logmel import LogMel

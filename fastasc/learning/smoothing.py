@@ -6,6 +6,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+SMOOTH_SECONDS = 4.0
+"""As long as a default texture: windows that straddle a change often get a third label."""
+
 Probabilities: TypeAlias = NDArray[np.float64]
 
 

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fastasc.data.files import PathLike, replacing, require_writable_folder
+from fastasc.data.files import PathLike
+from fastasc.data.outputs import replacing, require_writable_folder
 from fastasc.data.wording import shortened, some_of
 from fastasc.errors import InputError
 from fastasc.extras import require_extra

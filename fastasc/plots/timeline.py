@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from fastasc.backend.filters import DECIBEL
 from fastasc.backend.values import Floats
 from fastasc.data.files import PathLike
 from fastasc.frontend.logmel import LogMel
@@ -56,7 +56,7 @@ class Spectrogram:
     def decibels(self) -> Floats:
         """Columns × bands."""
         used = self._peaks[: -(-self._frames // self._frames_a_column)]
-        return used * np.float32(10 / math.log(10))
+        return used * np.float32(1 / DECIBEL)
 
     @property
     def seconds_a_column(self) -> float:

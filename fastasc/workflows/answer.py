@@ -1,6 +1,7 @@
 """What a model says of some sound: a whole file, or a stretch of one."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -75,3 +76,32 @@ class Answer:
         if not self.taxonomy or self.taxonomy.levels <= PARENT:
             return None
         return next((line[PARENT] for line in self.taxonomy.lineages if line[0] == label), None)
+
+
+@dataclass(frozen=True)
+class Prediction(Answer):
+    """A file that is silent or cannot be read has no label and no probabilities."""
+
+    path: Path
+    """For an array, a name such as ``clip 0``."""
+    problem: str | None = None
+    """Why the file cannot be read."""
+
+    @property
+    def silent(self) -> bool:
+        return self.label is None and self.problem is None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"path": str(self.path), **super().to_dict()}
+
+
+@dataclass(frozen=True)
+class Stretch(Answer):
+    """A part of a recording that has one label. Times are in seconds."""
+
+    path: Path
+    start: float
+    end: float
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"path": str(self.path), "start": self.start, "end": self.end, **super().to_dict()}

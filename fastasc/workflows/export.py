@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from fastasc.data.files import PathLike, replacing, require_replaceable
+from fastasc.data.files import PathLike
+from fastasc.data.outputs import replacing, require_replaceable
 from fastasc.extras import require_extra
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model

@@ -8,15 +8,9 @@ from functools import cache, partial
 from pathlib import Path
 
 from fastasc.backend import Device, Precision
-from fastasc.data.files import (
-    FRAMES_SUFFIX,
-    PathLike,
-    as_paths,
-    find_clips,
-    holds_frames,
-    remove_drafts,
-)
+from fastasc.data.files import FRAMES_SUFFIX, PathLike, as_paths, find_clips, holds_frames
 from fastasc.data.frame_files import open_frames, write_frames
+from fastasc.data.outputs import remove_drafts
 from fastasc.data.wording import counted
 from fastasc.errors import InputError
 from fastasc.frontend.logmel import LogMel

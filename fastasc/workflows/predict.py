@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,26 +15,9 @@ from fastasc.errors import InputError
 from fastasc.learning.judge import Decision, require_decision
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model
-from fastasc.workflows.answer import Answer
+from fastasc.workflows.answer import Prediction
 from fastasc.workflows.job import Job, device_for
 from fastasc.workflows.progress import Progress
-
-
-@dataclass(frozen=True)
-class Prediction(Answer):
-    """A file that is silent or cannot be read has no label and no probabilities."""
-
-    path: Path
-    """For an array, a name such as ``clip 0``."""
-    problem: str | None = None
-    """Why the file cannot be read."""
-
-    @property
-    def silent(self) -> bool:
-        return self.label is None and self.problem is None
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"path": str(self.path), **super().to_dict()}
 
 
 def predict(

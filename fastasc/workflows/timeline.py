@@ -6,52 +6,36 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
 from fastasc.backend import Device, Precision
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Floats
-from fastasc.data.files import PathLike, require_not_an_input
+from fastasc.data.files import PathLike
 from fastasc.data.limits import require_number
+from fastasc.data.outputs import require_not_an_input
 from fastasc.errors import InputError
 from fastasc.frontend.extractor import Extractor
 from fastasc.frontend.passages import Silence
 from fastasc.frontend.steps import Stepper, unrolled
-from fastasc.frontend.streams import open_stream
+from fastasc.frontend.streams import STREAM, open_stream
 from fastasc.learning.judge import Decision, require_decision
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model
-from fastasc.learning.smoothing import Smoother, Span
+from fastasc.learning.smoothing import SMOOTH_SECONDS, Smoother, Span
 from fastasc.plots.canvas import require_plotting
 from fastasc.plots.timeline import Bar, Spectrogram, draw_timeline
-from fastasc.workflows.answer import SILENT, Answer
+from fastasc.workflows.answer import SILENT, Stretch
 from fastasc.workflows.job import Job, device_for, require_readable
-
-SMOOTH = 4.0
-"""As long as a default texture: windows that straddle a change often get a third label."""
-STREAM = Path("-")
-"""The path of a stream."""
-
-
-@dataclass(frozen=True)
-class Stretch(Answer):
-    """A part of a recording that has one label. Times are in seconds."""
-
-    path: Path
-    start: float
-    end: float
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"path": str(self.path), "start": self.start, "end": self.end, **super().to_dict()}
 
 
 def timeline(
     model: PathLike | Model,
     recording: PathLike | BinaryIO,
     *,
-    smooth: float = SMOOTH,
+    smooth: float = SMOOTH_SECONDS,
     every: float | None = None,
     decision: Decision = "confidence",
     unknown_below: float = 0.0,

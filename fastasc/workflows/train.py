@@ -6,9 +6,10 @@ from pathlib import Path
 
 from fastasc.backend import Device, Precision
 from fastasc.data.dataset import Dataset
-from fastasc.data.files import PathLike, require_not_an_input
+from fastasc.data.files import PathLike
 from fastasc.data.folds import fold_of
 from fastasc.data.layouts import as_dataset
+from fastasc.data.outputs import require_not_an_input
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.errors import InputError
 from fastasc.learning.checkpoint import Checkpoint

@@ -53,11 +53,12 @@ def outcomes_of(job: Job, trials: Sequence[Trial], examples: Examples) -> list[l
     """Those of each trial. All of them draw on ``examples``."""
     if job.executor is None:
         return _side_by_side(job, trials)
-    elsewhere = partial(_elsewhere, job, job.executor, trials, examples)
+    on_executor = partial(_on_executor, job, job.executor, trials, examples)
     with suppress(OutOfReach), Shelf.of(bare(examples)) as shelf:
-        return elsewhere(shelf, MOST_AHEAD)
+        return on_executor(shelf, MOST_AHEAD)
+    # The workers do not see the shelf, so each task carries the frames.
     copies = _MOST_BYTES_UNDER_WAY // examples.frames.values.nbytes
-    return elsewhere(bare(examples), min(max(copies, 2), MOST_AHEAD))
+    return on_executor(bare(examples), min(max(copies, 2), MOST_AHEAD))
 
 
 def _side_by_side(job: Job, trials: Sequence[Trial]) -> list[list[Outcome]]:
@@ -71,7 +72,7 @@ def _side_by_side(job: Job, trials: Sequence[Trial]) -> list[list[Outcome]]:
             meter.stop()
 
 
-def _elsewhere(
+def _on_executor(
     job: Job,
     executor: Executor,
     trials: Sequence[Trial],
@@ -80,7 +81,9 @@ def _elsewhere(
     ahead: int,
 ) -> list[list[Outcome]]:
     meter, finished = _meter(job, trials), []
-    tasks = (partial(_try, job.for_worker(), pack(trial, examples), supply) for trial in trials)
+    tasks = (
+        partial(_on_worker, job.for_worker(), pack(trial, examples), supply) for trial in trials
+    )
     with closing(results_of(executor, tasks, ahead)) as results:
         for trial, outcomes in zip(trials, results, strict=True):
             finished.append(outcomes)
@@ -88,7 +91,7 @@ def _elsewhere(
     return finished
 
 
-def _try(job: Job, parcel: bytes, supply: Shelf | Examples) -> list[Outcome]:
+def _on_worker(job: Job, parcel: bytes, supply: Shelf | Examples) -> list[Outcome]:
     """An executor cannot stop a task that has begun, so it ends itself once its shelf is gone."""
 
     def advance(_: int) -> None:

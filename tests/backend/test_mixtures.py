@@ -36,8 +36,9 @@ def assert_scores_like_scipy(backend, mixtures):
     assert_allclose(backend.to_host(scores.votes), votes, atol=1e-6)
 
 
-def fit(backend, frames, **options):
+def fit(backend, frames, components=16, iterations=40):
     targets, rng = np.zeros(len(frames), np.int32), np.random.default_rng(0)
+    options = {"components": components, "iterations": iterations, "least_variance": 1e-3}
     return fit_mixtures(backend, frames, targets, rng=rng, advance=lambda _: None, **options)
 
 

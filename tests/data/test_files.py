@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from fastasc.data.dataset import Clip
-from fastasc.data.files import replacing
+from fastasc.data.outputs import replacing
 
 
 def test_a_failure_to_write_names_the_target_and_not_its_draft(tmp_path):

@@ -1,0 +1,71 @@
+"""Writes files so that nothing of the user's is lost, and none is left half written."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+from zlib import crc32
+
+from fastasc.errors import InputError
+
+
+def require_not_an_input(output: Path, inputs: Sequence[Path]) -> None:
+    """Under any of its names: a link to an input is that input."""
+    if output.exists() and any(path.exists() and path.samefile(output) for path in inputs):
+        raise InputError(f"{output} is one of the inputs. Choose another name for the output.")
+
+
+def require_writable_folder(path: Path) -> None:
+    folder = path.resolve().parent
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"Cannot write {path}: {folder} is not a folder that can be written to.")
+
+
+def require_replaceable(path: Path, kind: str, is_of_kind: Callable[[Path], bool]) -> None:
+    """Only an empty file, or an earlier one of the same kind, may be written over."""
+    require_writable_folder(path)
+    if path.exists() and not (path.is_file() and (not path.stat().st_size or is_of_kind(path))):
+        raise InputError(f"{path} exists and is not {kind}, so it is kept. Choose another name.")
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = False) -> Iterator[BinaryIO]:
+    """A new file that takes the place of ``path`` once it is whole, and if ``durable``, on disk."""
+    target = _behind(path)
+    draft = target.parent / f"{_draft_stem(target)}.{os.urandom(8).hex()}.part"
+    try:
+        with draft.open("xb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(draft, target)  # noqa: PTH105, as Path.replace parses its result, which is slow
+    except BaseException as error:
+        with suppress(OSError):
+            draft.unlink()
+        if isinstance(error, OSError) and error.filename in (None, str(draft)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
+
+
+def remove_drafts(paths: Iterable[Path]) -> None:
+    """Those that a process left if it was killed while replacing one of these files."""
+    stems = defaultdict(set)
+    for target in map(_behind, paths):
+        stems[target.parent].add(_draft_stem(target))
+    for folder, ours in stems.items():
+        for draft in folder.glob(".fastasc-*.part"):
+            if draft.name.rsplit(".", 2)[0] in ours:
+                draft.unlink(missing_ok=True)
+
+
+def _behind(path: Path) -> Path:
+    """A link stays, and what it leads to is replaced."""
+    return path.resolve() if path.is_symlink() else path
+
+
+def _draft_stem(target: Path) -> str:
+    """The name itself may be too long to add to."""
+    return f".fastasc-{crc32(os.fsencode(target.name)):08x}"

@@ -39,6 +39,10 @@ class CpuBackend:
         return self._machine.description
 
     @property
+    def processor(self) -> str:
+        return self._machine.instruction_set
+
+    @property
     def jobs(self) -> int:
         return max(self._machine.threads // _THREADS_PER_JOB, 1)
 

@@ -90,6 +90,10 @@ class Backend(Protocol):
         """The device and the precision, in words."""
 
     @property
+    def processor(self) -> str:
+        """What decides how the front end rounds, which threads and precision do not."""
+
+    @property
     def jobs(self) -> int:
         """How many independent trainers it pays to run at once, each on a thread of its own."""
 

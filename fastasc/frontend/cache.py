@@ -5,7 +5,6 @@ are those of a fresh run, since later sums depend on where they end.
 """
 
 import os
-import re
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
@@ -54,8 +53,9 @@ class FrameCache:
     @cached_property
     def method(self) -> bytes:
         """All that decides the frames, besides the file."""
-        device = re.sub(r"\d+ threads?", "", self.backend.description)
-        return repr((self._settings, device, np.__version__, _code_stamp())).encode()
+        return repr(
+            (self._settings, self.backend.processor, np.__version__, _code_stamp())
+        ).encode()
 
 
 class Entry:

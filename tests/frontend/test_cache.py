@@ -11,9 +11,11 @@ import pytest
 
 from fastasc import InputError, LogMel
 from fastasc.backend.cpu.backend import CpuBackend, instruction_sets
+from fastasc.backend.cuda.backend import CudaBackend
 from fastasc.data.cache_folder import CacheFolder, describe_cache
 from fastasc.frontend import cache, extractor, pieces
 from fastasc.frontend.extractor import Extractor
+from tests.emulator.runtime import Emulator
 from tests.sounds import tone, write
 
 CPU = CpuBackend(1)
@@ -69,6 +71,12 @@ def test_a_second_run_reads_no_audio_and_gives_the_same_blocks(backend, tmp_path
     assert len(first) == 2
     assert run(clip, clip, backend=backend, n_fft=64, win_length=64, hop_length=2000) == [first] * 2
     assert decoded == ["a.wav"]
+
+
+def test_both_precisions_of_a_gpu_share_an_entry():
+    backends = CudaBackend(Emulator()), CudaBackend(Emulator(), fp32=True), CPU
+    bf16, fp32, cpu = (cache.FrameCache(backend, LogMel(), None).method for backend in backends)
+    assert bf16 == fp32 != cpu
 
 
 def test_threads_and_what_follows_the_frames_share_an_entry(clip, decoded):

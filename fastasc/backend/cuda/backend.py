@@ -34,6 +34,10 @@ class CudaBackend:
         return f"{gpu.name} (sm_{gpu.capability}, {precision})"
 
     @property
+    def processor(self) -> str:
+        return self.runtime.gpu.name
+
+    @property
     def jobs(self) -> int:
         return 8  # CUDA's default number of hardware queues
 

@@ -19,6 +19,7 @@ from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model
 from fastasc.learning.settings import front_end_of
 from fastasc.workflows.job import Job, device_for, require_readable
+from fastasc.workflows.leaks import warn_of_known_inputs
 from fastasc.workflows.progress import Progress
 
 
@@ -56,7 +57,9 @@ def features(
     inputs = [*sources.values()]
     if model:
         require_readable(model, inputs)
-    _require_replaceable(sources, dims)
+    _require_replaceable(sources, None if model else dims)
+    if model:
+        warn_of_known_inputs(inputs, model.known_clips)
 
     job = Job.open(device_for(inputs, device), threads, precision, channel, progress, executor)
     # Made here, so that a worker that does not see them fails, and writes to no disk of its own.
@@ -115,17 +118,17 @@ def _sources_by_target(paths: list[Path], output: Path, *, frames_too: bool) -> 
     return sources
 
 
-def _require_replaceable(sources: Mapping[Path, Path], dims: int) -> None:
-    """Any other array, such as an input or an embedding, cannot be made again by this call."""
+def _require_replaceable(sources: Mapping[Path, Path], bands: int | None) -> None:
+    """Only log-mel of so many bands is replaced. No width tells one embedding from another."""
     existing = [target for target in sources if target.exists()]
     inputs = {_identity(path) for path in sources.values() if existing and path.exists()}
     for target in existing:
         if _identity(target) in inputs:
             raise InputError(f"{target} is one of the inputs. Choose another folder.")
-        if target.stat().st_size and not _has_width(target, dims):
+        if target.stat().st_size and not (bands and _has_width(target, bands)):
+            why = f" and does not hold frames of {bands} values" if bands else ""
             raise InputError(
-                f"{target} exists and does not hold frames of {dims} values, so it is kept. "
-                "Remove it, or choose another folder."
+                f"{target} exists{why}, so it is kept. Remove it, or choose another folder."
             )
 
 

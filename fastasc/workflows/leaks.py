@@ -1,7 +1,9 @@
 """Warns of test clips that training has seen, which flatter a score."""
 
+import os
 import warnings
 from collections.abc import Collection, Iterable, Set
+from pathlib import Path
 
 from fastasc.data.dataset import Clip
 from fastasc.data.wording import some_of
@@ -23,6 +25,17 @@ def warn_of_known_clips(
                 f"flatters it. {advice}",
                 stacklevel=3,
             )
+
+
+def warn_of_known_inputs(paths: Collection[Path], known: Set[int]) -> None:
+    """A model's features of its training clips give their labels away."""
+    readable = (path for path in paths if path.is_file() and os.access(path, os.R_OK))
+    if seen := sum(Clip(path, "").fingerprint in known for path in readable):
+        warnings.warn(
+            f"The model was trained on {seen:,} of these {len(paths):,} clips, so their features "
+            "flatter any score. Test on other clips.",
+            stacklevel=3,
+        )
 
 
 def warn_of_copies(splits: Iterable[tuple[Examples, Examples]]) -> None:

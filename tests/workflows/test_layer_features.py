@@ -55,12 +55,27 @@ def test_files_and_waveforms_give_a_layers_outputs(
     monkeypatch.setattr(job, "select_backend", lambda *_, **__: backend)
     for by_clip, rows in ((False, expected), (True, expected.mean(axis=0, keepdims=True))):
         options = {"layer": layer, "by_clip": by_clip, "precision": "fp32"}
-        (written,) = fastasc.features(path, tmp_path / "out", model=model, **options)
+        (written,) = fastasc.features(path, tmp_path / str(by_clip), model=model, **options)
         np.testing.assert_allclose(np.load(written), rows, atol=1e-3)
         in_memory = model.features(samples, 16000, **options)
         np.testing.assert_allclose(in_memory, rows[0] if by_clip else rows, atol=1e-3)
 
 
+def test_embeddings_of_the_same_width_are_kept(model, tmp_path):
+    path = write(tmp_path / "a.wav", tone(700))
+    np.save(tmp_path / "a.npy", theirs := np.ones((1, model.network.layers[-1].inputs)))
+    with pytest.raises(InputError, match="exists, so it is kept"):
+        fastasc.features(path, tmp_path, model=model)
+    np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), theirs)
+
+
+def test_features_of_the_models_training_clips_come_with_a_warning(model, classes, tmp_path):
+    paths = [classes / "hum/0.wav", write(tmp_path / "new.wav", tone(700))]
+    with pytest.warns(UserWarning, match="trained on 1 of these 2 clips"):
+        fastasc.features(paths, tmp_path / "out", model=model)
+
+
+@pytest.mark.filterwarnings("ignore:The model was trained on")
 def test_frame_files_are_read_and_never_overwritten(model, classes, tmp_path):
     frames = fastasc.features(classes / "hum/0.wav", tmp_path / "frames")
     (made,) = fastasc.features(frames, tmp_path / "a", model=model)

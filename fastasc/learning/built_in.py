@@ -16,7 +16,6 @@ ALPHA = 0.6
 """The labels' share of the multi-level loss: Xu's Eq. 4."""
 
 DEFAULT_FRONT_END = LogMel(bands=60, context=1, texture=200)
-_MUNS_FRONT_END = LogMel(cepstra=20, context=9)
 _MUNS_WIDTH = 512
 """The paper gives none."""
 _RATE, _BATCH_SIZE, _INPUTS = 0.06, 128, 512
@@ -99,7 +98,7 @@ def hierarchical(levels: int = 2) -> Recipe:
     return Recipe(LogMel(), [Stage(f"dnn{number}", heads) for number, heads in objectives])
 
 
-def transfer(*, has_source: bool = False) -> Recipe:
+def transfer(npy: TypicalFile | None = None, *, has_source: bool = False) -> Recipe:
     """Mun's Fig. 1: four hidden layers for a source task, or two more on a source's, frozen."""
     stage = Stage(
         "target" if has_source else "source",
@@ -113,12 +112,19 @@ def transfer(*, has_source: bool = False) -> Recipe:
         momentum=0.9,
         weight_decay=0.0005,
     )
-    return Recipe(_MUNS_FRONT_END, [stage])
+    return Recipe(_muns_front_end(npy), [stage])
 
 
-def gmm() -> Recipe:
+def gmm(npy: TypicalFile | None = None) -> Recipe:
     """The baseline of DCASE 2016, on MFCCs with their deltas and accelerations."""
-    return Recipe(replace(_MUNS_FRONT_END, context=1), [Gmm("gmm")])
+    return Recipe(replace(_muns_front_end(npy), context=1), [Gmm("gmm")])
+
+
+def _muns_front_end(npy: TypicalFile | None) -> LogMel:
+    """Embeddings have no cepstrum, and are read as they are."""
+    if npy and not npy.is_log_mel:
+        return LogMel(context=1)
+    return LogMel(cepstra=min(20, npy.bands) if npy else 20, context=9)
 
 
 def dnn_gmm() -> Recipe:
@@ -133,7 +139,7 @@ def built_in(name: str, levels: int, npy: TypicalFile | None, source: LogMel | N
         "default": default(npy, source),
         "dnn": dnn(),
         "hierarchical": hierarchical(max(levels, 2)),
-        "transfer": transfer(has_source=bool(source)),
-        "gmm": gmm(),
+        "transfer": transfer(npy, has_source=bool(source)),
+        "gmm": gmm(npy),
         "dnn-gmm": dnn_gmm(),
     }[name]

@@ -58,6 +58,7 @@ def test_one_component_is_its_classs_mean_and_variance_on_each_device(
 
 
 @pytest.mark.parametrize("stages", [[], [Stage("n", {LEAF: 1}, hidden=(4,), epochs=1)]])
+@pytest.mark.filterwarnings("ignore:The model was trained on")
 def test_probabilities_follow_the_mean_log_likelihood_across_blocks(
     overlapping, tmp_path_factory, monkeypatch, stages
 ):
@@ -145,6 +146,15 @@ def test_each_device_scores_a_networks_outputs_with_mixtures(backend, classes, m
     monkeypatch.setattr(job, "select_backend", lambda *_, **__: backend)
     (found,) = fastasc.predict(model, path, **options)
     assert found.probabilities == pytest.approx(expected.probabilities, rel=1e-2)
+
+
+@pytest.mark.parametrize("recipe", ["gmm", "transfer"])
+def test_embeddings_are_read_as_they_are_and_few_bands_give_few_cepstra(recipe):
+    rng, labels = np.random.default_rng(0), ["a", "b"] * 3
+    embeddings, frames = rng.normal(size=(6, 1, 30)), rng.normal(size=(6, 20, 12)).cumsum(axis=2)
+    for arrays, width in ((embeddings, 30), (frames, 3 * 12)):
+        data = fastasc.Dataset.from_arrays(arrays, labels)
+        assert fastasc.train(data, recipe=recipe, epochs=1).front_end.width == width
 
 
 def test_a_gmm_comes_last():

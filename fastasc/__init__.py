@@ -38,6 +38,8 @@ __all__ = [*_MODULES]  # without eval, the command's name for evaluate: it would
 
 
 def __getattr__(name: str) -> object:
+    if name == "ops":
+        return import_module(f"{__name__}.ops")
     known_as = "evaluate" if name == "eval" else name
     if known_as not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,5 +1,6 @@
 """What ``__init__.py`` imports late, for type checkers and editors."""
 
+from fastasc import ops as ops
 from fastasc.benchmark.kernels import bench as bench
 from fastasc.data.dataset import Dataset as Dataset
 from fastasc.data.layouts import open_dataset as open_dataset

@@ -20,6 +20,7 @@ def test_type_checkers_see_the_names_that_programs_get():
         for node in imports_of(PACKAGE / "__init__.pyi")
         for name in node.names
     }
+    assert fastasc.ops is import_module(f"{typed.pop('ops')}.ops")
     assert sorted(typed) == sorted(fastasc.__all__)
     for name, module in typed.items():
         assert getattr(fastasc, name) is getattr(import_module(module), name)

@@ -75,8 +75,15 @@ def clips_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
             yield folder / entry.name
 
 
+def as_path(path: PathLike, wanted: str) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"This takes {wanted}, not a value of type {type(path).__name__}.")
+    return Path(path)
+
+
 def as_paths(paths: PathLike | Iterable[PathLike]) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [*map(Path, paths)]
+    several = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [as_path(path, "files or folders") for path in several]
 
 
 def find_clips(paths: Iterable[Path]) -> list[Path]:

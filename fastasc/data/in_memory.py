@@ -39,10 +39,15 @@ def column_of(name: str, values: Any, clips: int) -> list[Any]:
     values = [None] * clips if values is None else _plain(values)
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise InputError(f"{name} must have an entry for each clip, not be {values!r}.")
-    column = [int_if_whole(_plain(value)) for value in values]
+    column = [None if _is_gap(value) else int_if_whole(_plain(value)) for value in values]
     if len(column) != clips:
         raise InputError(f"There are {clips:,} clips but {len(column):,} {name}. Give one a clip.")
     return column
+
+
+def _is_gap(value: object) -> bool:
+    """NumPy and pandas hold None as NaN or NA."""
+    return not isinstance(value, str) and str(value) in ("nan", "<NA>")
 
 
 def as_text(name: str, index: int, value: object) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fastasc.data.clip_names import facts_in_name
 from fastasc.data.dataset import Clip, Dataset, Fold, numbered_folds
-from fastasc.data.files import PathLike, clips_under, names_a_clip, visible_entries
+from fastasc.data.files import PathLike, as_path, clips_under, names_a_clip, visible_entries
 from fastasc.data.fold_lists import listed_folds
 from fastasc.data.labels import as_label, one_spelling
 from fastasc.data.locating import locate, manifest_in
@@ -47,7 +47,7 @@ def as_dataset(data: PathLike | Dataset) -> Dataset:
 
 def survey(path: PathLike, root: PathLike | None, names: ColumnNames) -> tuple[Dataset, list[str]]:
     """As much of the data set as makes sense, and what is wrong with the rest."""
-    source = Path(path)
+    source = as_path(path, "a path, or a Dataset such as from Dataset.from_arrays")
     if not source.exists():
         raise InputError(f"{source} does not exist.")
     if names_a_clip(source.name) and not source.is_dir():

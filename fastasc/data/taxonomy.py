@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastasc.data.files import PathLike
+from fastasc.data.files import PathLike, as_path
 from fastasc.data.labels import as_label, require_one_spelling
 from fastasc.data.manifest import LABEL_HEADINGS
 from fastasc.data.table import Row, as_heading, read_table
@@ -70,9 +70,9 @@ class Taxonomy:
 
 def open_taxonomy(name: PathLike) -> Taxonomy:
     """A built-in taxonomy, or a table of label, parent and any further ancestors."""
-    path = (
-        Path(__file__).with_name("taxonomies") / f"{name}.csv" if name in BUILT_IN else Path(name)
-    )
+    path = as_path(name, "a taxonomy's name or file, or a Taxonomy")
+    if name in BUILT_IN:
+        path = Path(__file__).with_name("taxonomies") / f"{name}.csv"
     if not path.exists():
         raise InputError(f"There is no taxonomy {path}. Name a file, or {some_of(BUILT_IN)}.")
     rows = _lineage_rows(read_table(path))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from fastasc.data.files import PathLike
+from fastasc.data.files import PathLike, as_path
 from fastasc.data.wording import counted, some_of, suggestion
 from fastasc.errors import InputError
 from fastasc.frontend.logmel import LogMel
@@ -52,7 +52,7 @@ def _opened(
         if model and base.network_stages:
             return replace(base, front_end=model.front_end, source_layers=layers)
         return base
-    if not Path(recipe).is_file():
+    if not as_path(recipe, "a recipe's name or file, or a Recipe").is_file():
         raise InputError(
             f"There is no recipe {os.fspath(recipe)!r}. Name a TOML file, or one of "
             f"{some_of(NAMES)}.{suggestion(os.fspath(recipe), NAMES)}"

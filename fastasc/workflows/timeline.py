@@ -13,7 +13,7 @@ import numpy as np
 from fastasc.backend import Device, Precision
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Floats
-from fastasc.data.files import PathLike
+from fastasc.data.files import PathLike, as_path
 from fastasc.data.limits import require_number
 from fastasc.data.outputs import require_not_an_input
 from fastasc.errors import InputError
@@ -59,7 +59,8 @@ def timeline(
     require_number("smooth", smooth, 0, math.inf)
     if every is not None:
         require_number("every", every, 0.5, math.inf)
-    path = Path(recording) if isinstance(recording, str | os.PathLike) else STREAM
+    wanted = "a file or a binary stream (Model.stream takes arrays)"
+    path = STREAM if hasattr(recording, "read") else as_path(recording, wanted)
     if plot is not None:
         require_plotting(plot)
         require_not_an_input(Path(plot), [path])

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+import pandas
 import pytest
 
 import fastasc
@@ -155,6 +156,26 @@ def test_what_cannot_be_a_data_set_is_refused(change, message):
     arguments = {"waveforms": WAVEFORMS[:2], "labels": ["a", "b"], "sample_rate": RATE}
     with pytest.raises(InputError, match=message):
         Dataset.from_arrays(**arguments | change)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "Int64"])
+def test_a_gap_in_a_pandas_column_is_none(dtype):
+    column = pandas.Series([1, None, 2], dtype=dtype)
+    data = Dataset.from_arrays(WAVEFORMS[:3], ["a", "b", "nan"], RATE, groups=column, folds=column)
+    assert [(c.label, c.group) for c in data.clips] == [("a", "1"), ("b", None), ("nan", "2")]
+    assert [fold.number for fold in data.given_folds] == [1, 2]
+
+
+def test_arrays_and_mappings_in_place_of_paths_are_told_what_would_do(model, files, tmp_path):
+    for call, wanted in (
+        (lambda: fastasc.train(WAVEFORMS), "Dataset.from_arrays"),
+        (lambda: fastasc.train(files, taxonomy={"a": "b"}), "or a Taxonomy"),
+        (lambda: fastasc.train(files, recipe={"hidden": 9}), "or a Recipe"),
+        (lambda: fastasc.features(WAVEFORMS, tmp_path), "files or folders"),
+        (lambda: fastasc.timeline(model, WAVEFORMS[0]), "Model.stream"),
+    ):
+        with pytest.raises(InputError, match=wanted):
+            call()
 
 
 def test_files_take_no_sample_rate(model, files):

@@ -20,7 +20,7 @@ _LEAST_DEVIATION = 0.01
 
 The share is larger for a few clips, among which some bands agree by chance.
 """
-_FRAMES_PER_PART = 2**16
+_FRAMES_PER_PART, _VALUES_PER_PART = 2**16, 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,14 +46,15 @@ class Examples:
         moments = tuple(self.moments[position] for position in chosen)
         return replace(self, clips=tuple(clips), frames=self.frames.take(chosen), moments=moments)
 
-    def in_parts(self) -> list[Clips]:
-        """The clips in order, so few at a time that Ctrl-C is prompt."""
-        edges = np.flatnonzero(np.diff(self.frames.offsets[:-1] // _FRAMES_PER_PART)) + 1
+    def in_parts(self, width: int) -> list[Clips]:
+        """The clips in order, so few at a time that Ctrl-C is prompt, and rows so wide fit."""
+        frames = min(_FRAMES_PER_PART, -(-_VALUES_PER_PART // width))
+        edges = np.flatnonzero(np.diff(self.frames.offsets[:-1] // frames)) + 1
         return [self.frames.take(part) for part in np.split(np.arange(len(self.clips)), edges)]
 
     def with_rows(self, change: Callable[[Clips], Floats], width: int) -> "Examples":
         """The same clips with new rows, of which ``change`` gives one for each frame, in order."""
-        parts = (Clips.packed(change(part), part.lengths) for part in self.in_parts())
+        parts = (Clips.packed(change(part), part.lengths) for part in self.in_parts(width))
         rows = (part[index] for part in parts for index in range(len(part)))
         with example_writer(width, in_memory=self.in_memory) as writer:
             for clip, block in zip(self.clips, rows, strict=True):

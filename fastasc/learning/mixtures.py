@@ -3,13 +3,17 @@
 from __future__ import annotations  # numpy.random is slow to import
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Clips
+from fastasc.backend.values import Clips, Floats
+
+Floor: TypeAlias = float | Floats
+"""The least variance of all dims, or of each. It is also the unit in which seeds lie apart."""
 
 _FRAMES_FOR_SEEDS = 2048
 _LEAST_COUNT = 1e-6
@@ -23,7 +27,7 @@ def fit_mixtures(
     *,
     components: int,
     iterations: int,
-    least_variance: float,
+    least_variance: Floor,
     rng: np.random.Generator,
     advance: Callable[[int], None],
 ) -> Mixtures:
@@ -39,7 +43,7 @@ def fit_mixtures(
     return Mixtures(*map(np.concatenate, zip(*fitted, strict=True)))
 
 
-def em_step(backend: Backend, frames: Clips, mixture: Mixtures, least_variance: float) -> Mixtures:
+def em_step(backend: Backend, frames: Clips, mixture: Mixtures, least_variance: Floor) -> Mixtures:
     moments = backend.mixtures(mixture).moments(frames)
     counts = moments.counts.clip(_LEAST_COUNT)
     shifts = moments.offsets / counts[:, None]
@@ -55,14 +59,14 @@ def _sample(backend: Backend, frames: Clips, rng: np.random.Generator) -> NDArra
 
 
 def _seeded(
-    sample: NDArray[np.float64], components: int, least_variance: float, rng: np.random.Generator
+    sample: NDArray[np.float64], components: int, least_variance: Floor, rng: np.random.Generator
 ) -> Mixtures:
     """k-means++ (Arthur and Vassilvitskii, 2007): seeds are drawn far from the earlier ones."""
     means, distances = [], np.full(len(sample), np.inf)
     for _ in range(components):
         odds = distances / distances.sum() if 0 < distances.sum() < np.inf else None
         means.append(sample[rng.choice(len(sample), p=odds)])
-        distances = np.minimum(distances, ((sample - means[-1]) ** 2).sum(axis=1))
+        distances = np.minimum(distances, ((sample - means[-1]) ** 2 / least_variance).sum(axis=1))
     variances = np.tile(sample.var(axis=0).clip(least_variance), (components, 1))
     return _one_mixture(np.full(components, 1 / components), np.array(means), variances)
 

@@ -24,7 +24,7 @@ def score(
 ) -> Scores:
     """Probabilities on the host. ``advance`` is told of no steps, but may raise to stop."""
     scoring, parts = judge.scoring(backend), []
-    for frames in examples.in_parts():
+    for frames in examples.in_parts(judge.classes):
         scores = scoring(frames)
         parts.append((backend.to_host(scores.confidence), backend.to_host(scores.votes)))
         advance(0)

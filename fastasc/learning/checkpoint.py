@@ -23,6 +23,7 @@ from fastasc.learning.recipe import Recipe
 from fastasc.learning.source import Source
 
 _KIND = "checkpoint"
+_LAYOUT = 2
 _START_AFRESH = "delete it to start afresh."
 _SKETCHED_BANDS = 16
 _SKETCH_TOLERANCE = 1e-3
@@ -99,7 +100,12 @@ class Checkpoint:
             raise
         self._path.unlink(missing_ok=True)
 
-    def _require_same(self, earlier: Header) -> None:
+    def _require_same(self, earlier: Header | None) -> None:
+        if earlier is None:
+            raise InputError(
+                f"{self._path} is from another version of fastasc.\n"
+                f"Finish the run with that version, or {_START_AFRESH}"
+            )
         changes = [
             f"{key} was {earlier[key]}, not {value}"
             for key, value in self._settings.items()
@@ -122,16 +128,18 @@ class Checkpoint:
             marks = descent.reached, *descent.last_epoch, *descent.curve
             entries.append([len(descent.layers), len(descent.velocity), marks, descent.checks])
         header = {"settings": self._settings, "data": data.digest, "descents": entries}
-        write_archive(self._path, _KIND, header, arrays)
+        write_archive(self._path, _KIND, header | {"layout": _LAYOUT}, arrays)
 
-    def _read(self) -> Header:
-        """Take in the file's data and descents, and return its settings."""
+    def _read(self) -> Header | None:
+        """Take in the file's data and descents, and return its settings, if it has our layout."""
         try:
             with zipfile.ZipFile(self._path) as members:
                 archive = Archive(members)
                 if archive.unpacked_bytes > self._path.stat().st_size:
                     raise ValueError("it unpacks to more than its size")
                 header = archive.header(_KIND)
+                if header.get("layout") != _LAYOUT:
+                    return None
                 self._data = _Data(header["data"], archive.array("sketch"))
                 self._descents = [
                     _descent(archive, f"{index}/", *entry)

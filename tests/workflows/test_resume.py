@@ -163,6 +163,15 @@ def test_data_may_move_but_not_change(classes, unbroken, output, tmp_path):
     assert_same(train(moved, output, resume=True), unbroken)
 
 
+def test_another_versions_checkpoint_is_named_as_such_and_kept(
+    classes, output, checkpoint, monkeypatch
+):
+    monkeypatch.setattr("fastasc.learning.checkpoint._LAYOUT", 99)
+    with pytest.raises(InputError, match="from another version"):
+        train(classes, output, resume=True)
+    assert checkpoint.exists()
+
+
 def test_damage_is_refused_or_harmless(classes, unbroken, output, checkpoint):
     whole = checkpoint.read_bytes()
 

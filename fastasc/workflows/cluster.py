@@ -1,11 +1,13 @@
 """A Dask cluster as an executor. Only this module imports ``distributed``."""
 
+import asyncio
 import logging
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager
 from importlib import import_module
+from types import ModuleType
 
 from fastasc.errors import DeviceError, InputError
 from fastasc.extras import require_extra
@@ -21,7 +23,7 @@ def dask_executor(address: str) -> Iterator[Executor]:
     distributed = import_module("distributed")  # whose calls have no types
     logging.getLogger("distributed.client").disabled = True  # it logs what is raised here too
     try:
-        distributed.comm.get_address_host_port(address)  # a client hangs on a malformed one
+        asyncio.run(_greet(distributed, address))
         client = distributed.Client(address, timeout=_SECONDS_TO_ANSWER, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
         raise InputError(
@@ -39,3 +41,10 @@ def dask_executor(address: str) -> Iterator[Executor]:
             ) from error
         except CancelledError as error:
             raise DeviceError(f"{address} is gone, or dropped the job. {_WHERE_TO_LOOK}") from error
+
+
+async def _greet(distributed: ModuleType, address: str) -> None:
+    """A client that fails to connect hangs on some addresses, and holds up Ctrl-C on others."""
+    distributed.comm.get_address_host_port(address)
+    async with asyncio.timeout(_SECONDS_TO_ANSWER), distributed.rpc(address) as scheduler:
+        await scheduler.identity()

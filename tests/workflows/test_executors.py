@@ -189,11 +189,14 @@ def test_the_commands_take_a_scheduler(model, classes, client, tmp_path, monkeyp
 @pytest.mark.parametrize(
     "address", ["tcp://127.0.0.1:{port}", "pigeon://127.0.0.1:{port}", "127.0.0.1:abc", "''"]
 )
-def test_an_address_that_does_not_answer_is_bad_input(classes, monkeypatch, address):
+@pytest.mark.parametrize("listens", [False, True])
+def test_an_address_that_does_not_answer_is_bad_input(classes, monkeypatch, address, listens):
     pytest.importorskip("distributed")
     monkeypatch.setattr(cluster_module, "_SECONDS_TO_ANSWER", 0.2)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
+        if listens:
+            ours.listen()
         address = address.format(port=ours.getsockname()[1])
         error = run(f"crossval {classes} --scheduler {address}", status=1).stderr
     assert error.startswith("Error: No Dask scheduler answers at") and address in error

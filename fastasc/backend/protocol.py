@@ -1,6 +1,6 @@
 """The seam between the code that is written once and the code that knows a device."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Protocol
 
 from fastasc.backend.cepstra import CepstrumLayout
@@ -79,7 +79,7 @@ class Perceptron(Protocol):
     def velocity(self) -> tuple[Layer, ...]: ...
 
 
-class Backend(Protocol):
+class Backend(Hashable, Protocol):
     """One device at one precision.
 
     Calls accept values on the host or in the backend's own memory, and answer in the latter.

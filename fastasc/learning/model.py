@@ -8,7 +8,7 @@ from functools import lru_cache
 from fastasc.backend import Device, Precision, select_backend
 from fastasc.backend.arrays import device_of, of_kind
 from fastasc.backend.mixture import Mixtures
-from fastasc.backend.protocol import Backend
+from fastasc.backend.protocol import Backend, Classifier
 from fastasc.backend.values import Array, Clips, Network, Scores
 from fastasc.data.limits import require_number
 from fastasc.data.taxonomy import Taxonomy
@@ -97,10 +97,8 @@ class Model:
         """
         require_decision(decision)
         clip = as_clip(samples)
-        backend, score = _prepared(
-            self.judge, device_of(samples), str(clip.values.device), threads, precision
-        )
-        rows = self._rows(backend, clip, sample_rate)
+        backend = _backend(device_of(samples), str(clip.values.device), threads, precision)
+        rows, score = self._rows(backend, clip, sample_rate), _scoring(backend, self.judge)
         means = getattr(score(Clips.single(rows)), decision)[0]
         return of_kind(samples, self.judge.decide(means, decision, self.sharpness))
 
@@ -127,9 +125,10 @@ class Model:
         as by ``probabilities``.
         """
         tap = Tap(self.network, layer)
-        backend = select_backend(device_of(samples), threads=threads, precision=precision)
-        rows = self._rows(backend, as_clip(samples), sample_rate)
-        blocks = [*tap.features(backend, backend.classifier(tap.network), [rows], by_clip=by_clip)]
+        clip = as_clip(samples)
+        backend = _backend(device_of(samples), str(clip.values.device), threads, precision)
+        rows, classifier = self._rows(backend, clip, sample_rate), _classifier(backend, tap.network)
+        blocks = [*tap.features(backend, classifier, [rows], by_clip=by_clip)]
         return of_kind(samples, blocks[0][0] if by_clip else backend.concatenate(blocks))
 
     def _rows(self, backend: Backend, clip: Clips, sample_rate: float) -> Array:
@@ -144,10 +143,19 @@ class Model:
         return backend.concatenate(blocks) if blocks[1:] else blocks[0]
 
 
+# Laying out the weights for a device costs more than scoring a short clip, so they are kept.
+
+
 @lru_cache(maxsize=8)
-def _prepared(
-    judge: Judge, device: Device, _which_gpu: str, threads: int | None, precision: Precision
-) -> tuple[Backend, Callable[[Clips], Scores]]:
-    """Laying out the weights for a device costs more than scoring a short clip."""
-    backend = select_backend(device, threads=threads, precision=precision)
-    return backend, judge.scoring(backend)
+def _backend(device: Device, _which_gpu: str, threads: int | None, precision: Precision) -> Backend:
+    return select_backend(device, threads=threads, precision=precision)
+
+
+@lru_cache(maxsize=8)
+def _scoring(backend: Backend, judge: Judge) -> Callable[[Clips], Scores]:
+    return judge.scoring(backend)
+
+
+@lru_cache(maxsize=8)
+def _classifier(backend: Backend, network: Network) -> Classifier:
+    return backend.classifier(network)

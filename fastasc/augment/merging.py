@@ -50,6 +50,10 @@ def read_classes(path: Path) -> Classes:
 
 def merged(datasets: Sequence[Dataset], classes: Classes, exclude: Collection[str]) -> list[Clip]:
     """Each file that stays, once, with its class and a group that is a number."""
+    if not isinstance(classes, Mapping) or not all(
+        isinstance(text, str) for pair in classes.items() for text in filter(None, pair)
+    ):
+        raise InputError("classes must be a table's path, or map labels to text or None.")
     labels = labels_of(clip for dataset in datasets for clip in dataset.clips)
     names = _class_names(labels, classes, exclude)
     clips: dict[str, Clip] = {}

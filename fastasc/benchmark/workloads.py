@@ -6,7 +6,6 @@ from itertools import pairwise
 import numpy as np
 
 from fastasc.backend.cepstra import CepstrumLayout
-from fastasc.backend.filters import MelBank
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.protocol import Backend
 from fastasc.backend.training import Training
@@ -22,10 +21,6 @@ BANDS, CONTEXT, HIDDEN, CLASSES = XU.bands, XU.context, (500, 500), 15
 FRAMES_PER_CLIP = 1501
 MFCC, COMPONENTS = CepstrumLayout(BANDS, 20), 16
 _LEARNING_RATE = 0.005
-
-
-def xu_bank() -> MelBank:
-    return XU.bank
 
 
 def random_audio(clips: int, sample_rate: int) -> Clips:

@@ -118,7 +118,7 @@ class Report:
     @property
     def log_loss(self) -> float:
         likelihood = self.confidence[np.arange(self.clips), self.truth].astype(np.float64)
-        return float(-np.log(likelihood.clip(_LEAST_PROBABILITY)).mean())
+        return float(np.log(1 / likelihood.clip(_LEAST_PROBABILITY)).mean())
 
     @property
     def calibration_error(self) -> float:

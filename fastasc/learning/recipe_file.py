@@ -1,7 +1,7 @@
 """A recipe as plain tables: the form of a user's TOML file, and of a model's header."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -28,12 +28,12 @@ def as_table(recipe: Recipe) -> dict[str, Any]:
 
 def from_table(table: Mapping[str, Any], front_end: LogMel, source_layers: int | None) -> Recipe:
     """The other arguments stand for what the table leaves out."""
-    require_known(table, ("front_end", "stages", *RECIPE_KEYS))
+    _require_in_place(table, ("front_end", "stages", *RECIPE_KEYS))
     changes, stages = table.get("front_end", {}), table.get("stages")
     if not isinstance(stages, list) or not all(isinstance(t, dict) for t in (changes, *stages)):
         raise InputError("A recipe has a [[stages]] table for each stage, and one [front_end].")
     with _within("front_end"):
-        require_known(changes, FRONT_END_KEYS)
+        _require_in_place(changes, FRONT_END_KEYS)
         front_end = replace(front_end, **chosen(changes, FRONT_END_KEYS))
     return Recipe(
         front_end,
@@ -85,8 +85,21 @@ def _stage(table: Mapping[str, Any], number: int) -> Stage | Gmm:
         if kind not in _KINDS:
             raise InputError(f"kind must be {' or '.join(_KINDS)}, not {kind!r}.")
         stage = Gmm(name) if kind == "gmm" else Stage(name, {LEAF: 1.0})
-        require_known(table, ("name", "kind", *keys_of(stage)))
+        _require_in_place(table, ("name", "kind", *keys_of(stage)))
         return replace(stage, **chosen(table, keys_of(stage)))
+
+
+def _require_in_place(table: Mapping[str, Any], keys: Sequence[str]) -> None:
+    places = {
+        "before the first table": RECIPE_KEYS,
+        "under [front_end]": FRONT_END_KEYS,
+        "under the [[stages]] of a network": keys_of(Stage("", {LEAF: 1.0})),
+        'under [[stages]] with kind = "gmm"': keys_of(Gmm("")),
+    }
+    for place, known in places.items():
+        if strays := [key for key in table if key in known and key not in keys]:
+            raise InputError(f"{strays[0]} belongs {place}.")
+    require_known(table, keys)
 
 
 @contextmanager

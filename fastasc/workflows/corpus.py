@@ -21,7 +21,7 @@ from fastasc.augment.writing import corpus_writer, require_empty
 from fastasc.data.dataset import Clip, Dataset, labels_of
 from fastasc.data.files import PathLike, as_paths, holds_frames
 from fastasc.data.labels import spelling_key
-from fastasc.data.layouts import open_dataset
+from fastasc.data.layouts import as_dataset
 from fastasc.data.limits import require_count
 from fastasc.data.wording import some_of
 from fastasc.errors import InputError
@@ -63,7 +63,7 @@ def corpus(
     exclude: str | Iterable[str] = (),
     seconds: float = 800.0,
     rooms: PathLike | Iterable[PathLike] = (),
-    speeds: Iterable[float] = (),
+    speeds: float | Iterable[float] = (),
     sample_rate: int = 16000,
     seed: int = 0,
     channel: int | None = None,
@@ -78,6 +78,7 @@ def corpus(
     offices, or in the impulse responses at ``rooms``. Each of ``speeds`` adds a class for each
     class: its sounds, played so much faster.
     """
+    speeds = speeds if isinstance(speeds, Iterable) else [speeds]
     design = Design(seconds, tuple(dict.fromkeys((1, *speeds))), sample_rate, seed)
     if threads is not None:
         require_count("threads", threads, 1, 2**16)
@@ -131,7 +132,7 @@ def _open_all(
     data: PathLike | Dataset | Iterable[PathLike | Dataset], output: Path
 ) -> list[Dataset]:
     each = [data] if isinstance(data, str | os.PathLike | Dataset) else data
-    datasets = [one if isinstance(one, Dataset) else open_dataset(one) for one in each]
+    datasets = [*map(as_dataset, each)]
     if not datasets:
         raise InputError("Name at least one data set.")
     for dataset in datasets:

@@ -15,7 +15,7 @@ from fastasc.backend.cuda.backend import CudaBackend
 from fastasc.backend.cuda.kernel import COMPILER_OPTIONS
 from fastasc.backend.cuda.runtime import Gpu
 from fastasc.backend.texture import TextureLayout
-from fastasc.benchmark.workloads import xu_bank
+from fastasc.benchmark.workloads import XU
 from fastasc.frontend.filters import mel_bank, polyphase
 from tests.backend.cases import noise, random_clips, random_network, random_training
 from tests.backend.cuda.forcing import force_tiles
@@ -59,7 +59,7 @@ def kernels_for(gpu, fp32, monkeypatch):
     densities.score(random_clips((3,), 5))
     densities.moments(random_clips((3,), 5))
     backend.resample(random_clips((9,)), polyphase(3, 2))
-    backend.logmel(random_clips((9,)), xu_bank())
+    backend.logmel(random_clips((9,)), XU.bank)
     odd = mel_bank(16_000, n_fft=315, win_length=315, hop_length=99, n_mels=4)
     backend.logmel(random_clips((9,)), odd)
     return backend.runtime.kernels

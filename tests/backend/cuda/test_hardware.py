@@ -59,7 +59,7 @@ def test_xus_network_scores_like_the_reference(cuda):
 def test_long_clips_go_through_the_front_end_like_the_reference(gpu_backend):
     samples = random_clips((200_001, 77, 150_000))
     assert_resamples_like_reference(gpu_backend, samples, polyphase(44_100, 16_000))
-    assert_logmel_like_reference(gpu_backend, samples, workloads.xu_bank())
+    assert_logmel_like_reference(gpu_backend, samples, workloads.XU.bank)
 
 
 @pytest.mark.parametrize("batch_size", [100, 4096])
@@ -79,7 +79,7 @@ def test_networks_trained_side_by_side_equal_those_trained_alone(cuda, batch_siz
 
 
 def test_work_queues_behind_the_callers_stream(gpu_backend, cupy):
-    samples, bank = random_clips((5000,)), workloads.xu_bank()
+    samples, bank = random_clips((5000,)), workloads.XU.bank
     expected = gpu_backend.to_host(gpu_backend.logmel(samples, bank).values)
     dawdle = cupy.RawKernel(
         'extern "C" __global__ void dawdle() { for (auto t = clock64(); clock64() - t < 4e8;); }',

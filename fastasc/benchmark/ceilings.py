@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from fastasc.backend.cpu.backend import CpuBackend
-from fastasc.backend.cpu.machine import Machine
+from fastasc.backend.cpu.machine import usable_cores
 from fastasc.backend.protocol import Backend
 from fastasc.benchmark.timing import Work
 from fastasc.errors import DeviceError
@@ -34,7 +34,7 @@ def ceilings(backend: Backend, threads: int | None) -> AbstractContextManager[di
     tensor cores take fp16 at the same rate.
     """
     if isinstance(backend, CpuBackend):
-        return _of_cpu(Machine(threads).threads)
+        return _of_cpu(threads or usable_cores())
     return nullcontext(_of_gpu(tensor_cores="bf16" in backend.description))
 
 

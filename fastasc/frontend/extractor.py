@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fastasc.backend.cpu.machine import Machine
+from fastasc.backend.cpu.machine import usable_cores
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Array, Clips, Floats
 from fastasc.data.audio import AudioFile, effort, open_audio
@@ -48,7 +48,7 @@ class Extractor:
 
         A bad file's iterator raises an InputError, and the next file is not affected.
         """
-        threads = min(Machine(self.threads, fp32=True).threads, _MOST_DECODERS)
+        threads = min(self.threads or usable_cores(), _MOST_DECODERS)
         cache = FrameCache(self.backend, self.front_end, self.channel)
         runs = (self._decode_run(run, cache) for run in _runs(sounds))
         batches = _batches(_read_ahead(runs, threads))

@@ -18,6 +18,7 @@ from fastasc.augment.reading import NEEDS_AUDIO, Reader
 from fastasc.augment.rooms import Rooms
 from fastasc.augment.takes import Take, at_speed, takes_of
 from fastasc.augment.writing import corpus_writer, require_empty
+from fastasc.backend.cpu.machine import usable_cores
 from fastasc.data.dataset import Clip, Dataset, labels_of
 from fastasc.data.files import PathLike, as_paths, holds_frames
 from fastasc.data.labels import spelling_key
@@ -95,7 +96,7 @@ def corpus(
         venues = Rooms.simulated(sample_rate, seed)
 
     summary, meter = [], Meter(progress, "Writing", len(clips))
-    workers = min(threads or os.cpu_count() or 1, _MOST_THREADS)
+    workers = min(threads or usable_cores(), _MOST_THREADS)
     with corpus_writer(folder, venues) as writer, ThreadPoolExecutor(workers) as executor:
         reader = Reader(design, channel, executor)
         for label, cuts in _classes(reader, clips, meter, skip_bad=skip_bad):

@@ -1,6 +1,5 @@
 """Describes the devices, a model, a recipe or a data set."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fastasc.backend import select_backend
-from fastasc.backend.cpu.machine import instruction_sets
+from fastasc.backend.cpu.machine import instruction_sets, usable_cores
 from fastasc.data.cache_folder import describe_cache
 from fastasc.data.copies import copies_among
 from fastasc.data.dataset import Clip, Dataset, Fold, labels_of
@@ -152,7 +151,7 @@ def _devices() -> Devices:
 def _summarise(
     dataset: Dataset, problems: list[str], channel: int | None, progress: Progress | None
 ) -> DataSummary:
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(usable_cores()) as pool:
         read = pool.map(lambda clip: content_of(clip.sound, channel), dataset.clips)
         meter = Meter(progress, "Reading", len(dataset.clips))
         contents = dict(zip(dataset.clips, meter.over(read), strict=True))

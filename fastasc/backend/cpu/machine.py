@@ -28,7 +28,7 @@ class Machine:
         self.instruction_set = instruction_set or usable[0]
         if self.instruction_set not in usable:
             raise DeviceError(f"This CPU cannot run {instruction_set}: use {' or '.join(usable)}.")
-        self.threads = threads or _usable_cores()
+        self.threads = threads or usable_cores()
         self.kernels = _load(self.instruction_set)
         self.team = self.kernels.Team(self.threads)
         self._fp32 = fp32
@@ -75,7 +75,7 @@ def _open_tiles(kernels: Kernels) -> bool:
     return False
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

@@ -18,7 +18,7 @@ _CLIPS_AT_ONCE = 32
 
 
 @dataclass
-class Reader:
+class CutReader:
     design: Design
     channel: int | None
     executor: Executor

@@ -14,7 +14,7 @@ from pathlib import Path
 from fastasc.augment.cuts import Cut
 from fastasc.augment.design import Design, label_at
 from fastasc.augment.merging import Classes, merged, read_classes
-from fastasc.augment.reading import NEEDS_AUDIO, Reader
+from fastasc.augment.reading import NEEDS_AUDIO, CutReader
 from fastasc.augment.rooms import Rooms
 from fastasc.augment.takes import Take, at_speed, takes_of
 from fastasc.augment.writing import corpus_writer, require_empty
@@ -98,7 +98,7 @@ def corpus(
     summary, meter = [], Meter(progress, "Writing", len(clips))
     workers = min(threads or usable_cores(), _MOST_THREADS)
     with corpus_writer(folder, venues) as writer, ThreadPoolExecutor(workers) as executor:
-        reader = Reader(design, channel, executor)
+        reader = CutReader(design, channel, executor)
         for label, cuts in _classes(reader, clips, meter, skip_bad=skip_bad):
             for speed in design.speeds:
                 name = label_at(label, speed)
@@ -116,7 +116,7 @@ def corpus(
 
 
 def _classes(
-    reader: Reader, clips: Sequence[Clip], meter: Meter, *, skip_bad: bool
+    reader: CutReader, clips: Sequence[Clip], meter: Meter, *, skip_bad: bool
 ) -> Iterator[tuple[str, list[Cut]]]:
     """Each class's cuts. After a bad file, the rest are only read, to list all that are bad."""
     heard, by_label = [], attrgetter("label")

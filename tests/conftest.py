@@ -43,7 +43,7 @@ def backend(request):
 @pytest.fixture(params=CUDA)
 def bf16_backend(request):
     backend = open_backend(request.param, "auto")
-    if "bf16" not in backend.description:
+    if backend.precision != "bf16":
         pytest.skip("This GPU has no bf16 tensor cores.")
     return backend
 

@@ -1,7 +1,7 @@
 """The seam between the code that is written once and the code that knows a device."""
 
 from collections.abc import Hashable, Sequence
-from typing import Protocol
+from typing import Literal, Protocol
 
 from fastasc.backend.cepstra import CepstrumLayout
 from fastasc.backend.filters import MelBank, Polyphase
@@ -88,6 +88,10 @@ class Backend(Hashable, Protocol):
     @property
     def description(self) -> str:
         """The device and the precision, in words."""
+
+    @property
+    def precision(self) -> Literal["fp32", "bf16"]:
+        """Of training's products."""
 
     @property
     def processor(self) -> str:

@@ -89,7 +89,7 @@ def test_a_wrong_model_is_not_timed(monkeypatch, kernel, method, spoilt):
 @pytest.mark.parametrize("kernel", ["train", "predict"])
 def test_the_checks_allow_for_bf16(kernel):
     class Rounding(CpuBackend):
-        description = "bf16"
+        description = precision = "bf16"
 
         def trainer(self, training):
             return reference.Trainer(training, bf16=True)

@@ -1,6 +1,7 @@
 """The backend protocol on the CPU."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -37,6 +38,10 @@ class CpuBackend:
     @property
     def description(self) -> str:
         return self._machine.description
+
+    @property
+    def precision(self) -> Literal["fp32", "bf16"]:
+        return "bf16" if self._machine.bf16 else "fp32"
 
     @property
     def processor(self) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -30,8 +31,12 @@ class CudaBackend:
 
     @property
     def description(self) -> str:
-        gpu, precision = self.runtime.gpu, "bf16" if self._tiling.bf16 else "fp32"
-        return f"{gpu.name} (sm_{gpu.capability}, {precision})"
+        gpu = self.runtime.gpu
+        return f"{gpu.name} (sm_{gpu.capability}, {self.precision})"
+
+    @property
+    def precision(self) -> Literal["fp32", "bf16"]:
+        return "bf16" if self._tiling.bf16 else "fp32"
 
     @property
     def processor(self) -> str:

@@ -32,6 +32,7 @@ def amx(request, monkeypatch):
         pytest.skip("This CPU has no AMX, or may not use it.")
     backend = CpuBackend(threads=3)
     assert backend.description.endswith("3 threads, bf16 training on AMX)")
+    assert backend.precision == "bf16"
     return backend
 
 

@@ -28,6 +28,7 @@ from tests.backend.cases import (
 def build(request):
     backend = CpuBackend(threads=3, fp32=True, instruction_set=request.param)
     assert request.param in backend.description
+    assert backend.precision == "fp32"
     return backend
 
 

@@ -34,7 +34,7 @@ def cuda(request, device):
 
 
 def is_bf16(backend):
-    return "bf16" in backend.description
+    return backend.precision == "bf16"
 
 
 def without_room(backend, monkeypatch):
@@ -118,5 +118,5 @@ def test_the_order_of_threads_does_not_matter(fp32):
 @pytest.mark.emulated
 def test_a_gpu_without_bf16_trains_in_fp32():
     backend = CudaBackend(Emulator(replace(AMPERE, capability=75, shared_bytes=64 * 1024)))
-    assert "fp32" in backend.description
+    assert backend.precision == "fp32"
     assert_trains_like_reference(backend, random_training(bands=50, context=7), steps=1)

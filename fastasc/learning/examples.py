@@ -1,11 +1,13 @@
 """Labelled clips as frames, stored once, and the normaliser of any choice of them."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import reduce
 from io import BytesIO
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, BinaryIO, Self
 
 import numpy as np
@@ -20,7 +22,6 @@ _LEAST_DEVIATION = 0.01
 
 The share is larger for a few clips, among which some bands agree by chance.
 """
-_FRAMES_PER_PART, _VALUES_PER_PART = 2**16, 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,19 +47,11 @@ class Examples:
         moments = tuple(self.moments[position] for position in chosen)
         return replace(self, clips=tuple(clips), frames=self.frames.take(chosen), moments=moments)
 
-    def in_parts(self, width: int) -> list[Clips]:
-        """The clips in order, so few at a time that Ctrl-C is prompt, and rows so wide fit."""
-        frames = min(_FRAMES_PER_PART, -(-_VALUES_PER_PART // width))
-        edges = np.flatnonzero(np.diff(self.frames.offsets[:-1] // frames)) + 1
-        return [self.frames.take(part) for part in np.split(np.arange(len(self.clips)), edges)]
-
-    def with_rows(self, change: Callable[[Clips], Floats], width: int) -> "Examples":
-        """The same clips with new rows, of which ``change`` gives one for each frame, in order."""
-        parts = (Clips.packed(change(part), part.lengths) for part in self.in_parts(width))
-        rows = (part[index] for part in parts for index in range(len(part)))
+    def with_rows(self, pieces: Iterable[tuple[int, Floats]], width: int) -> "Examples":
+        """The same clips with new rows, which come in order, each piece after its clip's number."""
         with example_writer(width, in_memory=self.in_memory) as writer:
-            for clip, block in zip(self.clips, rows, strict=True):
-                writer.add(clip, [block])
+            for number, own in groupby(pieces, itemgetter(0)):
+                writer.add(self.clips[number], (rows for _, rows in own))
             return writer.examples()
 
     def copies_of(self, others: "Examples") -> list[Clip]:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations  # numpy.random is slow to import
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Network
+from fastasc.backend.values import Clips, Floats, Network
 from fastasc.learning.examples import Examples
-from fastasc.learning.judge import outputs_of
+from fastasc.learning.judge import Judge, outputs_of
 from fastasc.learning.mixtures import fit_mixtures
 from fastasc.learning.recipe import Gmm
 
@@ -29,8 +30,8 @@ def fit_gmm(
 ) -> tuple[Mixtures, float]:
     """The mixtures, and their negative log-likelihood by normalised row on some of the clips."""
     if network:
-        outputs = outputs_of(backend, network)
-        examples = examples.with_rows(lambda rows: backend.to_host(outputs(rows)), network.heads[0])
+        outputs = _outputs_on_host(backend, network, examples.frames)
+        examples = examples.with_rows(outputs, network.heads[0])
     frames, (_, scale) = examples.held_by(backend).frames, examples.normaliser()
     mixtures = fit_mixtures(
         backend,
@@ -43,6 +44,14 @@ def fit_gmm(
         advance=advance,
     )
     some = np.arange(0, len(frames), -(-len(frames) // _CLIPS_FOR_LOSS))
-    logs = backend.to_host(backend.mixtures(mixtures).score(frames.take(some)).confidence)
+    logs = backend.to_host(Judge(None, mixtures).scoring(backend)(frames.take(some)).confidence)
     loss = -np.average(logs[np.arange(len(some)), targets[some]], weights=frames.lengths[some])
     return mixtures, round(float(loss + np.log(scale).sum()), 4)
+
+
+def _outputs_on_host(
+    backend: Backend, network: Network, rows: Clips
+) -> Iterator[tuple[int, Floats]]:
+    for clips, pieces in outputs_of(backend, network)(rows):
+        on_host = replace(pieces, values=backend.to_host(pieces.values))
+        yield from ((clip, on_host[index]) for index, clip in enumerate(clips))

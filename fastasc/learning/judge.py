@@ -1,7 +1,7 @@
 """What scores rows, and how its scores become probabilities."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
@@ -12,6 +12,7 @@ from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Array, Clips, Floats, Network, Scores
 from fastasc.errors import InputError
 from fastasc.learning.calibration import LEAST_PROBABILITY, sharpened
+from fastasc.learning.parts import Part, in_pieces
 
 Decision: TypeAlias = Literal["confidence", "votes"]
 """How frames decide a clip's label: by average confidence (Xu's Eq. 3) or by majority vote."""
@@ -49,11 +50,19 @@ class Judge:
         """Its scores are means over each clip's rows, so those of blocks can be added up."""
         if not self.mixtures:
             return backend.classifier(self._network).score
-        score = backend.mixtures(self.mixtures).score
-        if not self.network:
-            return score
-        outputs = outputs_of(backend, self.network)
-        return lambda rows: score(Clips.packed(outputs(rows), rows.lengths))
+        densities, classes = backend.mixtures(self.mixtures), self.classes
+        outputs = self.network and outputs_of(backend, self.network)
+
+        def score(rows: Clips) -> Scores:
+            sums = np.zeros((2, len(rows), classes))
+            for clips, pieces in outputs(rows) if outputs else in_pieces(rows, classes):
+                scores = densities.score(pieces)
+                means = np.stack([*map(backend.to_host, (scores.confidence, scores.votes))])
+                sums[:, clips] += means * pieces.lengths[:, None]
+            means = (sums / rows.lengths[:, None]).astype(np.float32)
+            return Scores(*backend.concatenate([means]))  # which takes them back to the device
+
+        return score
 
     def decide(self, means: Array, decision: Decision, sharpness: float = 1.0) -> Array:
         """Probabilities along the last axis. Votes stay shares of the votes."""
@@ -70,10 +79,14 @@ class Judge:
         return self.network
 
 
-def outputs_of(backend: Backend, network: Network) -> Callable[[Clips], Array]:
+def outputs_of(backend: Backend, network: Network) -> Callable[[Clips], Iterator[Part]]:
     """Each row's probabilities, which mixtures model better than logits or a hidden layer."""
     classifier, head = backend.classifier(network), len(network.layers) - 1
-    return lambda rows: _softmax(classifier.activations(rows, head))
+
+    def outputs(rows: Clips) -> Array:
+        return _softmax(classifier.activations(rows, head))
+
+    return lambda rows: in_pieces(rows, network.heads[0], outputs, network.context)
 
 
 def _softmax(logs: Array) -> Array:

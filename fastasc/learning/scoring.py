@@ -12,6 +12,7 @@ from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Array, Clips, Scores
 from fastasc.errors import InputError
 from fastasc.learning.judge import Decision, Judge
+from fastasc.learning.parts import in_parts
 
 if TYPE_CHECKING:  # prediction does not pay for the import
     from fastasc.learning.examples import Examples
@@ -24,8 +25,8 @@ def score(
 ) -> Scores:
     """Probabilities on the host. ``advance`` is told of no steps, but may raise to stop."""
     scoring, parts = judge.scoring(backend), []
-    for frames in examples.in_parts(judge.classes):
-        scores = scoring(frames)
+    for clips in in_parts(examples.frames):
+        scores = scoring(examples.frames.take(clips))
         parts.append((backend.to_host(scores.confidence), backend.to_host(scores.votes)))
         advance(0)
     confidence, votes = map(np.concatenate, zip(*parts, strict=True))

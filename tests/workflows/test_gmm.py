@@ -1,3 +1,4 @@
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.stats import norm
 import fastasc
 from fastasc import LEAF, Gmm, InputError, LogMel, Recipe, Stage
 from fastasc.frontend import extractor
+from fastasc.learning import parts
 from fastasc.workflows import job
 from tests.sounds import PITCHES, SMALL, tone, write
 from tests.workflows.test_resume import assert_same, stop
@@ -75,6 +77,28 @@ def test_probabilities_follow_the_mean_log_likelihood_across_blocks(
     (prediction,) = fastasc.predict(model, path, **options)
     np.testing.assert_allclose([*prediction.probabilities.values()], expected, atol=1e-3)
     assert 0.5 < expected[1] < 0.99
+
+
+@pytest.mark.parametrize("stages", [[], [Stage("n", {LEAF: 1}, hidden=(), epochs=1)]])
+@pytest.mark.filterwarnings("ignore:There is only one clip")
+def test_a_long_clip_has_the_results_of_its_whole_in_little_memory(stages, tmp_path, monkeypatch):
+    def results_and_peak():
+        tracemalloc.start()
+        model = fastasc.train(tmp_path, recipe=recipe, device="cpu", threads=1)
+        (prediction,) = fastasc.predict(model, tmp_path / "0", device="cpu", threads=1)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return [*model.mixtures.means.flat, *prediction.probabilities.values()], peak
+
+    rng, rows, classes = np.random.default_rng(0), 20_000, 50
+    for label in range(classes):
+        (tmp_path / str(label)).mkdir()
+        np.save(tmp_path / f"{label}/a.npy", rng.normal(size=(5 if label else rows, 2)))
+    recipe = Recipe(LogMel(context=4 if stages else 1), [*stages, Gmm("g", components=1, epochs=1)])
+    whole, _ = results_and_peak()
+    monkeypatch.setattr(parts, "_MOST_VALUES", 500 * classes)
+    in_pieces, peak = results_and_peak()
+    assert in_pieces == pytest.approx(whole, rel=1e-4) and peak < rows * classes * 4
 
 
 @pytest.mark.parametrize("decision", ["confidence", "votes"])

@@ -19,11 +19,12 @@ Result: TypeAlias = Prediction | Stretch
 
 BY_SUFFIX = {".csv": "csv", ".tsv": "dcase", ".json": "json", ".jsonl": "json"}
 _CLOCK_WIDTH = len("0:00:00.0")
-_FIRST_LINES = (
-    r"(File +)?(Start +End +)?Label +(Parent +)?Confidence",
-    r"path,(start,end,)?label,(parent,)?confidence(,(label|parent|confidence)_\d+)*",
-    r'\{"path": .*"probabilities": .*"top": .*',
-    r"0\.000000\t\d+\.\d{6}\t.*",
+_STARTS = (
+    r"(File +)?(Start +End +)?Label +(Parent +)?Confidence\n",
+    r"path,(start,end,)?label,(parent,)?confidence(,(label|parent|confidence)_\d+)*\n"
+    rf".*,(\d\.\d{{3}}|{re.escape(SILENT)},+)\n",
+    r'\{"path": .*"probabilities": .*"top": ',
+    r"0\.0000000\t\d+\.\d{7}\t",
 )
 """Of a table, CSV, JSON and a label track."""
 _START_CHARACTERS = 2**17
@@ -121,13 +122,16 @@ class JsonLines:
 
 
 class LabelTrack:
-    """Audacity's has no quoting, so tabs and line ends in a label are spelt out."""
+    """Audacity's has no quoting, so tabs and line ends in a label are spelt out.
+
+    Audacity saves times with six decimals. A seventh tells this track from one that a person made.
+    """
 
     header: Sequence[str] = ()
 
     def lines(self, result: Result) -> Iterator[str]:
         start, end = _times(result)
-        yield f"{start:.6f}\t{end:.6f}\t{printable(result.label or SILENT)}"
+        yield f"{start:.7f}\t{end:.7f}\t{printable(result.label or SILENT)}"
 
 
 Form: TypeAlias = Table | Csv | Dcase | JsonLines | LabelTrack
@@ -142,13 +146,13 @@ BY_NAME: dict[str, Callable[[Columns], Form]] = {
 
 def holds_answers(path: Path) -> bool:
     """Whether the file starts as one of these forms does."""
-    with path.open(encoding="utf-8", errors="replace") as file:
+    with path.open(encoding="utf-8", errors="replace", newline="") as file:
         start = file.read(_START_CHARACTERS)
     if start.startswith(("filename\tscene_label\t", "filename\tonset\toffset\tscene_label\t")):
         # DCASE's manifests start so too, but have no column for each class.
         row = next(csv.DictReader(io.StringIO(start), delimiter="\t"), {})
         return row.get("scene_label", "") in (*row, SILENT, UNKNOWN)
-    return any(re.fullmatch(line, start.partition("\n")[0]) for line in _FIRST_LINES)
+    return any(re.match(pattern, start) for pattern in _STARTS)
 
 
 def _times(result: Result) -> list[float]:

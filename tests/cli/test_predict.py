@@ -215,13 +215,16 @@ def test_predicting_one_clip_imports_nothing_heavy(options):
         "path,label,confidence,notes\nhum.wav,hum,1,checked\n",
         "filename\tscene_label\tidentifier\tsource_label\nhum.wav\thum\toslo-1\ta\n",
         '{"path": "hum.wav", "label": "hum"}\n',
+        "path,label,confidence\nhum.wav,hum,sure\n",
+        "path,label,confidence\r\nhum.wav,beep,0.861\r\n",  # corrected in a spreadsheet
         "1.500000\t2.000000\thum\n",
+        "0.000000\t5.000000\thum\n5.000000\t10.000000\tbeep\n",
     ],
 )
 def test_a_file_that_predict_did_not_write_is_kept(text):
     Path("labels.csv").write_text(text)
     assert "labels.csv exists and is not" in run("m.npz hum.wav -o labels.csv", status=1).stderr
-    assert Path("labels.csv").read_text() == text
+    assert Path("labels.csv").read_bytes() == text.encode()
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def texture(backend: Backend) -> Iterator[Case]:
 
 def train(backend: Backend) -> Iterator[Case]:
     """The check is one step from rest at a rate of 1, on a batch that is all of four clips."""
-    bf16, job = "bf16" in backend.description, workloads.random_training(CLIPS, batch_size=1)
+    bf16, job = backend.precision == "bf16", workloads.random_training(CLIPS, batch_size=1)
     network, targets = job.network, job.targets[:4]
     for size in _BATCH_SIZES:
         job = replace(job, batch_size=size)
@@ -102,7 +102,7 @@ def train(backend: Backend) -> Iterator[Case]:
 
 
 def predict(backend: Backend) -> Iterator[Case]:
-    bf16, job = "bf16" in backend.description, workloads.random_training(CLIPS, batch_size=1)
+    bf16, job = backend.precision == "bf16", workloads.random_training(CLIPS, batch_size=1)
     work = workloads.inference(backend, job.network, job.frames)
     expected = plain.forward(job.network, job.frames.take([-1]))[-1].mean(axis=0, keepdims=True)
     require_close("predict", work.run(), expected, tolerance=0.01 if bf16 else 1e-4)

@@ -35,7 +35,7 @@ def ceilings(backend: Backend, threads: int | None) -> AbstractContextManager[di
     """
     if isinstance(backend, CpuBackend):
         return _of_cpu(threads or usable_cores())
-    return nullcontext(_of_gpu(tensor_cores="bf16" in backend.description))
+    return nullcontext(_of_gpu(tensor_cores=backend.precision == "bf16"))
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from fastasc.backend.filters import MelBank, Polyphase
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.protocol import Backend
 from fastasc.backend.texture import TextureLayout
-from fastasc.backend.training import Training
+from fastasc.backend.training import Objective, Training
 from fastasc.backend.values import Clips, Floats, Layer, Network
 from fastasc.errors import DeviceError
 
@@ -64,7 +64,7 @@ def check_known_answers(backend: Backend) -> None:
 
 
 def _small_job(backend: Backend) -> dict[str, Floats]:
-    """From samples to scores, through every kernel that a model can need."""
+    """From samples to scores, and a step of ``fastasc.ops``: through every kernel."""
     rng = np.random.default_rng(0)
 
     def noise(*shape: int) -> Floats:
@@ -78,11 +78,12 @@ def _small_job(backend: Backend) -> dict[str, Floats]:
     switches = np.array([4, -4] * 4, np.float32)
     layers = Layer(noise(12, 8), switches), Layer(noise(8, 3), noise(3))
     network = Network(noise(4), noise(4), 3, layers, heads=(3,))
+    targets = np.array([[2], [0]], np.int32)
     trainer = backend.trainer(
         Training(
             network,
             frames,
-            targets=np.array([[2], [0]], np.int32),
+            targets=targets,
             head_weights=(1.0,),
             dropout=(0.1, 0.3),
             batch_size=32,
@@ -99,6 +100,10 @@ def _small_job(backend: Backend) -> dict[str, Floats]:
     classifier = backend.classifier(replace(network, layers=trained))
     halves, variances = np.full((1, 2), 0.5, np.float32), np.ones((1, 2, 4), np.float32)
     mixture = backend.mixtures(Mixtures(halves, noise(1, 2, 4), variances))
+    perceptron = backend.perceptron(layers, (), seed=0)
+    logits = perceptron.forward(noise(2, 12), dropout=(0.1, 0.0), step=0)
+    _, deltas = backend.cross_entropy(logits, Objective(targets, (3,), (1.0,)))
+    perceptron.backward(deltas)
     answers = {
         "resampled audio": resampled.values,
         "log-mel frames": frames.values,
@@ -109,6 +114,8 @@ def _small_job(backend: Backend) -> dict[str, Floats]:
         "logits": classifier.activations(frames, 1),
         "likelihoods": mixture.score(frames).confidence,
         "moments": mixture.moments(frames).squares,
+        "loss gradients": deltas,
+        "input gradients": perceptron.input_gradient(),
     }
     return {name: backend.to_host(answer) for name, answer in answers.items()}
 

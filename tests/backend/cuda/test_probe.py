@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from importlib.resources import files
 
 import pytest
 
@@ -45,9 +46,15 @@ class Faulty(Emulator):
 
 @pytest.mark.emulated
 @pytest.mark.parametrize("fp32", [False, True])
-def test_a_sound_gpu_passes_with_every_kind_of_launch(fp32):
-    gpu = Emulator()
-    check_known_answers(CudaBackend(gpu, fp32))
+def test_a_sound_gpu_passes_with_every_kernel_and_kind_of_launch(fp32):
+    class Noting(Emulator):
+        def _run(self, launch):
+            unused.discard(f"{launch.kernel.name}.cu")
+            super()._run(launch)
+
+    unused = {path.name for path in files("fastasc.kernels.cuda").iterdir()}
+    check_known_answers(CudaBackend(gpu := Noting(), fp32))
+    assert not [name for name in unused if name.endswith(".cu")]
     assert {"launch", "replay"} <= set(gpu.calls)
 
 
@@ -62,6 +69,8 @@ def test_a_sound_gpu_passes_with_every_kind_of_launch(fp32):
         ("cepstra", "basis", "cepstra"),
         ("likelihoods", "scales", "likelihoods"),
         ("expectation", "dims", "moments"),
+        ("cross_entropy", "rows", "loss gradients"),
+        ("input_gradient", "depth", "input gradients"),
     ],
 )
 def test_a_gpu_that_computes_wrongly_is_refused(kernel, argument, result):

@@ -22,7 +22,7 @@ _CLOCK_WIDTH = len("0:00:00.0")
 _STARTS = (
     r"(File +)?(Start +End +)?Label +(Parent +)?Confidence\n",
     r"path,(start,end,)?label,(parent,)?confidence(,(label|parent|confidence)_\d+)*\n"
-    rf".*,(\d\.\d{{3}}|{re.escape(SILENT)},+)\n",
+    rf"(\Z|.*,(\d\.\d{{3}}|{re.escape(SILENT)},+)\n)",
     r'\{"path": .*"probabilities": .*"top": ',
     r"0\.0000000\t\d+\.\d{7}\t",
 )

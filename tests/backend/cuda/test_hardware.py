@@ -40,7 +40,7 @@ def cuda(request):
 @pytest.mark.parametrize("batch_size", [100, 256, 1000, 4096])
 def test_xus_network_trains_like_the_reference(cuda, batch_size):
     """By norm: among a million ReLUs, rounding puts a few on the other side of zero."""
-    training, bf16 = workloads.random_training(4, batch_size), "bf16" in cuda.description
+    training, bf16 = workloads.random_training(4, batch_size), cuda.precision == "bf16"
     trainers = cuda.trainer(training), Trainer(training, bf16=bf16)
     for trainer in trainers:
         trainer.run(2, 0.005)
@@ -51,7 +51,7 @@ def test_xus_network_trains_like_the_reference(cuda, batch_size):
 
 
 def test_xus_network_scores_like_the_reference(cuda):
-    job, bf16 = workloads.random_training(30, 1), "bf16" in cuda.description
+    job, bf16 = workloads.random_training(30, 1), cuda.precision == "bf16"
     confidence = cuda.to_host(cuda.classifier(job.network).score(job.frames).confidence)
     assert_close(confidence, scores(job.network, job.frames, bf16=bf16)[0], atol=1e-4)
 

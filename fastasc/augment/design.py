@@ -9,7 +9,7 @@ from numbers import Real
 import numpy as np
 
 from fastasc.augment.takes import SHORTEST_SECONDS
-from fastasc.data.limits import require_count, require_number
+from fastasc.data.limits import require_count, require_number, require_seed
 from fastasc.errors import InputError
 
 _SLOWEST, _FASTEST = 0.5, 2
@@ -26,7 +26,7 @@ class Design:
     def __post_init__(self) -> None:
         require_number("seconds", self.seconds, SHORTEST_SECONDS, 100_000)
         require_count("sample_rate", self.sample_rate, 8000, 192_000)
-        require_count("seed", self.seed, 0, 2**63)
+        require_seed(self.seed)
         for speed in self.speeds:
             if not (isinstance(speed, Real) and _SLOWEST <= speed <= _FASTEST):
                 raise InputError(f"A speed must be from {_SLOWEST} to {_FASTEST}, not {speed!r}.")

@@ -1,5 +1,6 @@
 """Devices: the seam that hides them, and the choice among them."""
 
+from numbers import Integral
 from typing import Literal, TypeAlias, get_args
 
 from fastasc.backend.protocol import Backend
@@ -16,8 +17,8 @@ def select_backend(
     for name, value, choices in (("device", device, Device), ("precision", precision, Precision)):
         if value not in get_args(choices):
             raise InputError(f"There is no {name} {value!r}: use {' or '.join(get_args(choices))}.")
-    if threads is not None and threads < 1:
-        raise InputError(f"The number of threads must be at least 1, not {threads}.")
+    if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
+        raise InputError(f"threads must be a whole number of at least 1, not {threads!r}.")
 
     if device != "cpu":
         from fastasc.backend.cuda.probe import open_gpu

@@ -29,8 +29,8 @@ class AudioFile:
     """An open file as one signal: the mean of its channels, or one of them, counted from 1."""
 
     def __init__(self, layout: Layout, read_into: ReadInto, channel: int | None) -> None:
-        if channel is not None and not 1 <= channel <= layout.channels:
-            raise InputError(f"There is no channel {channel}: the file has {layout.channels}.")
+        if channel is not None and channel not in range(1, layout.channels + 1):
+            raise InputError(f"There is no channel {channel!r}: the file has {layout.channels}.")
         if not layout.frames:
             raise InputError(_NO_AUDIO)
         self.sample_rate = layout.sample_rate

@@ -13,7 +13,7 @@ from fastasc.backend.values import Array
 from fastasc.data.files import InMemory, Sound, bytes_in
 from fastasc.data.in_memory import as_text, column_of, sounds_of
 from fastasc.data.labels import require_one_spelling
-from fastasc.data.limits import require_count
+from fastasc.data.limits import as_list, require_count
 from fastasc.errors import InputError
 
 ORIGIN_FINGERPRINT = "origin_fingerprint"
@@ -105,6 +105,8 @@ class Dataset:
     given_folds: tuple[Fold, ...] = ()
 
     def __post_init__(self) -> None:
+        if not all(isinstance(clip, Clip) for clip in as_list(self.clips)):
+            raise InputError("Make a Dataset with open_dataset or Dataset.from_arrays.")
         require_one_spelling((clip.label for clip in self.clips), self.source)
 
     @classmethod

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from fastasc.backend.values import Array
+from fastasc.data.limits import as_list
 from fastasc.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -82,8 +83,7 @@ def as_path(path: PathLike, wanted: str) -> Path:
 
 
 def as_paths(paths: PathLike | Iterable[PathLike]) -> list[Path]:
-    several = [paths] if isinstance(paths, str | os.PathLike) else paths
-    return [as_path(path, "files or folders") for path in several]
+    return [as_path(path, "files or folders") for path in as_list(paths)]
 
 
 def find_clips(paths: Iterable[Path]) -> list[Path]:

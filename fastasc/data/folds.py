@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from numbers import Real
 
 import numpy as np
 
@@ -32,8 +33,8 @@ def folds_of(dataset: Dataset) -> tuple[Fold, ...]:
 
 def fold_of(dataset: Dataset, number: int) -> Fold:
     folds = {fold.number: fold for fold in folds_of(dataset)}
-    if number not in folds:
-        raise InputError(f"{dataset.source} has no fold {number}, only {some_of(folds)}.")
+    if not isinstance(number, Real) or number not in folds:
+        raise InputError(f"{dataset.source} has no fold {number!r}, only {some_of(folds)}.")
     check_fold(folds[number])
     return folds[number]
 

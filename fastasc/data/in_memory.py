@@ -8,7 +8,7 @@ from fastasc.backend.arrays import adopt, on_host
 from fastasc.backend.values import Array
 from fastasc.data.files import InMemory
 from fastasc.data.labels import as_label
-from fastasc.data.limits import HIGHEST_RATE, LOWEST_RATE, int_if_whole, require_count
+from fastasc.data.limits import HIGHEST_RATE, LOWEST_RATE, int_if_whole, require_count, require_type
 from fastasc.errors import InputError
 
 _USUAL_CHANNELS = 8
@@ -16,6 +16,7 @@ _USUAL_CHANNELS = 8
 
 def sounds_of(arrays: Iterable[Array], sample_rate: float | None) -> list[InMemory]:
     """Shapes and types are checked here, and the values when they are read, as a file's are."""
+    require_type("The clips", arrays, Iterable, "a list of arrays")
     if sample_rate is not None:
         require_count("sample_rate", int_if_whole(sample_rate), LOWEST_RATE, HIGHEST_RATE)
         sample_rate = int(sample_rate)

@@ -1,5 +1,6 @@
-"""Checks of the numbers that users and model files supply."""
+"""Checks of the values that users and model files supply."""
 
+from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
 
@@ -24,6 +25,22 @@ def require_count(name: str, value: object, least: int, most: int) -> None:
 def require_number(name: str, value: object, least: float, below: float) -> None:
     if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) < below:
         raise InputError(f"{name} must be at least {least:g} and below {below:g}, not {value!r}.")
+
+
+def require_seed(seed: object, name: str = "seed") -> None:
+    require_count(name, seed, 0, 2**63 - 1)
+
+
+def require_type(name: str, value: object, kind: Any, wanted: str) -> None:
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be {wanted}, not a value of type {type(value).__name__}.")
+
+
+def as_list(given: Any) -> list[Any]:
+    """One thing stands for a list of it, and None for an empty one."""
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes):
+        return [*given]
+    return [] if given is None else [given]
 
 
 def int_if_whole(value: Any) -> Any:

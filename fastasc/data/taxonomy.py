@@ -1,5 +1,6 @@
 """Labels and their ancestors."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from fastasc.data.files import PathLike, as_path
 from fastasc.data.labels import as_label, require_one_spelling
+from fastasc.data.limits import as_list
 from fastasc.data.manifest import LABEL_HEADINGS
 from fastasc.data.table import Row, as_heading, read_table
 from fastasc.data.wording import some_of, suggestion
@@ -27,6 +29,13 @@ class Taxonomy:
     """For each label: itself, its parent, and so on upwards."""
 
     def __post_init__(self) -> None:
+        rows = as_list(self.lineages)
+        if any(isinstance(row, str | os.PathLike) for row in rows):
+            raise InputError(
+                'A Taxonomy is made of rows, such as [("bus", "vehicle")]. '
+                "A name or a file needs none: give it as the taxonomy."
+            )
+        object.__setattr__(self, "lineages", tuple(tuple(as_list(row)) for row in rows))
         names = (name for lineage in self.lineages for name in lineage)
         if len({*map(len, self.lineages)}) != 1 or not all(isinstance(n, str) for n in names):
             raise InputError("A taxonomy needs labels as text, each with as many ancestors.")

@@ -45,8 +45,8 @@ def mel_bank(
     Lengths are in samples and frequencies in hertz. ``fmax`` defaults to half the sample rate.
     """
     _require_counts(n_fft=n_fft, win_length=win_length, hop_length=hop_length, n_mels=n_mels)
-    if not 0 < sample_rate < math.inf:
-        raise InputError(f"The sample rate must be positive, not {sample_rate}.")
+    if isinstance(sample_rate, str | None) or not 0 < sample_rate < math.inf:
+        raise InputError(f"The sample rate must be positive, not {sample_rate!r}.")
     if win_length > n_fft:
         raise InputError(f"A window of {win_length} samples does not fit an n_fft of {n_fft}.")
     nyquist = sample_rate / 2

@@ -1,5 +1,6 @@
 """The front end as functions on arrays. Each answers where its input lives, and in its kind."""
 
+import os
 from functools import lru_cache
 
 from fastasc.backend import select_backend
@@ -99,6 +100,8 @@ def resample(
 
 def as_waveform(samples: Array) -> Array:
     """Mono floats as a NumPy or CuPy array, uncopied. There may be none."""
+    if isinstance(samples, str | os.PathLike):
+        raise InputError(f"This takes samples, not a path. Read {samples} with soundfile.read.")
     samples = adopt(samples)
     if samples.dtype.kind != "f":
         raise InputError(

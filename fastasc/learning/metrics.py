@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from fastasc.backend.values import Indices
 from fastasc.data.dataset import Clip
 from fastasc.data.folds import groups_of
+from fastasc.data.limits import as_list
 from fastasc.data.table import as_heading
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.data.wording import some_of, suggestion
@@ -222,7 +223,7 @@ class Report:
 
 def require_columns(clips: Sequence[Clip], names: str | Sequence[str]) -> tuple[str, ...]:
     """The names, once it is known that the clips have these columns."""
-    names = (names,) if isinstance(names, str) else tuple(names)
+    names = tuple(map(str, as_list(names)))
     for name in names:
         _column_of(clips, name)
     return names

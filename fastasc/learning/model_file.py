@@ -9,7 +9,7 @@ import numpy as np
 
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.values import Network
-from fastasc.data.files import PathLike
+from fastasc.data.files import PathLike, as_path
 from fastasc.data.outputs import require_replaceable
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.errors import InputError
@@ -29,9 +29,11 @@ class _Refusal(InputError):
     """The file is whole, but not one that this release reads."""
 
 
-def save(model: Model, path: PathLike) -> None:
+def save(model: PathLike | Model, path: PathLike) -> None:
     """Write the model. Whatever happens, ``path`` holds either it or what was there before."""
-    require_destination(Path(path))
+    path = as_path(path, "a model and then the path to save it at")
+    model = as_model(model)
+    require_destination(path)
     header = {
         "format": FORMAT,
         "recipe": as_table(model.recipe),
@@ -48,7 +50,7 @@ def save(model: Model, path: PathLike) -> None:
         arrays |= {"mean": network.mean, "scale": network.scale} | arrays_of(network.layers)
     if model.mixtures:
         arrays |= {f"mixture_{name}": getattr(model.mixtures, name) for name in _MIXTURE_ARRAYS}
-    write_archive(Path(path), _HEADER, header, arrays)
+    write_archive(path, _HEADER, header, arrays)
 
 
 def require_destination(path: Path) -> None:
@@ -65,7 +67,7 @@ def is_model(path: Path) -> bool:
 
 def load(path: PathLike) -> Model:
     """Read a model. Nothing in the file is executed."""
-    path = Path(path)
+    path = as_path(path, "the path of a model's file")
     if not path.is_file():
         raise InputError(f"There is no model file {path}.")
     if not is_model(path):
@@ -82,7 +84,7 @@ def load(path: PathLike) -> Model:
 
 
 def as_model(model: PathLike | Model) -> Model:
-    return model if isinstance(model, Model) else load(model)
+    return model if isinstance(model, Model) else load(as_path(model, "a Model or its file"))
 
 
 def _read(archive: Archive) -> Model:

@@ -1,12 +1,12 @@
 """A recipe is a front end and a list of stages."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
 from typing import ClassVar, Literal, TypeAlias, get_args
 
 from fastasc.backend.mixture import MOST_COMPONENTS
-from fastasc.data.limits import require_count, require_number
+from fastasc.data.limits import as_list, require_count, require_number, require_type
 from fastasc.data.taxonomy import LEAF
 from fastasc.errors import InputError
 from fastasc.frontend.logmel import LogMel
@@ -49,6 +49,8 @@ class Stage:
     """The deviation, in decibels, of a random gain on each row."""
 
     def __post_init__(self) -> None:
+        require_type("heads", self.heads, Mapping, "weights by level, such as {LEAF: 1.0}")
+        require_type("hidden", self.hidden, Iterable, "a list of widths, such as [64]")
         object.__setattr__(self, "hidden", tuple(self.hidden))
         for level, weight in self.heads.items():
             require_count("A head's level", level, LEAF, 15)
@@ -97,6 +99,7 @@ class Gmm:
     levels: ClassVar[list[int]] = [LEAF]
 
     def __post_init__(self) -> None:
+        require_type("A GMM's name", self.name, str, "text")
         require_count("components", self.components, 1, MOST_COMPONENTS)
         require_count("epochs", self.epochs, 1, 1_000_000)
         require_number("least_variance", self.least_variance, 1e-6, 1e6)
@@ -124,7 +127,10 @@ class Recipe:
     normaliser, and is taken off the rate of the layers on top. None keeps both as they are."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "stages", tuple(self.stages))
+        object.__setattr__(self, "stages", tuple(as_list(self.stages)))
+        require_type("front_end", self.front_end, LogMel, "a LogMel(...)")
+        for stage in self.stages:
+            require_type("Each stage", stage, Stage | Gmm, "a Stage or a Gmm")
         if not isinstance(self.calibrate, bool):
             raise InputError(f"calibrate must be true or false, not {self.calibrate!r}.")
         if self.source_layers is not None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fastasc.data.limits import require_type
 from fastasc.data.taxonomy import LEAF
 from fastasc.errors import InputError
 from fastasc.frontend.logmel import LogMel
@@ -59,6 +60,7 @@ def read_recipe(path: Path, front_end: LogMel, source_layers: int | None) -> Rec
 
 def as_toml(recipe: Recipe) -> str:
     """The text of a file that ``--recipe`` reads, with every setting spelt out."""
+    require_type("recipe", recipe, Recipe, 'a Recipe, such as info(recipe="dnn") or model.recipe')
     table = as_table(recipe)
     sections = [("[front_end]\n", table.pop("front_end"))]
     sections += [("[[stages]]\n", stage) for stage in table.pop("stages")]

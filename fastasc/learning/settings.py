@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any
 
+from fastasc.data.limits import require_type
 from fastasc.data.wording import suggestion
 from fastasc.errors import InputError
 from fastasc.frontend.logmel import LogMel
@@ -43,10 +44,15 @@ def with_settings(recipe: Recipe, settings: Mapping[str, object]) -> Recipe:
 
 def front_end_of(settings: Mapping[str, object]) -> LogMel:
     """For writing log-mel frames, on which the settings of rows have no effect."""
+    require_settings(settings)
     require_known(
         settings, [k for k in FRONT_END_KEYS if k not in ("cepstra", "context", "texture")]
     )
     return replace(DEFAULT_FRONT_END, texture=0, **chosen(settings, FRONT_END_KEYS))
+
+
+def require_settings(settings: object) -> None:
+    require_type("settings", settings, Mapping, 'a dictionary, such as {"bands": 60}')
 
 
 def require_known(given: Iterable[str], keys: Sequence[str], scoped: Sequence[str] = ()) -> None:

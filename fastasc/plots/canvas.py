@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fastasc.data.files import PathLike
+from fastasc.data.files import PathLike, as_path
 from fastasc.data.outputs import replacing, require_writable_folder
 from fastasc.data.wording import shortened, some_of
 from fastasc.errors import InputError
@@ -24,7 +24,7 @@ _LONGEST_NAME = 32
 
 def require_plotting(path: PathLike) -> None:
     """Refuse, before any work, a plot that could not be made."""
-    path = Path(path)
+    path = as_path(path, "the path of a file as its plot")
     require_extra("plot", "matplotlib", "Plots")
     if path.suffix.lower() not in _SUFFIXES:
         raise InputError(f"Cannot draw {path}: its name must end in one of {some_of(_SUFFIXES)}.")

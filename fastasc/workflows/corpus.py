@@ -20,10 +20,10 @@ from fastasc.augment.takes import Take, at_speed, takes_of
 from fastasc.augment.writing import corpus_writer, require_empty
 from fastasc.backend.cpu.machine import usable_cores
 from fastasc.data.dataset import Clip, Dataset, labels_of
-from fastasc.data.files import PathLike, as_paths, holds_frames
+from fastasc.data.files import PathLike, as_path, as_paths, holds_frames
 from fastasc.data.labels import spelling_key
 from fastasc.data.layouts import as_dataset
-from fastasc.data.limits import require_count
+from fastasc.data.limits import as_list, require_count
 from fastasc.data.wording import some_of
 from fastasc.errors import InputError
 from fastasc.workflows.job import report_left_out
@@ -79,15 +79,14 @@ def corpus(
     offices, or in the impulse responses at ``rooms``. Each of ``speeds`` adds a class for each
     class: its sounds, played so much faster.
     """
-    speeds = speeds if isinstance(speeds, Iterable) else [speeds]
-    design = Design(seconds, tuple(dict.fromkeys((1, *speeds))), sample_rate, seed)
+    design = Design(seconds, tuple(dict.fromkeys((1, *as_list(speeds)))), sample_rate, seed)
     if threads is not None:
         require_count("threads", threads, 1, 2**16)
-    folder = Path(output)
+    folder = as_path(output, "a folder to write to")
     require_empty(folder)
     if isinstance(classes, str | os.PathLike):
         classes = read_classes(Path(classes))
-    excluded = [exclude] if isinstance(exclude, str) else [*exclude]
+    excluded = [*map(str, as_list(exclude))]
     clips = merged(_open_all(data, folder), classes or {}, excluded)
     _require_distinct([label_at(label, s) for label in labels_of(clips) for s in design.speeds])
     if responses := as_paths(rooms):
@@ -132,8 +131,7 @@ def _classes(
 def _open_all(
     data: PathLike | Dataset | Iterable[PathLike | Dataset], output: Path
 ) -> list[Dataset]:
-    each = [data] if isinstance(data, str | os.PathLike | Dataset) else data
-    datasets = [*map(as_dataset, each)]
+    datasets = [*map(as_dataset, as_list(data))]
     if not datasets:
         raise InputError("Name at least one data set.")
     for dataset in datasets:

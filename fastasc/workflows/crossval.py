@@ -11,7 +11,7 @@ from fastasc.data.dataset import Dataset
 from fastasc.data.files import PathLike
 from fastasc.data.folds import check_fold, folds_of
 from fastasc.data.layouts import as_dataset
-from fastasc.data.limits import require_count
+from fastasc.data.limits import require_count, require_seed
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.errors import InputError
 from fastasc.learning.cross_validation import CrossValidation, FoldScore, StageScore
@@ -72,6 +72,8 @@ def crossval(
         batch_size=batch_size,
         seed=seed,
     )
+    all_seeds = range(int(seed), int(seed) + seeds)
+    require_seed(all_seeds[-1], "The last seed")
     folds = folds_of(dataset)
     for fold in folds:
         check_fold(fold)
@@ -92,7 +94,6 @@ def crossval(
     warn_of_known_clips(tested, source_trained_on=plan.source_trained_on)
 
     first = [Trial(plan.on(train), test) for train, test in splits.values()]
-    all_seeds = range(int(seed), int(seed) + seeds)
     trials = [replace(each, run=each.run.with_seed(seed)) for seed in all_seeds for each in first]
     outcomes = iter(outcomes_of(job, trials, examples))
     given, grouped = bool(dataset.given_folds), any(clip.group for clip in dataset.clips)

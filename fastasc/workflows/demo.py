@@ -1,10 +1,9 @@
 """The main job, on synthetic scenes."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from fastasc.backend import Device, Precision
-from fastasc.data.files import PathLike
+from fastasc.data.files import PathLike, as_path
 from fastasc.data.synthetic import write_scenes
 from fastasc.errors import InputError
 from fastasc.learning.metrics import Report
@@ -35,7 +34,7 @@ def demo(
     progress: Progress | None = None,
 ) -> Demo:
     """Write synthetic scenes to ``folder``, train ``model.npz`` there, and score it on fold 1."""
-    folder = Path(folder)
+    folder = as_path(folder, "a folder to write to")
     notice = folder / "SYNTHETIC.txt"
     folder.mkdir(parents=True, exist_ok=True)
     if not notice.exists() and any(folder.iterdir()):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fastasc.data.files import PathLike
+from fastasc.data.files import PathLike, as_path
 from fastasc.data.outputs import replacing, require_replaceable
 from fastasc.extras import require_extra
 from fastasc.learning.model import Model
@@ -16,7 +16,7 @@ def export(model: PathLike | Model, output: PathLike) -> Path:
 
     Only an earlier export is replaced, and only by a whole one.
     """
-    output = Path(output)
+    output = as_path(output, "a model and then the path to export it to")
     model = as_model(model)
     require_replaceable(output, "an export of fastasc's", _is_export)
     require_extra("onnx", "onnx", "Exports")

@@ -8,7 +8,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from fastasc.backend import Device, Precision
-from fastasc.data.files import FRAMES_SUFFIX, PathLike, as_paths, find_clips, holds_frames
+from fastasc.data.files import FRAMES_SUFFIX, PathLike, as_path, as_paths, find_clips, holds_frames
 from fastasc.data.frame_files import open_frames, write_frames
 from fastasc.data.outputs import remove_drafts
 from fastasc.data.wording import counted
@@ -53,7 +53,8 @@ def features(
     front_end = model.front_end if model else front_end_of(settings or {})
     tap = Tap(model.network, layer) if model else None
     dims = tap.width if tap else front_end.bands
-    sources = _sources_by_target(as_paths(paths), Path(output), frames_too=bool(model))
+    output = as_path(output, "a folder to write to")
+    sources = _sources_by_target(as_paths(paths), output, frames_too=bool(model))
     inputs = [*sources.values()]
     if model:
         require_readable(model, inputs)

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 
 from fastasc.backend import select_backend
 from fastasc.backend.cpu.machine import instruction_sets, usable_cores
 from fastasc.data.cache_folder import describe_cache
 from fastasc.data.copies import copies_among
 from fastasc.data.dataset import Clip, Dataset, Fold, labels_of
-from fastasc.data.files import PathLike, holds_frames
+from fastasc.data.files import PathLike, as_path, holds_frames
 from fastasc.data.folds import check_fold, folds_of
 from fastasc.data.inspection import Content, content_of
 from fastasc.data.layouts import survey
@@ -41,7 +40,8 @@ class ModelSummary:
     """A model and its cost. As in DCASE's limits, the front end is not counted."""
 
     model: Model
-    file_bytes: int
+    file_bytes: int | None
+    """None for a Model that was given in place of its file."""
 
     @property
     def parameter_bytes(self) -> int:
@@ -87,7 +87,7 @@ class DataSummary:
 
 
 def info(
-    subject: PathLike | Dataset | None = None,
+    subject: PathLike | Model | Dataset | None = None,
     *,
     recipe: PathLike | None = None,
     source: PathLike | Model | None = None,
@@ -100,7 +100,7 @@ def info(
     channel: int | None = None,
     progress: Progress | None = None,
 ) -> Devices | ModelSummary | DataSummary | Recipe:
-    """What is known of a model file or a data set, or with no argument, of the devices.
+    """What is known of a model or a data set, or with no argument, of the devices.
 
     A data set is opened as by ``open_dataset``, but its faults are listed and not raised, and
     every clip is decoded. A ``recipe`` is returned as it would train on audio, with this
@@ -116,7 +116,9 @@ def info(
         return _devices()
     if isinstance(subject, Dataset):
         return _summarise(subject, [], channel, progress)
-    path = Path(subject)
+    if isinstance(subject, Model):
+        return ModelSummary(subject, None)
+    path = as_path(subject, "a Model, a Dataset or the path of one")
     if path.is_file() and path.suffix == ".checkpoint":
         raise InputError(
             f"{path} is the checkpoint of an unfinished run. "

@@ -13,7 +13,7 @@ from fastasc.backend.protocol import Backend
 from fastasc.data.dataset import Clip, labels_of
 from fastasc.data.files import PathLike, holds_frames
 from fastasc.data.frame_files import open_frames
-from fastasc.data.limits import require_count
+from fastasc.data.limits import require_seed
 from fastasc.data.taxonomy import Taxonomy, as_taxonomy
 from fastasc.data.wording import some_of
 from fastasc.errors import InputError
@@ -25,6 +25,7 @@ from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model
 from fastasc.learning.recipe import Recipe
 from fastasc.learning.scoring import score
+from fastasc.learning.settings import require_settings
 from fastasc.learning.source import Source
 from fastasc.learning.splits import calibration_splits
 from fastasc.learning.stages import Course
@@ -83,7 +84,8 @@ class Plan:
         batch_size: int | None,
         seed: int,
     ) -> Self:
-        require_count("seed", seed, 0, 2**63 - 1)
+        require_seed(seed)
+        require_settings(settings := settings or {})
         labels = labels_of(clips)
         if len(labels) < 2:
             raise InputError(f"Every clip is labelled {labels[0]!r}. Training needs two classes.")
@@ -97,9 +99,7 @@ class Plan:
         typical = None if reads_audio else _typical_file(clips)
         options = {"epochs": epochs, "batch_size": batch_size, "bands": typical and typical.bands}
         chosen = {key: value for key, value in options.items() if value is not None}
-        recipe, kept = settle(
-            recipe, model, {**chosen, **(settings or {})}, taxonomy.levels, typical
-        )
+        recipe, kept = settle(recipe, model, {**chosen, **settings}, taxonomy.levels, typical)
         recipe.require_size(len(labels), kept.widths if kept else ())
         if recipe.levels > taxonomy.levels:
             raise InputError(

@@ -10,7 +10,7 @@ from typing import Any
 from fastasc.backend import Device, Precision
 from fastasc.backend.values import Array
 from fastasc.data.files import PathLike, Sound, as_paths, find_clips
-from fastasc.data.limits import require_number
+from fastasc.data.limits import require_number, require_type
 from fastasc.errors import InputError
 from fastasc.learning.judge import Decision, require_decision
 from fastasc.learning.model import Model
@@ -45,6 +45,7 @@ def predict(
     """
     require_decision(decision)
     require_number("unknown_below", unknown_below, 0, 1)
+    require_type("on_result", on_result, Callable | None, "a function")
     model = as_model(model)
     sounds = _sounds(paths, sample_rate)
     job = Job.open(device_for(sounds, device), threads, precision, channel, progress, executor)
@@ -66,6 +67,7 @@ def predict(
 
 def _sounds(given: PathLike | Iterable[Any], sample_rate: float | None) -> Sequence[Sound]:
     items = [given] if isinstance(given, str | os.PathLike) else given
+    require_type("paths", items, Iterable, "files, folders or arrays")
     items = items if hasattr(items, "shape") else [*items]
     if not all(isinstance(item, str | os.PathLike) for item in items):
         from fastasc.data.in_memory import sounds_of

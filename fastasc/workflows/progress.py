@@ -5,6 +5,8 @@ from concurrent.futures import CancelledError
 from threading import Lock
 from typing import TypeAlias, TypeVar
 
+from fastasc.data.limits import require_type
+
 Progress: TypeAlias = Callable[[str, int, int], None]
 """Called with a task's name, how much of it is done, and its total. Calls never overlap."""
 
@@ -15,6 +17,8 @@ class Meter:
     """Counts the work of any number of threads, and can stop them."""
 
     def __init__(self, progress: Progress | None, task: str, total: int, done: int = 0) -> None:
+        if progress:
+            require_type("progress", progress, Callable, "a function of task, done and total")
         self._progress, self._task, self._total = progress, task, total
         self._done, self._stopped, self._lock = done, False, Lock()
         self.advance(0)

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from io import TextIOBase
 from pathlib import Path
 from typing import BinaryIO
 
@@ -59,6 +60,8 @@ def timeline(
     require_number("smooth", smooth, 0, math.inf)
     if every is not None:
         require_number("every", every, 0.5, math.inf)
+    if isinstance(recording, TextIOBase):
+        raise InputError('The stream holds text. Open it with "rb", or give sys.stdin.buffer.')
     wanted = "a file or a binary stream (Model.stream takes arrays)"
     path = STREAM if hasattr(recording, "read") else as_path(recording, wanted)
     if plot is not None:

@@ -1,12 +1,13 @@
 """From labelled clips to a model."""
 
+import os
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from fastasc.backend import Device, Precision
 from fastasc.data.dataset import Dataset
-from fastasc.data.files import PathLike
+from fastasc.data.files import PathLike, as_path
 from fastasc.data.folds import fold_of
 from fastasc.data.layouts import as_dataset
 from fastasc.data.outputs import require_not_an_input
@@ -51,7 +52,7 @@ def train(
     file for the learning curves. ``source`` is a model whose hidden layers the new one takes over.
     """
     _require_destinations(output, plot, resume=resume)
-    if output is not None and source is not None and not isinstance(source, Model):
+    if output is not None and isinstance(source, str | os.PathLike):
         require_not_an_input(Path(output), [Path(source)])
     dataset = as_dataset(data)
     clips = dataset.clips if fold is None else fold_of(dataset, fold).train
@@ -100,7 +101,8 @@ def train(
 
 def _require_destinations(output: PathLike | None, plot: PathLike | None, *, resume: bool) -> None:
     if output is not None:
-        require_destination(Path(output))
+        wanted = "data and then a path for the model (Dataset.from_arrays takes labels)"
+        require_destination(as_path(output, wanted))
     elif resume:
         raise InputError("To resume, name the output, beside which the checkpoint lies.")
     if plot is not None:

@@ -25,6 +25,7 @@ cdef extern from "processor.h" nogil:
     int64_t load_acquire(int64_t* counter)
     void add_release(int64_t* counter, int64_t amount)
     bint replace_if(int64_t* counter, int64_t expected, int64_t value)
+    void settle(const void* pointer)
     void prefetch(const void* address)
     size_t lowest_bit(uint64_t bits)
     void relax()
@@ -60,3 +61,13 @@ cdef enum:
 
 cdef inline Py_ssize_t ceil_div(Py_ssize_t count, Py_ssize_t size) noexcept nogil:
     return (count + size - 1) // size
+
+
+cdef struct Share:
+    Py_ssize_t first, count
+
+
+cdef inline Share share_of(Py_ssize_t total, Py_ssize_t index, Py_ssize_t shares) noexcept nogil:
+    """One of some nearly equal parts of `range(total)`."""
+    cdef Py_ssize_t first = total * index // shares
+    return Share(first, total * (index + 1) // shares - first)

@@ -5,6 +5,8 @@
 #define add_release(counter, amount) __atomic_fetch_add(counter, amount, __ATOMIC_RELEASE)
 #define replace_if(counter, expected, value) __sync_bool_compare_and_swap(counter, expected, value)
 #define lowest_bit(bits) ((unsigned)__builtin_ctzll(bits))
+// Keeps an address in one register. As a base plus an index, it slows each multiply-add that loads.
+#define settle(pointer) __asm__("" : "+r"(pointer))
 #define prefetch(address) __builtin_prefetch(address)
 
 #ifdef __x86_64__

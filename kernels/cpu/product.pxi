@@ -2,7 +2,11 @@
 
 cdef enum:
     MOST_BLOCK_ROWS = 256
+    MOST_SPARSE_PANELS = 16  # a block's: they share the work of marking its rows
     SUMS_STEP = MOST_BLOCK_ROWS * PANEL  # in floats, from one panel of a block's sums to the next
+    # In fp32 the scratch memory holds some of the right factor, the joined rows, and the sums.
+    JOINED_AT = MOST_GROUP * SPAN * PANEL
+    SUMS_AT = JOINED_AT + MOST_BLOCK_ROWS * SPAN
     MOST_PACKED = 1 << 19  # values of a block's left factor: half of an AMX core's L2 cache
     ROWS_WORTH_A_BLOCK = 16  # what fetching the right factor once more costs, in rows
     SPEED_OF_TILES = 4  # a guess, which only sets how many threads are started
@@ -25,10 +29,10 @@ cdef class Product(Pass):
 
     cdef const float[:, :, ::1] left, right
     cdef Transposed transposed
-    cdef bint bf16
+    cdef bint bf16, sparse
     cdef Py_ssize_t rows, terms, panels
-    # A block is `group` panels wide, and has at most `most_rows`, from a multiple of `grain` on.
-    cdef Py_ssize_t group, groups, grain, most_rows, row_blocks
+    # A block has at most `most_rows`, from a multiple of `grain` on.
+    cdef Py_ssize_t grain, most_rows, row_blocks, panel_blocks
 
     def __init__(self, left, right, *, transposed, rows, terms, panels, sparse, bf16):
         if bf16 and not tiles_are_open:
@@ -44,9 +48,10 @@ cdef class Product(Pass):
             self.scratch_floats = SQUARE + (1 + squares) * runs * SQUARE // 2
             self.cost /= SPEED_OF_TILES
         else:
-            self.most_rows = SPAN if transposed == LEFT else MOST_BLOCK_ROWS
-            self.group = GROUP if sparse or rows <= 2 else 1  # a row needs a group to hide latency
-            self.scratch_floats = GROUP * (SPAN * PANEL + SUMS_STEP)
+            self.most_rows = MOST_BLOCK_ROWS // 2 if transposed == LEFT else MOST_BLOCK_ROWS
+            # Even dense, a row or two need a group of panels to hide the latency of their sums.
+            self.sparse = (sparse or rows <= 2) and panels >= LEAST_GROUP
+            self.scratch_floats = SUMS_AT + MOST_SPARSE_PANELS * SUMS_STEP
 
     cdef void finish(
         self, const float* sums, Py_ssize_t panel, Py_ssize_t row, Py_ssize_t rows, int64_t step
@@ -58,23 +63,28 @@ cdef class Product(Pass):
         cdef Py_ssize_t blocks, time, best = PY_SSIZE_T_MAX
         cdef Py_ssize_t grains = ceil_div(self.rows, self.grain)
         cdef Py_ssize_t fewest = ceil_div(self.rows, self.most_rows)
+        # Blocks that pack or mark their left factor are wide, and are cut across the weights.
+        cdef Py_ssize_t ways = ceil_div(threads, grains) if self.transposed == LEFT else threads
         if self.bf16:
-            # Each block packs its own factors, so blocks are wide, and are cut across the weights.
-            ways = ceil_div(threads, grains) if self.transposed == LEFT else threads
-            self.group = ceil_div(self.panels, ways)
-        self.groups = ceil_div(self.panels, self.group)
+            self.panel_blocks = min(ways, self.panels)
+        elif self.sparse:
+            ways *= ceil_div(self.panels, ways * MOST_SPARSE_PANELS)
+            self.panel_blocks = min(ways, self.panels // LEAST_GROUP)
+        else:
+            self.panel_blocks = self.panels
         for blocks in range(fewest, min(fewest + threads, grains + 1)):
             time = self.grain * ceil_div(grains, blocks) + ROWS_WORTH_A_BLOCK
-            time *= ceil_div(blocks * self.groups, threads)
+            time *= ceil_div(blocks * self.panel_blocks, threads)
             if time < best:
-                best, self.row_blocks, self.tasks = time, blocks, blocks * self.groups
+                best, self.row_blocks, self.tasks = time, blocks, blocks * self.panel_blocks
 
     cdef void run(self, Py_ssize_t task, int64_t step, float* scratch) noexcept nogil:
-        cdef Py_ssize_t index = task // self.groups, grains = ceil_div(self.rows, self.grain)
-        cdef Py_ssize_t first = grains * index // self.row_blocks * self.grain
-        cdef Py_ssize_t stop = min(grains * (index + 1) // self.row_blocks * self.grain, self.rows)
-        cdef Py_ssize_t panel = task % self.groups * self.group
-        cdef Block block = Block(first, stop - first, panel, min(self.group, self.panels - panel))
+        cdef Py_ssize_t down = task // self.panel_blocks, across = task % self.panel_blocks
+        cdef Share grains = share_of(ceil_div(self.rows, self.grain), down, self.row_blocks)
+        cdef Share panels = share_of(self.panels, across, self.panel_blocks)
+        cdef Py_ssize_t row = grains.first * self.grain
+        cdef Py_ssize_t rows = min(grains.count * self.grain, self.rows - row)
+        cdef Block block = Block(row, rows, panels.first, panels.count)
         if BUILT_WITH_TILES and self.bf16:
             self.multiply_tiles(block, step, scratch)
         else:
@@ -83,43 +93,88 @@ cdef class Product(Pass):
     @cython.final
     cdef void multiply_vectors(self, Block block, int64_t step, float* scratch) noexcept nogil:
         """A span of terms at a time, whose part of the right factor stays in the L1 cache."""
-        cdef Py_ssize_t i, panel, length = GROUP * SPAN // self.group
-        cdef float* sums = scratch + GROUP * SPAN * PANEL
+        cdef Py_ssize_t i, panel, terms, length = SPAN if self.sparse else LEAST_GROUP * SPAN
+        cdef float* sums = scratch + SUMS_AT
         for i in range(block.panels):
             memset(sums + i * SUMS_STEP, 0, block.rows * PANEL * sizeof(float))
         for i in range(ceil_div(self.terms, length)):
-            self.add_span(block, i * length, min(length, self.terms - i * length), sums, scratch)
+            terms = min(length, self.terms - i * length)
+            if self.sparse:
+                self.add_sparse_span(block, i * length, terms, scratch)
+            else:
+                self.add_dense_span(block, i * length, terms, scratch)
         for i in range(block.panels):
             panel = block.first_panel + i
             self.finish(sums + i * SUMS_STEP, panel, block.first_row, block.rows, step)
 
     @cython.final
-    cdef void add_span(
-        self, Block block, Py_ssize_t term, Py_ssize_t terms, float* sums, float* scratch
+    cdef void add_dense_span(
+        self, Block block, Py_ssize_t term, Py_ssize_t terms, float* scratch
     ) noexcept nogil:
-        """Each case inlines the kernels, which are faster for knowing its steps."""
-        cdef Py_ssize_t i, run, rows, row = block.first_row, panel = block.first_panel
-        cdef Panels right = Panels(scratch, SPAN * PANEL)
-        cdef Factor left
-        if self.transposed == RIGHT:
-            for run in range(ceil_div(terms, PANEL)):
-                for i in range(block.panels):
-                    transpose_panel_square(
-                        <const vector*>&self.right[term // PANEL + run, (panel + i) * PANEL, 0],
-                        vector_at(right, run * PANEL, 2 * i),
-                    )
-            left = rows_of(&self.left[term // PANEL, row, 0], self.rows)
-            add_product(left, block.rows, terms, right, block.panels, sums)
-            return
-        right = Panels(<float*>&self.right[panel, term, 0], self.right.shape[1] * PANEL)
-        if self.transposed == NEITHER:
-            left = rows_of(&self.left[term // PANEL, row, 0], self.rows)
-            add_product(left, block.rows, terms, right, block.panels, sums)
+        cdef const float* right = self.right_at(term, terms, block.first_panel, 1, scratch).values
+        cdef float* sums = scratch + SUMS_AT
+        cdef Py_ssize_t i, rows
+        if self.transposed != LEFT:
+            multiply_panels(
+                self.rows_at(block, term).values, self.rows, block.rows, right, terms,
+                Sums(sums, sums, PANEL),
+            )
             return
         for i in range(ceil_div(block.rows, PANEL)):
-            left = columns_of(&self.left[row // PANEL + i, term, 0])
             rows = min(PANEL, block.rows - i * PANEL)
-            add_product(left, rows, terms, right, block.panels, sums + i * SQUARE)
+            add_dense(self.columns_at(block, i, term), rows, right, terms, sums + i * SQUARE)
+
+    @cython.final
+    cdef void add_sparse_span(
+        self, Block block, Py_ssize_t term, Py_ssize_t terms, float* scratch
+    ) noexcept nogil:
+        cdef uint64_t[MOST_BLOCK_ROWS] marks
+        cdef Py_ssize_t i, index, panel, rows, groups = ceil_div(block.panels, MOST_GROUP)
+        cdef Factor left, joined = Factor(scratch + JOINED_AT, SPAN, 1, PANEL)
+        cdef Panels right, sums
+        cdef Share group
+        if self.transposed != LEFT:
+            mark_rows(self.rows_at(block, term), block.rows, terms, marks, <vector*>joined.values)
+        else:
+            for i in range(ceil_div(block.rows, PANEL)):
+                mark_columns(self.columns_at(block, i, term), terms, marks + i * PANEL)
+        for index in range(groups):
+            group = share_of(block.panels, index, groups)
+            panel = block.first_panel + group.first
+            right = self.right_at(term, terms, panel, group.count, scratch)
+            sums = Panels(scratch + SUMS_AT + group.first * SUMS_STEP, SUMS_STEP)
+            if self.transposed != LEFT:
+                add_sparse(joined, marks, block.rows, right, group.count, sums)
+                continue
+            for i in range(ceil_div(block.rows, PANEL)):
+                left, rows = self.columns_at(block, i, term), min(PANEL, block.rows - i * PANEL)
+                add_sparse(left, marks + i * PANEL, rows, right, group.count, sums)
+                sums.values += SQUARE
+
+    @cython.final
+    cdef inline Factor rows_at(self, Block block, Py_ssize_t term) noexcept nogil:
+        return rows_of(&self.left[term // PANEL, block.first_row, 0], self.rows)
+
+    @cython.final
+    cdef inline Factor columns_at(self, Block block, Py_ssize_t i, Py_ssize_t term) noexcept nogil:
+        """A transposed left factor has its rows in panels: this is the block's `i`th."""
+        return columns_of(&self.left[block.first_row // PANEL + i, term, 0])
+
+    @cython.final
+    cdef Panels right_at(
+        self, Py_ssize_t term, Py_ssize_t terms, Py_ssize_t panel, Py_ssize_t panels, float* spare
+    ) noexcept nogil:
+        cdef Panels right = Panels(spare, SPAN * PANEL)
+        cdef Py_ssize_t run, i
+        if self.transposed != RIGHT:
+            return Panels(<float*>&self.right[panel, term, 0], self.right.shape[1] * PANEL)
+        for run in range(ceil_div(terms, PANEL)):
+            for i in range(panels):
+                transpose_panel_square(
+                    <const vector*>&self.right[term // PANEL + run, (panel + i) * PANEL, 0],
+                    vector_at(right, run * PANEL, 2 * i),
+                )
+        return right
 
     @cython.final
     cdef void multiply_tiles(self, Block block, int64_t step, float* scratch) noexcept nogil:
@@ -160,20 +215,3 @@ cdef class Product(Pass):
             else:
                 pack_square(&self.right[panel, term, 0], self.terms - term, True, False, out)
             out += PANEL
-
-
-cdef inline void add_product(
-    Factor left, Py_ssize_t rows, Py_ssize_t terms, Panels right, Py_ssize_t panels, float* sums
-) noexcept nogil:
-    """`sums += left @ right`. A whole GROUP of panels, of at most SPAN terms, skips zeros."""
-    cdef uint64_t[MOST_BLOCK_ROWS] marks
-    cdef Py_ssize_t i
-    if panels < GROUP:
-        for i in range(panels):
-            add_dense(left, rows, right.values + i * right.step, terms, sums + i * SUMS_STEP)
-        return
-    if left.term_step == 1:  # known once this is inlined
-        mark_rows(left, rows, terms, marks)
-    else:
-        mark_columns(left, terms, marks)
-    add_sparse(left, marks, rows, right, Panels(sums, SUMS_STEP))

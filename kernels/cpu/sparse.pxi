@@ -1,15 +1,16 @@
 # A matrix product that skips the zeros of its left factor. After ReLU and dropout, about two thirds
 # of a hidden layer's activations and gradients are zero.
 #
-# The factor stays as it is stored: a row's nonzero terms are the set bits of one word. Since rows
-# differ, a tile is one row by several panels, and every multiply-add loads from the L1 cache.
-# Skipping a zero changes no finite sum, so the result is the dense product's to the last bit.
+# A row's nonzero terms are the set bits of one word. Since rows differ, a tile is one row by a
+# group of panels, and every multiply-add loads from the L1 cache. Skipping a zero changes no
+# finite sum, so the result is the dense product's to the last bit.
 
 from libc.stdint cimport uint32_t, uint64_t
 
 cdef enum:
     SPAN = 64  # terms at a time: the bits of a word
-    GROUP = 4  # panels at a time: enough sums to hide their latency
+    LEAST_GROUP = 4  # panels: enough sums to hide their latency
+    MOST_GROUP = 6 - 2 * (LANES > 8)  # so that its span fits the L1 cache
 
 
 cdef struct Panels:
@@ -17,19 +18,25 @@ cdef struct Panels:
     Py_ssize_t step  # in floats, from one panel to the next
 
 
+cdef inline vector* vector_at(Panels panels, size_t row, size_t index) noexcept nogil:
+    return <vector*>(panels.values + index // 2 * panels.step) + 2 * row + index % 2
+
+
 cdef inline void mark_rows(
-    Factor left, Py_ssize_t rows, Py_ssize_t terms, uint64_t* marks
+    Factor left, Py_ssize_t rows, Py_ssize_t terms, uint64_t* marks, vector* joined
 ) noexcept nogil:
-    """Mark the nonzero terms of `rows_of` a matrix."""
-    cdef const vector* values
-    cdef Py_ssize_t row, run
+    """Mark the nonzero terms of `rows_of` a matrix, and join each row's runs in SPAN floats."""
+    cdef vector values
+    cdef Py_ssize_t row, i
     cdef uint64_t bits
-    memset(marks, 0, rows * sizeof(uint64_t))
-    for run in range(ceil_div(terms, PANEL)):
-        values = <const vector*>(left.values + run * left.run_step)
-        for row in range(rows):
-            bits = nonzero_lanes(values[2 * row]) | nonzero_lanes(values[2 * row + 1]) << LANES
-            marks[row] |= bits << run * PANEL
+    for row in range(rows):
+        bits = 0
+        for i in range(SPAN // LANES):
+            if i // 2 * PANEL < terms:
+                values = vector_at(Panels(<float*>left.values, left.run_step), row, i)[0]
+                joined[row * SPAN // LANES + i] = values
+                bits |= <uint64_t>nonzero_lanes(values) << i * LANES
+        marks[row] = bits
 
 
 cdef inline void mark_columns(Factor left, Py_ssize_t terms, uint64_t* marks) noexcept nogil:
@@ -47,29 +54,48 @@ cdef inline void mark_columns(Factor left, Py_ssize_t terms, uint64_t* marks) no
         marks[lane] = <uint64_t>halves[1][lane] << 32 | halves[0][lane]
 
 
-cdef inline void add_sparse(
-    Factor left, const uint64_t* marks, Py_ssize_t rows, Panels right, Panels out
+cdef inline void add_marked(
+    Factor left, const uint64_t* marks, Py_ssize_t rows, Panels right, int panels, Panels out
 ) noexcept nogil:
-    """`out += left @ right` over the marked terms, for GROUP panels."""
-    cdef vector[2 * GROUP] sums
+    """`panels` is a constant wherever this is inlined, so the sums stay in registers."""
+    cdef vector[2 * 6] sums
     cdef vector value
+    cdef const vector* weights
     cdef Py_ssize_t row, i
-    cdef size_t term, jump = left.run_step - PANEL * left.term_step
+    cdef size_t term
     cdef uint64_t remaining
     for row in range(rows):
-        for i in range(2 * GROUP):
+        for i in range(2 * panels):
             sums[i] = vector_at(out, row, i)[0]
         remaining = marks[row]
         while remaining:
             term = lowest_bit(remaining)
             remaining &= remaining - 1
-            value = splat(left.values[term * left.term_step + term // PANEL * jump])
-            for i in range(2 * GROUP):
-                sums[i] += value * vector_at(right, term, i)[0]
-        for i in range(2 * GROUP):
+            value = splat(left.values[term * left.term_step])
+            weights = vector_at(right, term, 0)
+            for i in range(panels):
+                settle(weights)
+                sums[2 * i] += value * weights[0]
+                sums[2 * i + 1] += value * weights[1]
+                weights = <const vector*>(<const float*>weights + right.step)
+        for i in range(2 * panels):
             vector_at(out, row, i)[0] = sums[i]
         left.values += left.row_step
 
 
-cdef inline vector* vector_at(Panels panels, size_t row, size_t index) noexcept nogil:
-    return <vector*>(panels.values + index // 2 * panels.step) + 2 * row + index % 2
+cdef inline void add_sparse(
+    Factor left, const uint64_t* marks, Py_ssize_t rows, Panels right, int panels, Panels out
+) noexcept nogil:
+    """`out += left @ right` over the marked terms of one run, for up to MOST_GROUP panels."""
+    if panels == 1:
+        add_marked(left, marks, rows, right, 1, out)
+    elif panels == 2:
+        add_marked(left, marks, rows, right, 2, out)
+    elif panels == 3:
+        add_marked(left, marks, rows, right, 3, out)
+    elif panels == 4:
+        add_marked(left, marks, rows, right, 4, out)
+    elif panels == 5:
+        add_marked(left, marks, rows, right, 5, out)
+    else:
+        add_marked(left, marks, rows, right, 6, out)

@@ -80,6 +80,12 @@ def test_widths_on_both_sides_of_a_panel(build):
         assert_trains_like_reference(build, random_training(**shape), steps=2)
 
 
+def test_every_way_to_cut_panels_into_groups(build):
+    for width in range(24, 560, 24):
+        network = random_network(hidden=(70, width))
+        assert_scores_like_reference(build, network, random_clips((1, 3), network.bands))
+
+
 @pytest.mark.parametrize("batch_size", [100, 300])
 def test_a_network_of_many_blocks(build, batch_size):
     shape = {"lengths": (250, 180), "bands": 40, "context": 11, "hidden": (500, 290)}

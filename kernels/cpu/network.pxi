@@ -11,6 +11,7 @@ include "product.pxi"
 
 include "gather.pxi"
 include "forward.pxi"
+include "convolve.pxi"
 include "softmax.pxi"
 include "backward.pxi"
 include "update.pxi"

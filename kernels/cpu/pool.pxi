@@ -23,7 +23,7 @@ cdef class Pool(Pass):
         for row in range(self.clips.shape[0]):
             clip = self.clips[row, 0]
             if clip < 0:
-                return
+                continue
             for lane in range(classes):
                 self.confidence[clip, first + lane] += self.probabilities[task, row, lane]
             if first <= self.winners[row] < first + classes:

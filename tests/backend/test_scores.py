@@ -22,6 +22,7 @@ CASES = {
     "many short clips": ((1, 2, 3) * 15, {"context": 7}),
     "no hidden layer": ((20, 9), {"hidden": ()}),
     "wider than a tile": ((20, 9), {"hidden": (70, 35), "bands": 23, "context": 4}),
+    "a long context": ((50, 9), {"hidden": (35,), "bands": 17, "context": 11}),
     "one class": ((20, 9), {"heads": (1,)}),
     "many classes": ((20, 9), {"heads": (131,)}),
 }

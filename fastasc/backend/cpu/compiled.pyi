@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastasc.backend.cpu.banded_filter import BandedFilter
+from fastasc.backend.cpu.convolution import Convolution
 from fastasc.backend.cpu.fft_plan import FftPlan
 from fastasc.backend.cpu.panels import PanelLayer
 from fastasc.backend.filters import MelBank
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.training import Objective, Training
-from fastasc.backend.values import Clips, Floats, Window
+from fastasc.backend.values import Clips, Floats, Indices, Window
 
 _Ints = NDArray[np.int32]
 _Sums = NDArray[np.float64]
@@ -54,6 +55,18 @@ class Kernels:
         dropout: float,
         seed: int,
         bf16: bool = False,
+    ) -> Pass: ...
+    def Analyse(
+        self,
+        frames: Clips,
+        offsets: Indices,
+        window: Window,
+        convolution: Convolution,
+        spectra: Floats,
+        clips: _Ints,
+    ) -> Pass: ...
+    def Convolve(
+        self, convolution: Convolution, spectra: Floats, clips: _Ints, out: Floats, *, hidden: bool
     ) -> Pass: ...
     def Loss(
         self,

@@ -1,10 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 IN_VENV := . $(VENV)/bin/activate &&
+SCRATCH := scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT &&
+WHEELS := build/wheels
 SIDE_BY_SIDE := --numprocesses auto --maxprocesses 4 --dist loadfile
 COMPILED := pyproject.toml setup.py $(wildcard kernels/common/*.h $(addprefix kernels/cpu/*.,h pxi pyx))
 
-.PHONY: install demo test lint bounds-test wheel-test
+.PHONY: install demo test lint checked-wheel bounds-test wheel-test
 
 install: $(VENV)/.installed
 
@@ -23,22 +25,24 @@ lint: $(VENV)/.developing
 	cp -R fastasc build/typed && cp -R cli kernels build/typed/fastasc
 	$(IN_VENV) cd build/typed && mypy --config-file ../../pyproject.toml --cache-dir ../mypy .
 
-# The checked kernels are built and tested in a copy, so the fast ones stay installed.
+# Compiling is slow, so one wheel, built from the sdist with bounds checks, serves both tests below.
+checked-wheel: $(VENV)/.developing
+	rm -rf $(WHEELS)
+	$(IN_VENV) FASTASC_BOUNDS_CHECKS=1 python -m build --quiet --outdir $(WHEELS)
+
+# The checked kernels are tested in a copy, so the fast ones stay installed.
 # Kernels cannot raise, so a failed check is only a warning until -W makes it an error.
-bounds-test: $(VENV)/.developing
-	$(IN_VENV) scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
-	cp -R fastasc cli kernels tests setup.py pyproject.toml README.md LICENSE "$$scratch" && \
-	cd "$$scratch" && FASTASC_BOUNDS_CHECKS=1 pip install --quiet --no-deps --target site . && \
-	mv tests pyproject.toml site && cd site && \
+bounds-test: checked-wheel
+	$(IN_VENV) $(SCRATCH) pip install --quiet --no-deps --target "$$scratch" $(WHEELS)/*.whl && \
+	cp -R tests pyproject.toml "$$scratch" && cd "$$scratch" && \
 	python -m pytest --quiet $(SIDE_BY_SIDE) tests/backend \
 		--ignore tests/backend/cuda -m "not emulated and not gpu" \
 		-W error::pytest.PytestUnraisableExceptionWarning
 
-# The wheel is built from the sdist, and runs with no extras, outside the checkout.
-wheel-test: $(VENV)/.developing
-	$(IN_VENV) scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
-	python -m build --quiet --outdir "$$scratch" && cd "$$scratch" && \
-	python -m venv env && env/bin/pip install --quiet ./*.whl && \
+# The wheel runs with no extras, outside the checkout.
+wheel-test: checked-wheel
+	$(IN_VENV) $(SCRATCH) python -m venv "$$scratch/env" && \
+	"$$scratch/env/bin/pip" install --quiet $(WHEELS)/*.whl && cd "$$scratch" && \
 	FASTASC_CACHE_MB=0 env/bin/fastasc demo && \
 	env/bin/python -c "from fastasc.data.taxonomy import open_taxonomy; open_taxonomy('tau')"
 

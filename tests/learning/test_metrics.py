@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 from fastasc import InputError, Report, Taxonomy
-from fastasc.data.dataset import Clip
+from fastasc.data.dataset import Clip, Dataset
 from fastasc.learning.interval import accuracy_interval
 
 TAXONOMY = Taxonomy((("a", "x"), ("b", "y"), ("c", "x"), ("d", "y")))
@@ -80,6 +80,14 @@ def test_the_worst_mistakes_come_first():
         ("0", "a", "b", 0.6),
     ]
     assert report.groups == 2
+
+
+def test_copies_of_a_clip_do_not_narrow_the_interval():
+    rows = np.arange(20).repeat(5)
+    clips = Dataset.from_arrays(rows[:, None, None], ["a"] * len(rows)).clips
+    report = Report(Taxonomy.flat("ab"), clips, 0 * rows, rows % 2, np.eye(2)[rows % 2])
+    assert report.groups == 20
+    assert report.interval == pytest.approx(binomtest(10, 20).proportion_ci(0.95, "wilson"))
 
 
 def test_an_unknown_column_is_refused_with_those_that_there_are():

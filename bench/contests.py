@@ -169,7 +169,7 @@ def gmm(clips: int, steps: int, device: str) -> Contenders:
 def _ours(device: str) -> dict[str, Backend]:
     """At each precision that it has here."""
     auto, fp32 = select_backend(device), select_backend(device, precision="fp32")
-    return {OURS: auto, f"{OURS}, fp32": fp32} if "bf16" in auto.description else {OURS: auto}
+    return {OURS: auto, f"{OURS}, fp32": fp32} if auto.precision == "bf16" else {OURS: auto}
 
 
 def _by_clip(function: Callable, audio: Clips, rate: int, way: str) -> Work:

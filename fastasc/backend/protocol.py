@@ -101,6 +101,12 @@ class Backend(Hashable, Protocol):
     def jobs(self) -> int:
         """How many independent trainers it pays to run at once, each on a thread of its own."""
 
+    def for_readers(self, count: int) -> "Backend | None":
+        """The backend for each of so many threads that take the frames of what they read.
+
+        None if they should leave that to one thread, which makes large batches.
+        """
+
     def hold(self, frames: Clips) -> Clips:
         """Move frames that will be read many times into the backend's memory, if they fit."""
 

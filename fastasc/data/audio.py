@@ -1,6 +1,5 @@
 """Decodes audio files to mono, a block at a time."""
 
-import os
 import shlex
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -12,12 +11,13 @@ import numpy as np
 from fastasc.backend.cpu.machine import Machine
 from fastasc.backend.values import Floats
 from fastasc.data import headers
-from fastasc.data.files import InMemory, Sound
+from fastasc.data.files import InMemory, Sound, bytes_in
 from fastasc.data.limits import LARGEST_SAMPLE
 from fastasc.data.pcm import Layout, ReadInto
+from fastasc.data.raw_file import RawFile
 from fastasc.errors import InputError
 
-_BYTES_PER_READ = 2**18
+_BYTES_PER_READ = 2**20
 """Few enough that the channels are mixed while they are in the cache."""
 _CANCELLED = 1e-3
 """The share of the channels' energy below which their mix is not worth classifying."""
@@ -44,7 +44,10 @@ class AudioFile:
         From the second on, they follow the last ``overlap`` samples of the block before.
         """
         kept: Floats = np.empty(0, np.float32)
-        while len(block := self._read(size, after=kept)) > len(kept):
+        while self.position < self._layout.frames:
+            block = self._read(min(size, self._layout.frames - self.position), after=kept)
+            if len(block) == len(kept):
+                break
             yield block
             kept = block[max(len(block) - overlap, 0) :]
         if not self.position:
@@ -56,9 +59,7 @@ class AudioFile:
             )
 
     def _read(self, size: int, after: Floats) -> Floats:
-        size, frame_bytes = min(size, self._layout.frames - self.position), self._layout.frame_bytes
-        if not size:
-            return after
+        frame_bytes = self._layout.frame_bytes
         data = np.empty(min(size, _BYTES_PER_READ // frame_bytes) * frame_bytes, np.uint8).data
         mono = np.empty(len(after) + size, np.float32)
         filled = len(after)
@@ -75,16 +76,21 @@ class AudioFile:
     def _mix(self, data: memoryview, mono: Floats) -> None:
         encoding, channels, channel = self._layout.encoding, self._layout.channels, self._channel
         apart, mixed = _cpu().kernels.mix_down(data, encoding, channels, channel, mono)
-        if not apart * (1 if channel else channels) < LARGEST_SAMPLE**2:
-            frames = np.frombuffer(data, f"float{encoding[1:]}").reshape(-1, channels)
-            peaks = np.abs(frames[:, [channel - 1]] if channel else frames).max(axis=1)
-            frame = self.position + peaks.argmax()  # both let a NaN win
+        if not apart * channels < LARGEST_SAMPLE**2:
+            self._check_peaks(data)
+        self._channel_energy += apart
+        self._mix_energy += mixed
+
+    def _check_peaks(self, data: memoryview) -> None:
+        layout, channel = self._layout, self._channel
+        frames = np.frombuffer(data, f"float{layout.encoding[1:]}").reshape(-1, layout.channels)
+        peaks = np.abs(frames[:, [channel - 1]] if channel else frames).max(axis=1)
+        if not peaks.max() < LARGEST_SAMPLE:
+            frame = self.position + peaks.argmax()  # all three let a NaN win
             raise InputError(
                 f"The sample at {frame / self.sample_rate:.3f} s is "
                 "NaN, infinite or far too large. Repair it, or cut that part out."
             )
-        self._channel_energy += apart
-        self._mix_energy += mixed
 
 
 def open_audio(sound: Sound, channel: int | None = None) -> AbstractContextManager[AudioFile]:
@@ -108,14 +114,8 @@ def _as_float_file(sound: InMemory, channel: int | None) -> AudioFile:
 
 @contextmanager
 def _open_file(path: Path, channel: int | None) -> Iterator[AudioFile]:
-    if path.is_dir():
-        raise InputError("There is no audio under this folder.")
-    with path.open("rb") as file:
-        if not file.seekable():
-            raise InputError("It is a pipe. Save the audio to a file first.")
-        if not file.peek(1):
-            raise InputError("The file is empty.")
-        if path.suffix.lower() == ".raw":
+    with RawFile(path) as file:
+        if path.name.lower().endswith(".raw"):
             raise InputError("Raw samples do not say their rate or format. Convert them to WAV.")
         chunks = headers.chunks_of(file)
         if chunks and chunks.is_stale:
@@ -124,18 +124,22 @@ def _open_file(path: Path, channel: int | None) -> Iterator[AudioFile]:
                 f"power. Repair it with: sox --ignore-length {shlex.quote(str(path))} repaired.wav"
             )
         if chunks and chunks.layout:
-            file.seek(chunks.audio_start)
-            yield AudioFile(chunks.layout, file.readinto, channel)
+            file.position = chunks.audio_start
+            yield AudioFile(chunks.layout, file.read_into, channel)
         else:
             from fastasc.data.libsndfile import decoding
 
-            with decoding(path, file) as (layout, read_into):
+            with decoding(path, file.descriptor) as (layout, read_into):
                 yield AudioFile(layout, read_into, channel)
 
 
-def effort(path: Path, status: os.stat_result) -> int:
-    """Roughly how many bytes of WAV are as much work to read as this file."""
-    return status.st_size * _EFFORT_PER_BYTE.get(path.suffix.lower(), 1)
+def effort_of(sound: Sound) -> int:
+    """Roughly how many bytes of WAV are as much work to read."""
+    try:
+        size = bytes_in(sound)
+    except OSError:
+        return 0  # it is reported when the file is opened
+    return size * (_EFFORT_PER_BYTE.get(sound.suffix.lower(), 1) if isinstance(sound, Path) else 1)
 
 
 @cache

@@ -51,7 +51,7 @@ def names_a_clip(name: str) -> bool:
 def holds_frames(sound: Sound) -> bool:
     if isinstance(sound, InMemory):
         return sound.sample_rate is None
-    return sound.suffix.lower() == FRAMES_SUFFIX
+    return sound.name.lower().endswith(FRAMES_SUFFIX)
 
 
 def bytes_in(sound: Sound) -> int:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fastasc.backend.values import Floats
 from fastasc.data.files import InMemory, Sound
-from fastasc.data.outputs import replacing
+from fastasc.data.outputs import drafting, write_at
 from fastasc.errors import InputError
 
 NPY_ERRORS = (ValueError, EOFError, OverflowError, TypeError, SyntaxError, TokenError)
@@ -55,11 +55,14 @@ def frame_blocks(sound: Sound, *, dims: int, size: int) -> Iterator[Floats]:
 
 def write_frames(path: Path, blocks: Iterable[Floats], *, dims: int) -> None:
     """Write the blocks as one array, without holding them all."""
-    with replacing(path) as file:
-        file.seek(len(_header(0, dims)))  # the format leaves room for the first axis to grow
-        rows = sum(file.write(block.data) for block in blocks) // (4 * dims)
-        file.seek(0)
-        file.write(_header(rows, dims))
+    blocks = iter(blocks)
+    first = next(blocks, np.empty((0, dims), np.float32))
+    with drafting(path) as file:
+        end, rows = write_at(file, _header(len(first), dims) + first.tobytes(), 0), len(first)
+        for block in blocks:
+            end, rows = write_at(file, block.tobytes(), end), rows + len(block)
+        if rows > len(first):  # the format leaves room for the first axis to grow
+            write_at(file, _header(rows, dims), 0)
 
 
 @lru_cache(maxsize=64)

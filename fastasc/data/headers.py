@@ -1,12 +1,12 @@
 """Reads the chunks of WAV and AIFF: the layout of plain samples, and whether a size is stale."""
 
-import os
 import re
 import struct
 from dataclasses import dataclass
-from typing import BinaryIO, Literal
+from typing import Literal
 
 from fastasc.data.pcm import Layout
+from fastasc.data.raw_file import RawFile
 
 _CHUNKED_FORMATS: dict[bytes, tuple[Literal["little", "big"], bytes]] = {
     b"RIFF": ("little", b"data"),
@@ -42,30 +42,35 @@ class Chunks:
     """If it is a WAV of plain samples, with nothing unusual for libsndfile to judge."""
 
 
-def chunks_of(file: BinaryIO) -> Chunks | None:
+def chunks_of(file: RawFile) -> Chunks | None:
     """None for another format, or if there is no audio chunk."""
-    magic = file.read(12)
+    magic = file.at(0, 12)
     if magic[:4] not in _CHUNKED_FORMATS:
         return None
     order, audio_chunk = _CHUNKED_FORMATS[magic[:4]]
-    rf64_size, form = None, b""
-    while len(header := file.read(8)) == 8:
-        name, size, start = header[:4], int.from_bytes(header[4:], order), file.tell()
+    rf64_size, form, start = None, b"", 20
+    while len(header := file.at(start - 8, 8)) == 8:
+        name, size = header[:4], int.from_bytes(header[4:], order)
         if name == b"ds64":
-            rf64_size = int.from_bytes(file.read(16)[8:], order)
+            rf64_size = audio_bytes_in_rf64(file.at(start, 16))
         elif name == b"fmt " and order == "little" and magic.endswith(b"WAVE"):
-            form = form or file.read(min(size, _LONGEST_FORMAT))
+            form = form or file.at(start, min(size, _LONGEST_FORMAT))
         elif name == audio_chunk:
             size = size if rf64_size is None else rf64_size
-            is_disguised = file.read(4) in _DISGUISED_FORMATS
-            left = file.seek(0, os.SEEK_END) - start - size
+            is_disguised = file.at(start, 4) in _DISGUISED_FORMATS
+            left = file.size - start - size
             layout = None if is_disguised else plain_layout(form, size + min(left, 0))
-            if left < 8:
-                return Chunks(start, False, layout)
-            file.seek(-left, os.SEEK_END)
-            return Chunks(start, not _is_trailer(file.read(_PEEK_BYTES), left, order), layout)
-        file.seek(start + size + size % 2)
+            is_stale = left >= 8 and not _is_trailer(
+                file.at(start + size, _PEEK_BYTES), left, order
+            )
+            return Chunks(start, is_stale, layout)
+        start += size + size % 2 + 8
     return None
+
+
+def audio_bytes_in_rf64(sizes: bytes) -> int:
+    """From its ds64 chunk, which overrules the size of the audio chunk."""
+    return int.from_bytes(sizes[8:16], "little")
 
 
 def plain_layout(form: bytes, audio_bytes: int) -> Layout | None:

@@ -7,7 +7,6 @@ import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
 import soundfile
 
@@ -42,15 +41,15 @@ class _ForwardReader(soundfile.SoundFile):  # type: ignore[misc]
 
 
 @contextmanager
-def decoding(path: Path, file: BinaryIO) -> Iterator[tuple[Layout, ReadInto]]:
-    """``file`` is ``path``, opened."""
+def decoding(path: Path, descriptor: int) -> Iterator[tuple[Layout, ReadInto]]:
+    """``descriptor`` is ``path``, opened."""
     try:
         with _ForwardReader(path) as reader:
             yield reader.layout, reader.read_into
             if (
                 reader.subtype == "MPEG_LAYER_III"
                 and reader.decoded == reader.frames
-                and _misjudges_mp3(file, reader.frames, reader.samplerate)
+                and _misjudges_mp3(descriptor, reader.frames, reader.samplerate)
             ):
                 raise InputError(
                     "Its bit rate varies and its header gives no length, so only a part of "
@@ -69,9 +68,9 @@ def decoding(path: Path, file: BinaryIO) -> Iterator[tuple[Layout, ReadInto]]:
         ) from error
 
 
-def _misjudges_mp3(file: BinaryIO, samples: int, sample_rate: int) -> bool:
+def _misjudges_mp3(descriptor: int, samples: int, sample_rate: int) -> bool:
     """Whether ``samples`` was guessed from the first frame's bit rate, though the rate varies."""
-    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+    with mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) as content:
         tag_size = sum(byte << 7 * place for place, byte in enumerate(content[9:5:-1]))
         start = 10 + tag_size if content[:3] == b"ID3" else 0
         first = re.search(_MP3_FRAME, content[start : start + 2**16], re.DOTALL)

@@ -13,12 +13,9 @@ LARGEST_SAMPLE = 1e12
 """Above this the power spectrum could overflow float32."""
 
 
-def require_count(name: str, value: object, least: int, most: int) -> None:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
+def require_count(name: str, value: Any, least: int, most: int) -> None:
+    is_whole = isinstance(value, (int, Integral))  # int first, as the other is slow to ask
+    if isinstance(value, bool) or not is_whole or not least <= value <= most:
         raise InputError(f"{name} must be a whole number from {least} to {most}, not {value!r}.")
 
 

@@ -1,6 +1,7 @@
 """Writes files so that nothing of the user's is lost, and none is left half written."""
 
 import os
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -33,21 +34,39 @@ def require_replaceable(path: Path, kind: str, is_of_kind: Callable[[Path], bool
 @contextmanager
 def replacing(path: Path, *, durable: bool = False) -> Iterator[BinaryIO]:
     """A new file that takes the place of ``path`` once it is whole, and if ``durable``, on disk."""
+    with drafting(path) as descriptor, open(descriptor, "wb", closefd=False) as file:
+        yield file
+        if durable:
+            file.flush()
+            os.fsync(descriptor)
+
+
+@contextmanager
+def drafting(path: Path) -> Iterator[int]:
+    """``replacing`` with a bare descriptor, which is much quicker for thousands of small files."""
     target = _behind(path)
-    draft = target.parent / f"{_draft_stem(target)}.{os.urandom(8).hex()}.part"
+    draft = f"{_draft_stem(target)}.{os.getpid():x}-{time.time_ns():x}.part"
     try:
-        with draft.open("xb") as file:
-            yield file
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
         os.replace(draft, target)  # noqa: PTH105, as Path.replace parses its result, which is slow
     except BaseException as error:
         with suppress(OSError):
-            draft.unlink()
-        if isinstance(error, OSError) and error.filename in (None, str(draft)):
+            Path(draft).unlink()
+        if isinstance(error, OSError) and error.filename in (None, draft):
             raise OSError(error.errno, error.strerror, str(path)) from error
         raise
+
+
+def write_at(descriptor: int, data: bytes, start: int) -> int:
+    """Write all of it, and return where it ends."""
+    done = 0
+    while done < len(data):
+        done += os.pwrite(descriptor, data[done:], start + done)
+    return start + done
 
 
 def remove_drafts(paths: Iterable[Path]) -> None:
@@ -57,15 +76,17 @@ def remove_drafts(paths: Iterable[Path]) -> None:
         stems[target.parent].add(_draft_stem(target))
     for folder, ours in stems.items():
         for draft in folder.glob(".fastasc-*.part"):
-            if draft.name.rsplit(".", 2)[0] in ours:
+            if str(draft).rsplit(".", 2)[0] in ours:
                 draft.unlink(missing_ok=True)
 
 
 def _behind(path: Path) -> Path:
     """A link stays, and what it leads to is replaced."""
-    return path.resolve() if path.is_symlink() else path
+    is_there = os.access(path, os.F_OK, follow_symlinks=False)  # is_symlink is slow to say no
+    return path.resolve() if is_there and path.is_symlink() else path
 
 
 def _draft_stem(target: Path) -> str:
     """The name itself may be too long to add to."""
-    return f".fastasc-{crc32(os.fsencode(target.name)):08x}"
+    name = target.name
+    return f"{str(target).removesuffix(name)}.fastasc-{crc32(os.fsencode(name)):08x}"

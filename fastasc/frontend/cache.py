@@ -20,7 +20,6 @@ import numpy as np
 
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Array, Floats
-from fastasc.data.audio import effort
 from fastasc.data.cache_folder import CacheFolder
 from fastasc.data.files import Sound
 from fastasc.frontend.logmel import LogMel
@@ -61,19 +60,19 @@ class FrameCache:
 class Entry:
     """One file's place in the cache."""
 
-    def __init__(self, cache: FrameCache, audio: Sound) -> None:
-        self._cache, self._audio = cache, audio
+    def __init__(self, cache: FrameCache, audio: Sound, effort: int) -> None:
+        self._cache, self._audio, self._effort = cache, audio, effort
         self._missing: tuple[CacheFolder, Path, Path, bytes] | None = None
         """Once ``find`` has missed: the folder, the audio, the entry's file and its key."""
 
     def find(self) -> Iterator[Floats] | None:
         """The blocks that were kept, if they are whole and of the file as it is now."""
         cache, audio = self._cache, self._audio
-        if not isinstance(audio, Path):
+        if self._effort < _LEAST_EFFORT or not isinstance(audio, Path):
             return None
         with suppress(OSError), ExitStack() as stack:
             status = audio.stat()
-            if not (_is_worth_keeping(audio, status) and (folder := cache.folder)):
+            if not (_has_settled(status) and (folder := cache.folder)):
                 return None
             name = f"{crc32(cache.method):x}-{status.st_dev:x}-{status.st_ino:x}.frames"
             path, key = folder.path / name, self._key(audio, status)
@@ -163,11 +162,10 @@ class _Draft:
             self._file = None
 
 
-def _is_worth_keeping(audio: Path, status: os.stat_result) -> bool:
+def _has_settled(status: os.stat_result) -> bool:
     """Not if it has only just changed, for it could change again with the same times."""
     tick = _FINE_TICK if status.st_ctime_ns % 10**9 else _COARSE_TICK
-    has_settled = time.time_ns() - status.st_ctime_ns > tick
-    return S_ISREG(status.st_mode) and has_settled and effort(audio, status) >= _LEAST_EFFORT
+    return S_ISREG(status.st_mode) and time.time_ns() - status.st_ctime_ns > tick
 
 
 def _is_whole(file: BinaryIO, key: bytes) -> bool:

@@ -1,7 +1,7 @@
 """The front end's settings, and what it does to a batch of signals."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -110,9 +110,14 @@ class LogMel:
             depth=self.dynamic_range * DECIBEL or math.inf,
         )
 
-    def frames(self, backend: Backend, samples: Clips, sample_rate: float) -> Clips:
+    def frames(
+        self, backend: Backend, samples: Clips, sample_rate: float, skips: Sequence[int] = ()
+    ) -> Clips:
+        """``skips`` are dropped from the start of each clip once it has the front end's rate."""
         if sample_rate != self.sample_rate:
             samples = backend.resample(samples, polyphase(sample_rate, self.sample_rate))
+        if any(skips):
+            samples = Clips(samples.values, samples.starts + skips, samples.lengths - skips)
         share = sample_rate / self.sample_rate
         return backend.logmel(samples, mirrored(self.bank, share) if share < 1 else self.bank)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from fastasc.data.audio import AudioFile
-from fastasc.data.headers import plain_layout
+from fastasc.data.headers import audio_bytes_in_rf64, plain_layout
 from fastasc.data.pcm import Layout
 from fastasc.data.wording import some_of
 from fastasc.errors import InputError
@@ -20,7 +20,7 @@ _ENDLESS = 2**63 - 1
 _PLACEHOLDER_SIZES = 0x7FFF_0000
 """A program that writes WAV to a pipe claims a size of 0, or of at least this."""
 _LONGEST_HEADER = 2**24
-_OTHER_CONTAINERS = (b"fLaC", b"OggS", b"FORM", b"RF64", b"RIFX", b"caff", b".snd", b"ID3")
+_OTHER_CONTAINERS = (b"fLaC", b"OggS", b"FORM", b"RIFX", b"caff", b".snd", b"ID3")
 _ONLY_PCM = "Only plain samples can be streamed, raw or as WAV. Name the file, or convert it."
 
 
@@ -46,7 +46,7 @@ def open_stream(
     start = _take(stream, 12)
     if not start:
         raise InputError("No audio came.")
-    if start.startswith(b"RIFF") and start.endswith(b"WAVE"):
+    if start.startswith((b"RIFF", b"RF64")) and start.endswith(b"WAVE"):
         return AudioFile(_layout_in_header(stream), _Reader(stream).read_into, channel)
     if start.startswith(_OTHER_CONTAINERS):
         raise InputError(_ONLY_PCM)
@@ -61,11 +61,12 @@ def open_stream(
 
 def _layout_in_header(stream: BinaryIO) -> Layout:
     """Reads up to the first sample."""
-    form, length = b"", 0
+    form, length, rf64_size = b"", 0, None
     while len(chunk := _take(stream, 8)) == 8 and length <= _LONGEST_HEADER:
         name, size = struct.unpack("<4sI", chunk)
         if name == b"data" and form:
-            is_known = 0 < size < _PLACEHOLDER_SIZES  # then tags may follow the samples
+            size, limit = (size, _PLACEHOLDER_SIZES) if rf64_size is None else (rf64_size, _ENDLESS)
+            is_known = 0 < size < limit  # then tags may follow the samples
             if layout := plain_layout(form, size if is_known else _ENDLESS):
                 return layout
             raise InputError(_ONLY_PCM)
@@ -73,6 +74,8 @@ def _layout_in_header(stream: BinaryIO) -> Layout:
         length += len(chunk + content)
         if name == b"fmt ":
             form = content
+        elif name == b"ds64":
+            rf64_size = audio_bytes_in_rf64(content)
     raise InputError("Its WAV header is damaged or cut short.")
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from fastasc.backend.arrays import on_host
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Array, Clips, Floats
+from fastasc.backend.values import Array, Floats
 from fastasc.data.limits import LARGEST_SAMPLE
 from fastasc.errors import InputError
 from fastasc.frontend.logmel import LogMel, without_silence
-from fastasc.frontend.pieces import Grid
+from fastasc.frontend.pieces import frames_of_pieces, grid_of
 from fastasc.frontend.rows import Reader
 from fastasc.frontend.waveforms import as_waveform
 from fastasc.learning.judge import Decision, Judge, require_decision
@@ -29,7 +29,8 @@ class _Past:
     reader: Reader
     tally: Tally
     overlap: Array = ()
-    is_empty: bool = True
+    position: int = 0
+    """In the sound, of the first of the recent samples."""
 
 
 class Stream:
@@ -46,9 +47,9 @@ class Stream:
         sharpness: float,
         sample_rate: float,
     ) -> None:
-        self._backend, self._front_end, self._sample_rate = backend, front_end, sample_rate
+        self._backend, self._front_end = backend, front_end
         self._scorer, self._sharpness = Scorer(backend, judge), sharpness
-        self._grid = grid = Grid.of(sample_rate, front_end)
+        self._grid = grid = grid_of(sample_rate, front_end)
         self._longest_part = grid.size()
         self._past = _Past(front_end.reader(backend), Tally.empty(judge))
         self._recent = np.empty(grid.size(_WAITING_SECONDS) + grid.overlap, np.float32)
@@ -84,8 +85,9 @@ class Stream:
         self._recent[: len(rest)], self._filled, self._past = rest, len(rest), past
 
     def _after(self, samples: Floats, *, last: bool) -> _Past:
-        past, piece = self._past, Clips.single(samples)
-        frames = self._front_end.frames(self._backend, piece, self._sample_rate).values
-        own = frames[self._grid.own_frames(len(samples), first=past.is_empty, last=last)]
-        rows, reader = past.reader.after(without_silence(own), last=last)
-        return _Past(reader, *self._scorer.extended(past.tally, past.overlap, rows), is_empty=False)
+        past, grid = self._past, self._grid
+        piece = grid.piece(samples, past.position, last=last)
+        (frames,) = frames_of_pieces(self._backend, self._front_end, [piece])
+        rows, reader = past.reader.after(without_silence(frames), last=last)
+        position = past.position + len(samples) - grid.overlap
+        return _Past(reader, *self._scorer.extended(past.tally, past.overlap, rows), position)

@@ -110,10 +110,10 @@ def _sources_by_target(paths: list[Path], output: Path, *, frames_too: bool) -> 
         raise InputError("There is no audio to read: .npy files are frames already.")
     folders = (path if path.is_dir() else path.parent for path in paths)
     shared = os.path.commonpath([*map(os.path.abspath, folders)])
-    beside = cache(lambda folder: output / os.path.relpath(folder, shared))
+    beside = cache(lambda parts: output / os.path.relpath(Path(*parts), shared))
     sources: dict[Path, Path] = {}
     for clip in clips:
-        target = beside(os.path.split(clip)[0] or os.curdir) / (clip.stem + FRAMES_SUFFIX)
+        target = beside(clip.parts[:-1]) / (clip.stem + FRAMES_SUFFIX)
         if (other := sources.setdefault(target, clip)) != clip:
             raise InputError(f"{other} and {clip} would both be written to {target}. Rename one.")
     return sources
@@ -121,7 +121,7 @@ def _sources_by_target(paths: list[Path], output: Path, *, frames_too: bool) -> 
 
 def _require_replaceable(sources: Mapping[Path, Path], bands: int | None) -> None:
     """Only log-mel of so many bands is replaced. No width tells one embedding from another."""
-    existing = [target for target in sources if target.exists()]
+    existing = [target for target in sources if os.access(target, os.F_OK)]
     inputs = {_identity(path) for path in sources.values() if existing and path.exists()}
     for target in existing:
         if _identity(target) in inputs:

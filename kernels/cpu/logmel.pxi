@@ -22,12 +22,12 @@ cdef class LogMel(Pass):
     cdef Py_ssize_t n_fft, hop, first_sample, width
     cdef float floor, depth
 
-    def __init__(self, samples, bank, plan, out, *, support, floor):
+    def __init__(self, samples, bank, plan, split_roots, out, *, support, floor):
         self.samples, self.starts, self.lengths = samples.values, samples.starts, samples.lengths
         self.window, self.filters, self.spans = bank.window, bank.filters, bank.spans
         self.n_fft, self.hop, self.floor, self.depth = bank.n_fft, bank.hop, floor, bank.depth
         self.first_sample, self.width = support.start, len(support)
-        self.fft, self.split_roots = Fft(plan), plan.split_roots
+        self.fft, self.split_roots = Fft(plan), split_roots
         self.out, self.offsets = out.values, out.offsets
         self.tasks = ceil_div(out.total, LANES)
         self.cost = 60.0 * out.total * self.fft.buffer_size
@@ -45,26 +45,23 @@ cdef class LogMel(Pass):
             )
         if self.n_fft % 2:
             self.apply_window(frames, <vector*>signal, 2)
-            self.fft.transform(signal)
+            self.fft.transform(signal, frames[LANES - 1] + self.width, LANES * self.hop)
             self.square(signal, spare)
             self.apply_filters(spare, 1, bands)
         else:
             self.apply_window(frames, <vector*>signal, 1)
-            self.fft.transform(signal)
-            self.split_and_square(signal, spare, frames[LANES - 1] + self.width)
+            self.fft.transform(signal, frames[LANES - 1] + self.width, LANES * self.hop)
+            self.split_and_square(signal, spare)
             self.apply_filters(spare, 0.25, bands)
         self.write_logs(<float*>bands, first, count)
 
     cdef const float* find_frame(self, Py_ssize_t frame, float* padded) noexcept nogil:
-        """The samples under the window: in place, unless they reach over an end of the clip."""
+        """The samples under the window."""
         cdef int clip = clip_at(<const long long*>&self.offsets[0], self.starts.shape[0], frame)
         cdef const float* samples = &self.samples[self.starts[clip]]
         cdef Py_ssize_t first = (frame - self.offsets[clip]) * self.hop
         first += self.first_sample - self.n_fft // 2
-        if 0 <= first <= self.lengths[clip] - self.width:
-            return samples + first
-        copy_padded(samples, self.lengths[clip], first, self.width, padded)
-        return padded
+        return view_padded(samples, self.lengths[clip], first, self.width, padded)
 
     cdef inline void apply_window(self, const float** frames, vector* out, int gap) noexcept nogil:
         """Write windowed samples `gap` vectors apart, with zeros around and between them."""
@@ -95,9 +92,7 @@ cdef class LogMel(Pass):
         for k in range(self.n_fft // 2 + 1):
             power[k] = norm(bins[self.fft.places[k]])
 
-    cdef void split_and_square(
-        self, const Complex* bins, vector* power, const float* upcoming
-    ) noexcept nogil:
+    cdef void split_and_square(self, const Complex* bins, vector* power) noexcept nogil:
         """From Z, the FFT of the pairs: X[k] and conj(X[size - k]) are (even ± odd) / 2, where
 
         even = Z[k] + conj(Z[size - k]) and odd = (Z[k] - conj(Z[size - k])) × -i exp(-πik / size).
@@ -108,9 +103,8 @@ cdef class LogMel(Pass):
         cdef Py_ssize_t k, size = self.fft.size
         cdef Complex low, high, even, odd
         for k in range(size // 2 + 1):
-            prefetch(upcoming + k * FLOATS_PER_LINE)  # for the next task
             low, high = bins[places[k]], conjugate(bins[places[size - k if k else 0]])
-            even, odd = plus(low, high), times(minus(low, high), roots[k])
+            even, odd = plus(low, high), times(minus(low, high), spread(roots[k]))
             power[k] = norm(plus(even, odd))
             power[size - k] = norm(minus(even, odd))
 

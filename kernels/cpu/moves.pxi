@@ -33,12 +33,15 @@ cdef inline void copy_floats(const float* source, Py_ssize_t count, float* out) 
         memcpy(out, source, count * sizeof(float))
 
 
-cdef inline void copy_padded(
+cdef inline const float* view_padded(
     const float* clip, Py_ssize_t length, Py_ssize_t first, Py_ssize_t count, float* out
 ) noexcept nogil:
-    """`out[:count] = clip[first:first + count]`, where the clip is zero outside its length."""
+    """`clip[first:first + count]`: in place, or else copied to `out`, with zeros past its ends."""
+    if 0 <= first <= length - count:
+        return clip + first
     cdef Py_ssize_t before = min(max(-first, 0), count)
     cdef Py_ssize_t inside = max(min(length - first, count) - before, 0)
     memset(out, 0, before * sizeof(float))
     memcpy(out + before, clip + first + before, inside * sizeof(float))
     memset(out + before + inside, 0, (count - before - inside) * sizeof(float))
+    return out

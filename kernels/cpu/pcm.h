@@ -1,4 +1,4 @@
-// Unpacks 24-bit samples, which takes a byte shuffle that compilers do not find.
+// Unpacks 24-bit samples and mixes stereo, with shuffles that compilers do not find.
 #pragma once
 #include <stdint.h>
 
@@ -24,4 +24,17 @@ FASTASC_INLINE void unpack_24_bits(const uint8_t* bytes, long count, float* out)
         const uint8_t* one = bytes + 3 * i;
         out[i] = (int32_t)(one[0] << 8 | one[1] << 16 | (uint32_t)one[2] << 24) * 0x1p-31f;
     }
+}
+
+FASTASC_INLINE void average_pairs(const float* samples, long count, float* out) {
+    long i = 0;
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    for (; i + 8 <= count; i += 8) {
+        const __m256 low = _mm256_loadu_ps(samples + 2 * i);
+        const __m256 high = _mm256_loadu_ps(samples + 2 * i + 8);
+        const __m256 sums = _mm256_shuffle_ps(low, high, 0x88) + _mm256_shuffle_ps(low, high, 0xdd);
+        _mm256_storeu_ps(out + i, (__m256)_mm256_permute4x64_pd((__m256d)sums, 0xd8) * 0.5f);
+    }
+#endif
+    for (; i < count; i++) out[i] = (samples[2 * i] + samples[2 * i + 1]) * 0.5f;
 }

@@ -5,6 +5,7 @@ from libc.stdint cimport int16_t, int32_t, uint8_t
 
 cdef extern from "pcm.h" nogil:
     void unpack_24_bits(const uint8_t* data, long count, float* out)
+    void average_pairs(const float* samples, long count, float* out)
 
 cdef enum:
     SAMPLES_AT_A_TIME = 2048
@@ -36,11 +37,10 @@ def mix_down(const uint8_t[::1] data, str encoding, int channels, channel, float
     with nogil:
         while count := min(SAMPLES_AT_A_TIME // channels, frames - first):
             unpack(&data[first * frame_bytes], kind, count * channels, samples)
-            # With constants, the usual layouts become vector code.
             if channels == 1:
-                average(samples, count, 1, 1, &out[first])
+                memcpy(&out[first], samples, count * sizeof(float))
             elif channels == used == 2:
-                average(samples, count, 2, 2, &out[first])
+                average_pairs(samples, count, &out[first])
             else:
                 average(samples + skipped, count, channels, used, &out[first])
             mixed += energy_of(&out[first], count)

@@ -8,10 +8,12 @@ from hypothesis import strategies as st
 
 import fastasc
 from fastasc.backend import select_backend
+from fastasc.backend.cuda.backend import CudaBackend
 from fastasc.frontend import extractor, pieces
 from fastasc.frontend.extractor import Extractor
 from fastasc.frontend.logmel import LogMel, without_silence
 from fastasc.frontend.waveforms import as_clip
+from tests.emulator.runtime import Emulator
 from tests.sounds import tone, write
 
 CPU = select_backend("cpu", threads=1)
@@ -85,3 +87,20 @@ def test_silence_need_not_be_zeros(kind, bands):
     steps = {"dither": dither, "A-law zero": np.full(32000, 8.0), "minus one": -np.ones(32000)}
     frames = fastasc.logmel(steps[kind] / 32768, 16000, n_mels=bands)
     assert not len(without_silence(frames[1:-1]))
+
+
+@pytest.mark.parametrize("hop_length", [320, 441, 4999])
+def test_live_sound_waits_about_a_second_whatever_the_hop(hop_length):
+    grid = pieces.grid_of(44100, LogMel(hop_length=hop_length))
+    assert grid.size(1.0) < 1.1 * 44100
+
+
+def test_a_gpu_gets_many_short_files_at_a_time(tmp_path, monkeypatch):
+    batches, logmel = [], CudaBackend.logmel
+    monkeypatch.setattr(
+        CudaBackend, "logmel", lambda *call: batches.append(len(call[1])) or logmel(*call)
+    )
+    paths = [write(tmp_path / f"{n}.wav", tone(440, 0.01)) for n in range(9)]
+    gpu = Extractor(CudaBackend(Emulator()), LogMel(n_fft=64, win_length=64), threads=2)
+    assert [len([*blocks]) for blocks in gpu.frames_of(paths)] == [1] * 9
+    assert batches == [9]

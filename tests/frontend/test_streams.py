@@ -50,6 +50,13 @@ def test_a_header_that_cannot_know_its_length_is_read_to_the_end(size):
     np.testing.assert_array_equal(heard(piped), mono(wav))
 
 
+def test_rf64_ends_where_it_says_or_else_with_the_stream():
+    wav = encoded("RF64")
+    np.testing.assert_array_equal(heard(wav + b"LIST\4\0\0\0INFO", rate=1000), mono(wav))
+    for unknown in (bytes(8), b"\xff" * 8):
+        np.testing.assert_array_equal(heard(wav[:28] + unknown + wav[36:]), mono(wav))
+
+
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [

@@ -14,6 +14,7 @@ from fastasc.backend.cpu.machine import Machine, instruction_sets
 from fastasc.backend.cpu.mixtures import CpuMixtures
 from fastasc.backend.cpu.panels import to_panels
 from fastasc.backend.cpu.perceptron import CpuPerceptron, cross_entropy
+from fastasc.backend.cpu.spectral_filter import spectral_filter
 from fastasc.backend.cpu.trainer import CpuTrainer
 from fastasc.backend.filters import LOG_FLOOR, MelBank, Polyphase
 from fastasc.backend.mixture import Mixtures
@@ -51,6 +52,10 @@ class CpuBackend:
     def jobs(self) -> int:
         return max(self._machine.threads // _THREADS_PER_JOB, 1)
 
+    def for_readers(self, count: int) -> "CpuBackend":
+        threads = max(self._machine.threads // count, 1)
+        return CpuBackend(threads, fp32=True, instruction_set=self._machine.instruction_set)
+
     def hold(self, frames: Clips) -> Clips:
         return frames
 
@@ -63,8 +68,11 @@ class CpuBackend:
     def resample(self, samples: Clips, polyphase: Polyphase) -> Clips:
         kernels = self._machine.kernels
         out = _empty_clips(polyphase.output_lengths(samples.lengths))
-        banded = band_filter(polyphase, kernels.PANEL_WIDTH)
-        self._machine.team.complete(kernels.Resample(samples, banded, out))
+        if spectral := spectral_filter(polyphase):
+            job = kernels.OverlapSave(samples, spectral, out)
+        else:
+            job = kernels.Resample(samples, band_filter(polyphase, kernels.PANEL_WIDTH), out)
+        self._machine.team.complete(job)
         return out
 
     def logmel(self, samples: Clips, bank: MelBank) -> Clips:
@@ -72,7 +80,7 @@ class CpuBackend:
         used = bank.window != 0
         support = range(used.argmax(), bank.n_fft - used[::-1].argmax())
         job = self._machine.kernels.LogMel(
-            samples, bank, plan_real_fft(bank.n_fft), out, support=support, floor=LOG_FLOOR
+            samples, bank, *plan_real_fft(bank.n_fft), out, support=support, floor=LOG_FLOOR
         )
         self._machine.team.complete(job)
         return out

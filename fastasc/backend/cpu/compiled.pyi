@@ -9,6 +9,7 @@ from fastasc.backend.cpu.banded_filter import BandedFilter
 from fastasc.backend.cpu.convolution import Convolution
 from fastasc.backend.cpu.fft_plan import FftPlan
 from fastasc.backend.cpu.panels import PanelLayer
+from fastasc.backend.cpu.spectral_filter import SpectralFilter
 from fastasc.backend.filters import MelBank
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.texture import TextureLayout
@@ -117,12 +118,14 @@ class Kernels:
         samples: Clips,
         bank: MelBank,
         plan: FftPlan,
+        split_roots: Floats,
         out: Clips,
         *,
         support: range,
         floor: float,
     ) -> Pass: ...
     def Resample(self, samples: Clips, banded: BandedFilter, out: Clips) -> Pass: ...
+    def OverlapSave(self, samples: Clips, spectral: SpectralFilter, out: Clips) -> Pass: ...
     def Describe(self, windows: Clips, layout: TextureLayout, out: Floats) -> Pass: ...
     def Cepstra(self, frames: Clips, basis: Floats, slopes: Floats, out: Floats) -> Pass: ...
     def Likelihoods(self, frames: Clips, mixtures: Mixtures, out: Floats) -> Pass: ...

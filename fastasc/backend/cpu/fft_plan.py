@@ -1,4 +1,4 @@
-"""The tables with which the kernels take the FFT of real frames."""
+"""The tables with which the kernels take FFTs."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -25,34 +25,44 @@ class FftPlan:
     radices: NDArray[np.int32]
     """Their product is ``size``, or else the length of Bluestein's convolution."""
     roots: Floats
-    """For each radix in turn, a quarter of its DFT matrix and then its butterflies' twiddles."""
+    """For each radix in turn, a quarter of its DFT matrix and then each span's twiddles."""
     first_roots: NDArray[np.int32]
     places: NDArray[np.int32]
     """Where each bin ends up."""
     chirp: Floats
     chirp_spectrum: Floats
     """Like ``chirp``, empty unless ``size`` has a prime factor beyond the radices."""
-    split_roots: Floats
-    """What turns the FFT of pairs of samples into that of the samples."""
 
 
 @lru_cache(maxsize=16)
-def plan_real_fft(n_fft: int) -> FftPlan:
-    size, bins = (n_fft, n_fft // 2 + 1) if n_fft % 2 else (n_fft // 2, n_fft // 2)
+def plan_real_fft(n_fft: int) -> tuple[FftPlan, Floats]:
+    """An even size is packed in pairs, whose FFT the roots turn into that of the samples."""
+    plan = plan_fft(n_fft, n_fft // 2 + 1) if n_fft % 2 else plan_fft(n_fft // 2)
+    return plan, as_columns(-1j * _turns(np.arange(plan.size // 2 + 1) / n_fft))
+
+
+def is_fast(size: int) -> bool:
+    return _factorise(size, (*_FAST_RADICES, 7)) is not None
+
+
+def plan_fft(size: int, bins: int | None = None) -> FftPlan:
+    bins = bins or size
     padded, radices = size, _factorise(size, _RADICES)
     while radices is None:
         padded = max(padded + 1, size + bins - 1)
         radices = _factorise(padded, _FAST_RADICES)
+    radices.sort(key=lambda radix: (radix == 4, -radix))  # the first stage needs no twiddles
     if 2 in radices and 4 in radices:  # one pass in place of two
-        radices = [*(radix for radix in radices[1:] if radix != 2), 8]
+        radices = [8, *(radix for radix in radices[:-1] if radix != 2)]
 
-    roots, places, span = [], np.zeros(1, np.int32), padded
+    # A span holds the bins that leave the same remainder when divided by the number of spans.
+    roots, remainders = [], np.zeros(1, int)
     for radix in radices:
-        gap, digits = span // radix, np.arange(radix, dtype=np.int32)
+        spans, digits = len(remainders), np.arange(radix)
         half = digits[1 : radix // 2 + 1]
-        matrix, twiddles = np.outer(half, half) / radix, np.outer(range(gap), digits[1:]) / span
-        roots.append(np.append(_turns(matrix), _turns(twiddles)))
-        places, span = np.add.outer(digits * gap, places).ravel(), gap
+        twiddles = np.outer(remainders, digits[1:]) / (spans * radix)
+        roots.append(np.append(_turns(np.outer(half, half) / radix), _turns(twiddles)))
+        remainders = np.add.outer(remainders, digits * spans).ravel()
 
     chirp = spectrum = np.empty(0, complex)
     if padded > size:
@@ -64,12 +74,11 @@ def plan_real_fft(n_fft: int) -> FftPlan:
         size=size,
         bins=bins,
         radices=np.array(radices, np.int32),
-        roots=_columns(np.concatenate([[], *roots])),
+        roots=as_columns(np.concatenate([[], *roots])),
         first_roots=np.cumsum([0, *map(len, roots)], dtype=np.int32),
-        places=places,
-        chirp=_columns(chirp),
-        chirp_spectrum=_columns(spectrum),
-        split_roots=_columns(-1j * _turns(np.arange(size // 2 + 1) / n_fft)),
+        places=remainders.argsort().astype(np.int32),
+        chirp=as_columns(chirp),
+        chirp_spectrum=as_columns(spectrum),
     )
 
 
@@ -86,5 +95,5 @@ def _turns(fractions: ArrayLike) -> NDArray[np.complex128]:
     return np.exp(-2j * np.pi * np.asarray(fractions, np.complex128)).ravel()
 
 
-def _columns(values: NDArray[np.complex128]) -> Floats:
+def as_columns(values: NDArray[np.complex128]) -> Floats:
     return values.astype(np.complex64).view(np.float32).reshape(-1, 2)

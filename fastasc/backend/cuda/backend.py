@@ -46,6 +46,9 @@ class CudaBackend:
     def jobs(self) -> int:
         return 8  # CUDA's default number of hardware queues
 
+    def for_readers(self, count: int) -> None:
+        return None
+
     def hold(self, frames: Clips) -> Clips:
         with self.runtime.active():
             if self.runtime.owns(frames.values):

@@ -4,6 +4,7 @@ An entry is a key, the blocks of frames, each after its length, and a CRC-32 of 
 are those of a fresh run, since later sums depend on where they end.
 """
 
+import fcntl
 import os
 import time
 from collections.abc import Iterator
@@ -70,21 +71,28 @@ class Entry:
         cache, audio = self._cache, self._audio
         if self._effort < _LEAST_EFFORT or not isinstance(audio, Path):
             return None
-        with suppress(OSError), ExitStack() as stack:
+        with suppress(OSError):
             status = audio.stat()
             if not (_has_settled(status) and (folder := cache.folder)):
                 return None
             name = f"{crc32(cache.method):x}-{status.st_dev:x}-{status.st_ino:x}.frames"
             path, key = folder.path / name, self._key(audio, status)
-            self._missing = folder, audio, path, key
+            if blocks := self._kept(path, key):
+                return blocks
+            if cache.room > 0:
+                _make_edits_show(audio)
+                self._missing = folder, audio, path, key
+        return None
+
+    def _kept(self, path: Path, key: bytes) -> Iterator[Floats] | None:
+        with suppress(OSError), ExitStack() as stack:
             file = stack.enter_context(path.open("rb"))
-            if file.read(len(key)) == key and _is_whole(file, key):
-                self._missing = None
-                cache.room -= file.tell()
+            if file.read(len(key)) == key and _crc_of_rest(file, key) == _CRC_OF_A_WHOLE_ENTRY:
+                self._cache.room -= file.tell()
                 with suppress(OSError):
                     os.utime(path)
                 stack.pop_all()
-                return _blocks_in(file, len(key), cache.bands)
+                return _blocks_in(file, len(key), self._cache.bands)
         return None
 
     def keeping(self, blocks: Iterator[Array]) -> Iterator[Array]:
@@ -115,6 +123,8 @@ class Entry:
         with audio.open("rb", buffering=0) as file:
             last = max(status.st_size - _SAMPLE_BYTES, 0)
             samples = [os.pread(file.fileno(), _SAMPLE_BYTES, at) for at in (0, last // 2, last)]
+            if _is_on_tmpfs(file):
+                samples.append(_crc_of_rest(file).to_bytes(4))
         stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\n"
         return b"".join([self._cache.method, stamp.encode(), *samples])
 
@@ -168,11 +178,26 @@ def _has_settled(status: os.stat_result) -> bool:
     return S_ISREG(status.st_mode) and time.time_ns() - status.st_ctime_ns > tick
 
 
-def _is_whole(file: BinaryIO, key: bytes) -> bool:
-    crc = crc32(key)
+def _make_edits_show(audio: Path) -> None:
+    """A memory map changes its file's times only when it writes to a page that is on disk."""
+    with audio.open("rb", buffering=0) as file, suppress(OSError):  # a read-only disk may refuse
+        os.fsync(file)
+
+
+def _is_on_tmpfs(file: BinaryIO) -> bool:
+    """There a memory map may never change the times. Only such files can be asked for seals."""
+    try:
+        fcntl.fcntl(file, fcntl.F_GET_SEALS)
+    except (OSError, AttributeError):
+        return False
+    return True
+
+
+def _crc_of_rest(file: BinaryIO, start: bytes = b"") -> int:
+    crc = crc32(start)
     while data := file.read(2**20):
         crc = crc32(data, crc)
-    return crc == _CRC_OF_A_WHOLE_ENTRY
+    return crc
 
 
 def _blocks_in(file: BinaryIO, start: int, bands: int) -> Iterator[Floats]:

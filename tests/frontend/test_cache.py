@@ -5,6 +5,8 @@ import resource
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
@@ -114,6 +116,19 @@ def test_an_edit_that_keeps_the_size_and_the_mtime_is_seen(tmp_path, clip, in_pl
     target = write(clip if in_place else tmp_path / "b.wav", edited).replace(clip)
     os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert run(clip) == fresh(clip) != before
+
+
+@pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="It needs Linux.")
+@pytest.mark.parametrize("place", [None, "/dev/shm"])
+def test_edits_through_a_memory_map_that_stays_open_are_seen(place):
+    with TemporaryDirectory(dir=place) as scratch:
+        clip = write(Path(scratch, "a.wav"), SOUND)
+        samples, results = np.memmap(clip, np.int16, "r+", offset=44), []
+        for _ in range(3):
+            time.sleep(0.02)  # the tick that the fixture does not wait for
+            samples[5000] += 1000
+            results.append(run(clip))
+            assert results[-1] == fresh(clip) not in results[:-1]
 
 
 def test_a_file_that_could_change_within_a_tick_of_its_clock_is_not_kept(clip, folder, monkeypatch):

@@ -30,6 +30,7 @@ cdef double COST_OF_A_THREAD = 4e6
 cdef double COST_OF_A_BARRIER = 4e4  # for each thread that takes part
 
 cdef enum:
+    PAGE = 4096  # bytes between two threads' scratch memory, as a prefetcher may run on so far
     SPINS = 200
     YIELDS = 2000
     NAP_MICROSECONDS = 50
@@ -80,6 +81,7 @@ cdef struct Worker:
     float* scratch
     pthread_t thread
     bint started
+    char[2 * CACHE_LINE] from_the_next
 
 
 cdef inline int64_t claim(Worker* owner, int64_t first, int64_t stop) noexcept nogil:
@@ -196,7 +198,7 @@ cdef class Team:
     cdef launch(self, Shift* shift, tuple passes, int count):
         cdef int i
         cdef Py_ssize_t floats = max([(<Pass>job).scratch_floats for job in passes])
-        cdef Py_ssize_t each = CACHE_LINE * ceil_div(floats, FLOATS_PER_LINE)
+        cdef Py_ssize_t each = CACHE_LINE * ceil_div(floats, FLOATS_PER_LINE) + PAGE
         cdef char* memory
         if posix_memalign(<void**>&memory, CACHE_LINE, count * (each + sizeof(Worker))):
             raise MemoryError

@@ -16,10 +16,8 @@ from fastasc.errors import InputError
 from fastasc.frontend.logmel import LogMel
 from fastasc.learning.activations import Tap
 from fastasc.learning.model import Model
-from fastasc.learning.model_file import as_model
 from fastasc.learning.settings import front_end_of
 from fastasc.workflows.job import Job, device_for, require_readable
-from fastasc.workflows.leaks import warn_of_known_inputs
 from fastasc.workflows.progress import Progress
 
 
@@ -49,7 +47,11 @@ def features(
         raise InputError("--layer and --by-clip are for a model's features. Name one with --model.")
     if model is not None and settings:
         raise InputError("A model brings its own front end. Leave out --set.")
-    model = None if model is None else as_model(model)
+    if model is not None:
+        from fastasc.learning.model_file import as_model  # plain frames do not pay for these
+        from fastasc.workflows.leaks import warn_of_known_inputs
+
+        model = as_model(model)
     front_end = model.front_end if model else front_end_of(settings or {})
     tap = Tap(model.network, layer) if model else None
     dims = tap.width if tap else front_end.bands

@@ -142,12 +142,12 @@ cdef struct Ahead:
 cdef struct Stage:
     # Turns each of the transforms `first` to `stop`, of `span` points, into shorter ones.
     Complex* data
-    Py_ssize_t first, stop, span
+    Py_ssize_t first, stop, span, gap
     const Root* roots  # the twiddles follow them
 
 
 cdef inline void split_spans(Stage stage, int radix, Ahead* ahead) noexcept nogil:
-    cdef Py_ssize_t block, j, gap = stage.span // radix
+    cdef Py_ssize_t block, j, gap = stage.gap
     cdef const Root* table = stage.roots + (radix // 2) * (radix // 2)
     cdef const char* place = ahead.place
     cdef Py_ssize_t step = ahead.step
@@ -169,43 +169,43 @@ cdef inline void split_spans(Stage stage, int radix, Ahead* ahead) noexcept nogi
     ahead.place = place
 
 
-cdef void run_stage(Stage stage, int radix, Ahead* ahead) noexcept nogil:
+cdef void run_stage(const Stage* stage, int radix, Ahead* ahead) noexcept nogil:
     """With a constant radix, a butterfly unrolls into registers."""
     if radix == stage.span == 4:
-        split_spans(Stage(stage.data, stage.first, stage.stop, 4, stage.roots), 4, ahead)
+        split_spans(Stage(stage.data, stage.first, stage.stop, 4, 1, stage.roots), 4, ahead)
     elif radix == 4:
-        split_spans(stage, 4, ahead)
+        split_spans(stage[0], 4, ahead)
     elif radix == 8:
-        split_spans(stage, 8, ahead)
+        split_spans(stage[0], 8, ahead)
     elif radix == 2:
-        split_spans(stage, 2, ahead)
+        split_spans(stage[0], 2, ahead)
     elif radix == 3:
-        split_spans(stage, 3, ahead)
+        split_spans(stage[0], 3, ahead)
     elif radix == 5:
-        split_spans(stage, 5, ahead)
+        split_spans(stage[0], 5, ahead)
     elif radix == 7:
-        split_spans(stage, 7, ahead)
+        split_spans(stage[0], 7, ahead)
     else:
-        split_spans(stage, radix, ahead)
+        split_spans(stage[0], radix, ahead)
 
 
 @cython.final
 cdef class Fft:
-    """Carries out an `FftPlan`."""
+    """Carries out an `FftPlan`, or all but its last stage if the caller will take that."""
 
     cdef const int[::1] radices, first_roots, places
     cdef const float[:, ::1] roots, chirp, chirp_spectrum
     cdef Py_ssize_t size, bins, padded_size, buffer_size, butterflies
 
-    def __init__(self, plan):
+    def __init__(self, plan, *, but_last=False):
         if max(plan.radices, default=0) > LARGEST_RADIX:
             raise ValueError(f"An FFT's radices must be at most {LARGEST_RADIX}.")
-        self.radices, self.places = plan.radices, plan.places
+        self.radices, self.places = plan.radices[:len(plan.radices) - but_last], plan.places
         self.roots, self.first_roots = plan.roots, plan.first_roots
         self.chirp, self.chirp_spectrum = plan.chirp, plan.chirp_spectrum
         self.size, self.bins, self.padded_size = plan.size, plan.bins, len(plan.places)
         self.buffer_size = self.size if self.size == self.padded_size else 2 * self.padded_size
-        self.butterflies = max((self.padded_size // plan.radices).sum(), 1)
+        self.butterflies = max(sum([self.padded_size // each for each in self.radices]), 1)
 
     cdef void transform(
         self, Complex* data, const float* upcoming, Py_ssize_t count
@@ -224,18 +224,23 @@ cdef class Fft:
         self, Complex* data, Py_ssize_t level, Py_ssize_t block, Py_ssize_t span, Ahead* ahead
     ) noexcept nogil:
         """Finish one transform of a level. One that is too long for the cache goes part by part."""
-        cdef Stage stage = Stage(data, block, block + 1, span, NULL)
+        cdef Stage stage = Stage(data, block, block + 1, span, 0, NULL)
         cdef int radix
         for level in range(level, self.radices.shape[0]):
             radix = self.radices[level]
             stage.roots = <const Root*>&self.roots[self.first_roots[level], 0]
-            run_stage(stage, radix, ahead)
+            stage.gap = <int>stage.span // radix
+            run_stage(&stage, radix, ahead)
             stage.first, stage.stop = stage.first * radix, stage.stop * radix
-            stage.span //= radix
+            stage.span = stage.gap
             if span * sizeof(Complex) > BYTES_IN_L1:
                 for block in range(stage.first, stage.stop):
                     self.decimate(data, level + 1, block, stage.span, ahead)
                 return
+
+    cdef inline const Root* last_twiddles(self) noexcept nogil:
+        """Of a last stage of radix 4 that was left out: three for each span."""
+        return <const Root*>&self.roots[self.first_roots[self.radices.shape[0]] + 4, 0]
 
     cdef void convolve(self, Complex* data, Complex* spare, Ahead* ahead) noexcept nogil:
         """Bluestein: X = chirp × ((x × chirp) ∗ conj(chirp)). The inverse FFT is by conjugates."""

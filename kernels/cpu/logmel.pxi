@@ -21,13 +21,15 @@ cdef class LogMel(Pass):
     cdef Fft fft
     cdef Py_ssize_t n_fft, hop, first_sample, width
     cdef float floor, depth
+    cdef bint finishes_fft
 
     def __init__(self, samples, bank, plan, split_roots, out, *, support, floor):
         self.samples, self.starts, self.lengths = samples.values, samples.starts, samples.lengths
         self.window, self.filters, self.spans = bank.window, bank.filters, bank.spans
         self.n_fft, self.hop, self.floor, self.depth = bank.n_fft, bank.hop, floor, bank.depth
         self.first_sample, self.width = support.start, len(support)
-        self.fft, self.split_roots = Fft(plan), split_roots
+        self.finishes_fft = bank.n_fft == 2 * len(plan.places) and 4 in plan.radices
+        self.fft, self.split_roots = Fft(plan, but_last=self.finishes_fft), split_roots
         self.out, self.offsets = out.values, out.offsets
         self.tasks = ceil_div(out.total, LANES)
         self.cost = 60.0 * out.total * self.fft.buffer_size
@@ -37,12 +39,11 @@ cdef class LogMel(Pass):
         cdef Complex* signal = <Complex*>scratch
         cdef vector* spare = <vector*>(signal + self.fft.buffer_size)
         cdef vector* bands = spare + self.n_fft + 2
-        cdef Py_ssize_t lane, first = task * LANES, count = min(LANES, self.out.shape[0] - first)
+        cdef Py_ssize_t line, first = task * LANES, count = min(LANES, self.out.shape[0] - first)
         cdef const float* frames[LANES]
-        for lane in range(LANES):  # lanes beyond the last frame repeat it
-            frames[lane] = self.find_frame(
-                first + min(lane, count - 1), <float*>spare + lane * self.width
-            )
+        for line in range(ceil_div(count * self.out.shape[1], FLOATS_PER_LINE)):
+            prefetch(&self.out[first, 0] + line * FLOATS_PER_LINE)
+        self.find_frames(first, count, <float*>spare, frames)
         if self.n_fft % 2:
             self.apply_window(frames, <vector*>signal, 2)
             self.fft.transform(signal, frames[LANES - 1] + self.width, LANES * self.hop)
@@ -51,17 +52,29 @@ cdef class LogMel(Pass):
         else:
             self.apply_window(frames, <vector*>signal, 1)
             self.fft.transform(signal, frames[LANES - 1] + self.width, LANES * self.hop)
-            self.split_and_square(signal, spare)
+            if self.finishes_fft:
+                self.split_and_square(signal, 4, spare)
+            else:
+                self.split_and_square(signal, 1, spare)
             self.apply_filters(spare, 0.25, bands)
         self.write_logs(<float*>bands, first, count)
 
-    cdef const float* find_frame(self, Py_ssize_t frame, float* padded) noexcept nogil:
-        """The samples under the window."""
-        cdef int clip = clip_at(<const long long*>&self.offsets[0], self.starts.shape[0], frame)
-        cdef const float* samples = &self.samples[self.starts[clip]]
-        cdef Py_ssize_t first = (frame - self.offsets[clip]) * self.hop
-        first += self.first_sample - self.n_fft // 2
-        return view_padded(samples, self.lengths[clip], first, self.width, padded)
+    cdef inline void find_frames(
+        self, Py_ssize_t first, Py_ssize_t count, float* spare, const float** frames
+    ) noexcept nogil:
+        """The samples under each lane's window. Lanes beyond the last frame repeat it."""
+        cdef int clip = clip_at(<const long long*>&self.offsets[0], self.starts.shape[0], first)
+        cdef Py_ssize_t lane, frame
+        for lane in range(LANES):
+            frame = first + min(lane, count - 1)
+            clip += frame == self.offsets[clip + 1]
+            frames[lane] = view_padded(
+                &self.samples[self.starts[clip]],
+                self.lengths[clip],
+                (frame - self.offsets[clip]) * self.hop + self.first_sample - self.n_fft // 2,
+                self.width,
+                spare + lane * self.width,
+            )
 
     cdef inline void apply_window(self, const float** frames, vector* out, int gap) noexcept nogil:
         """Write windowed samples `gap` vectors apart, with zeros around and between them."""
@@ -92,21 +105,39 @@ cdef class LogMel(Pass):
         for k in range(self.n_fft // 2 + 1):
             power[k] = norm(bins[self.fft.places[k]])
 
-    cdef void split_and_square(self, const Complex* bins, vector* power) noexcept nogil:
+    cdef inline void split_and_square(self, Complex* bins, int radix, vector* power) noexcept nogil:
         """From Z, the FFT of the pairs: X[k] and conj(X[size - k]) are (even ± odd) / 2, where
 
         even = Z[k] + conj(Z[size - k]) and odd = (Z[k] - conj(Z[size - k])) × -i exp(-πik / size).
         The halving is left to the filters, so this writes four times the power.
+
+        With a `radix` of 4 it also takes the FFT's last stage, so Z is never stored. The span that
+        holds the bins -k has the conjugate twiddles of the one that holds the bins k.
         """
         cdef const Root* roots = <const Root*>&self.split_roots[0, 0]
         cdef const int* places = &self.fft.places[0]
-        cdef Py_ssize_t k, size = self.fft.size
-        cdef Complex low, high, even, odd
-        for k in range(size // 2 + 1):
-            low, high = bins[places[k]], conjugate(bins[places[size - k if k else 0]])
-            even, odd = plus(low, high), times(minus(low, high), spread(roots[k]))
-            power[k] = norm(plus(even, odd))
-            power[size - k] = norm(minus(even, odd))
+        cdef const Root* table = self.fft.last_twiddles() if radix == 4 else NULL
+        cdef Py_ssize_t span, i, k, size = self.fft.size, spans = size // radix
+        cdef Complex[4] lows, highs, twiddles
+        cdef Complex high, even, odd
+        cdef Complex* low_span
+        cdef Complex* high_span
+        for span in range(spans // 2 + 1):
+            low_span, high_span = bins + places[span], bins + places[spans - span if span else 0]
+            if radix == 4:
+                for i in range(3):
+                    twiddles[i] = spread(table[(places[span] >> 2) * 3 + i])
+                dft4(Butterfly(low_span, 1, &twiddles[0], True), lows)
+                for i in range(3):
+                    twiddles[i] = conjugate(twiddles[i])
+                dft4(Butterfly(high_span, 1, &twiddles[0], True), highs)
+            else:
+                lows[0], highs[0] = low_span[0], high_span[0]
+            for i in range(radix):
+                k, high = span + i * spans, conjugate(highs[(radix - i) % radix])
+                even, odd = plus(lows[i], high), times(minus(lows[i], high), spread(roots[k]))
+                power[k] = norm(plus(even, odd))
+                power[size - k] = norm(minus(even, odd))
 
     cdef void apply_filters(self, const vector* power, float scale, vector* bands) noexcept nogil:
         cdef const float* weights

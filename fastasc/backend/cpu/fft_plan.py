@@ -23,7 +23,7 @@ class FftPlan:
     size: int
     bins: int
     radices: NDArray[np.int32]
-    """Their product is ``size``, or else the length of Bluestein's convolution."""
+    """Their product is ``size``, or else the length of Bluestein's convolution. Fours come last."""
     roots: Floats
     """For each radix in turn, a quarter of its DFT matrix and then each span's twiddles."""
     first_roots: NDArray[np.int32]
@@ -38,7 +38,7 @@ class FftPlan:
 def plan_real_fft(n_fft: int) -> tuple[FftPlan, Floats]:
     """An even size is packed in pairs, whose FFT the roots turn into that of the samples."""
     plan = plan_fft(n_fft, n_fft // 2 + 1) if n_fft % 2 else plan_fft(n_fft // 2)
-    return plan, as_columns(-1j * _turns(np.arange(plan.size // 2 + 1) / n_fft))
+    return plan, as_columns(-1j * _turns(np.arange(plan.size) / n_fft))
 
 
 def is_fast(size: int) -> bool:

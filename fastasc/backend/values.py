@@ -140,11 +140,11 @@ class Window:
         return len(self.mean)
 
     def check_frames(self, frames: Clips) -> None:
-        require(
-            frames.values.shape[1:] == (self.bands,),
-            f"The network reads frames of {self.bands} values, "
-            f"not an array of shape {frames.values.shape}.",
-        )
+        if frames.values.shape[1:] != self.mean.shape:
+            raise InputError(
+                f"The network reads frames of {self.bands} values, "
+                f"not an array of shape {frames.values.shape}."
+            )
 
 
 @dataclass(frozen=True, eq=False)

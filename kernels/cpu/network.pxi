@@ -1,6 +1,7 @@
 # The threads, the products, and the kernels that train a network and score with it.
 
 include "headers.pxi"
+include "helpers.pxi"
 include "team.pxi"
 include "moves.pxi"
 include "dropout.pxi"

@@ -3,7 +3,6 @@
 # Each worker has a home range of each pass's tasks, so the same weights return to the same cache,
 # and steals from the others once that is done. Workers wait for tasks to finish, never for one
 # another: one that has lost its core holds nobody up unless it is in the middle of a task.
-# Threads live for one call, so there is no pool for a fork to break.
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
@@ -13,16 +12,6 @@ from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.math cimport sqrt
 from libc.stdlib cimport free
 from posix.stdlib cimport posix_memalign
-from posix.unistd cimport usleep
-
-cdef extern from "<pthread.h>" nogil:
-    ctypedef struct pthread_t:
-        pass
-    int pthread_create(pthread_t*, const void*, void* (*)(void*) noexcept nogil, void*)
-    int pthread_join(pthread_t, void**)
-
-cdef extern from "<sched.h>" nogil:
-    int sched_yield()
 
 # Costs are rough counts of multiply-adds at a matrix product's pace, some 4e10 a second.
 cdef double COST_BETWEEN_SIGNALS = 2e9
@@ -31,9 +20,6 @@ cdef double COST_OF_A_BARRIER = 4e4  # for each thread that takes part
 
 cdef enum:
     PAGE = 4096  # bytes between two threads' scratch memory, as a prefetcher may run on so far
-    SPINS = 200
-    YIELDS = 2000
-    NAP_MICROSECONDS = 50
 
 
 cdef class Pass:
@@ -79,8 +65,7 @@ cdef struct Worker:
     char[2 * CACHE_LINE] also_apart
     Shift* shift
     float* scratch
-    pthread_t thread
-    bint started
+    Errand errand
     char[2 * CACHE_LINE] from_the_next
 
 
@@ -94,19 +79,6 @@ cdef inline int64_t claim(Worker* owner, int64_t first, int64_t stop) noexcept n
             return -1
         if replace_if(&owner.next_ticket, seen, ticket + 1):
             return ticket
-
-
-cdef void wait_until(int64_t* counter, int64_t value) noexcept nogil:
-    """A long wait means that a worker has lost its core, so offer it this one."""
-    cdef int64_t tries = 0
-    while load_acquire(counter) < value:
-        tries += 1
-        if tries < SPINS:
-            relax()
-        elif tries < SPINS + YIELDS:
-            sched_yield()
-        else:
-            usleep(NAP_MICROSECONDS)
 
 
 cdef int64_t take_part(Worker* worker, Pass job, int64_t step, int64_t issued) noexcept nogil:
@@ -127,7 +99,7 @@ cdef int64_t take_part(Worker* worker, Pass job, int64_t step, int64_t issued) n
     return tasks
 
 
-cdef void* work(void* argument) noexcept nogil:
+cdef void work(void* argument) noexcept nogil:
     cdef Worker* worker = <Worker*>argument
     cdef Shift* shift = worker.shift
     cdef int64_t step, issued = 0
@@ -138,19 +110,18 @@ cdef void* work(void* argument) noexcept nogil:
         for i in range(shift.pass_count):
             issued += take_part(worker, <Pass>shift.passes[i], step, issued)
     set_float_mode(mode)
-    return NULL
 
 
 cdef void run_shift(Shift* shift) noexcept nogil:
-    """The caller is the first worker. If a thread cannot start, the others steal its tasks."""
+    """The caller is the first worker. If a helper is late or missing, others steal its tasks."""
     cdef Worker* workers = shift.workers
-    cdef int i
+    cdef int i, seat = 0
     for i in range(1, shift.worker_count):
-        workers[i].started = pthread_create(&workers[i].thread, NULL, work, &workers[i]) == 0
+        workers[i].errand = Errand(work, &workers[i], NULL, 0)
+        seat = offer(&workers[i].errand, seat)
     work(workers)
     for i in range(1, shift.worker_count):
-        if workers[i].started:
-            pthread_join(workers[i].thread, NULL)
+        conclude(&workers[i].errand)
 
 
 @cython.final

@@ -70,7 +70,8 @@ class CpuClassifier:
             for convolve in (False, True):
                 chosen = np.flatnonzero(long == convolve)
                 sums[:, chosen] = self._sums(frames.take(chosen), convolve=convolve)
-        return Scores(*(sums / frames.lengths[:, None]).astype(np.float32))
+        means = (sums / frames.lengths[:, None]).astype(np.float32)
+        return Scores(means[0], means[1])
 
     def activations(self, frames: Clips, layer: int) -> Floats:
         """Never convolved, so that a row is the same wherever its file was cut."""

@@ -8,6 +8,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -77,6 +78,30 @@ def test_a_forked_child_can_use_its_parents_backend():
     assert receiver.poll(30)
     assert_same_as_one_thread(receiver.recv())
     child.join()
+
+
+def test_many_short_calls_from_several_threads_agree():
+    """Helpers are then offered work while they start, linger and end."""
+    training = random_training(lengths=(7,), bands=40, context=11, hidden=(500, 500))
+    expected = CpuBackend(1).classifier(training.network).score(training.frames).confidence
+
+    def call(seed):
+        classifier = CpuBackend(threads=3).classifier(training.network)
+        for gap in np.random.default_rng(seed).choice([0, 0, 0, 3e-4, 1e-3], 300):
+            assert_array_equal(classifier.score(training.frames).confidence, expected)
+            time.sleep(gap)
+
+    with ThreadPoolExecutor(3) as callers:
+        list(callers.map(call, range(3)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux lists a process's threads.")
+def test_no_thread_outlasts_the_work_for_long():
+    before, deadline = {*Path("/proc/self/task").iterdir()}, time.monotonic() + 30
+    everything(CpuBackend(threads=4))
+    while {*Path("/proc/self/task").iterdir()} - before:
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="This system has no affinity.")

@@ -5,14 +5,19 @@ import os
 import pytest
 
 from fastasc.backend import select_backend
+from fastasc.backend.cpu.backend import CpuBackend, instruction_sets
 from fastasc.backend.cuda.backend import CudaBackend
 from fastasc.errors import DeviceError
+from tests.backend.cpu.amx_model import STRICT_BOUNDS, load_only, modelled_kernels
 from tests.emulator.runtime import Emulator
 
 CUDA = [
     pytest.param("emulated", marks=pytest.mark.emulated),
     pytest.param("cuda", marks=pytest.mark.gpu),
 ]
+BUILDS = list(instruction_sets())
+if "avx512" not in BUILDS:
+    BUILDS.append(pytest.param("modelled", marks=[pytest.mark.emulated, STRICT_BOUNDS]))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -51,3 +56,19 @@ def bf16_backend(request):
 @pytest.fixture
 def gpu_backend():
     return open_backend("cuda", "fp32")
+
+
+@pytest.fixture(params=BUILDS)
+def instruction_set(request, monkeypatch):
+    """Each that this CPU can run, and AVX-512 on a model if it cannot."""
+    if request.param != "modelled":
+        return request.param
+    load_only(modelled_kernels(), monkeypatch)
+    return "avx512"
+
+
+@pytest.fixture
+def build(instruction_set):
+    backend = CpuBackend(threads=3, fp32=True, instruction_set=instruction_set)
+    assert backend.description == f"CPU ({instruction_set}, 3 threads, fp32)"
+    return backend

@@ -26,14 +26,22 @@ def by_librosa(frames, coefficients):
     return np.vstack([static, *changes]).T[: len(frames)]
 
 
-@pytest.mark.parametrize(("bands", "coefficients"), [(40, 20), (37, 37)])
-def test_cepstra_agree_with_librosa(backend, bands, coefficients):
+def assert_cepstra_like_librosa(backend, bands, coefficients):
     frames = random_clips((1, 5, 8, 9, 10, 57, 112, 113, 230), bands).take(
         [8, 2, 0, 1, 3, 4, 5, 6, 7]
     )
     rows = backend.to_host(backend.cepstra(frames, CepstrumLayout(bands, coefficients)))
     expected = [by_librosa(frames[clip], coefficients) for clip in range(len(frames))]
     assert_allclose(rows, np.concatenate(expected), atol=2e-5)
+
+
+@pytest.mark.parametrize(("bands", "coefficients"), [(40, 20), (37, 37)])
+def test_cepstra_agree_with_librosa(backend, bands, coefficients):
+    assert_cepstra_like_librosa(backend, bands, coefficients)
+
+
+def test_every_instruction_set_agrees_too(build):
+    assert_cepstra_like_librosa(build, 40, 37)
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)

@@ -8,7 +8,7 @@ from scipy.stats import norm
 from sklearn.mixture import GaussianMixture
 
 from fastasc.backend import select_backend
-from fastasc.backend.cpu.backend import CpuBackend, instruction_sets
+from fastasc.backend.cpu.backend import CpuBackend
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.values import Clips
 from fastasc.learning.mixtures import em_step, fit_mixtures
@@ -48,10 +48,8 @@ def test_scores_are_mean_log_likelihoods(backend, classes, components, dims):
     assert_scores_like_scipy(backend, mixtures)
 
 
-@pytest.mark.parametrize("name", instruction_sets())
-def test_every_instruction_set_scores_alike(name):
-    mixtures = random_mixtures(classes=3, components=19, dims=7)
-    assert_scores_like_scipy(CpuBackend(instruction_set=name), mixtures)
+def test_every_instruction_set_scores_alike(build):
+    assert_scores_like_scipy(build, random_mixtures(classes=3, components=19, dims=7))
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -8,7 +8,7 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fastasc.backend.cpu.machine import Machine, instruction_sets
+from fastasc.backend.cpu.machine import Machine
 from fastasc.data import libsndfile
 from fastasc.data.audio import open_audio
 from fastasc.errors import InputError
@@ -34,10 +34,9 @@ def by_libsndfile(path, channel=None, **layout):
     return samples[channel - 1] if channel else sum(samples) * np.float32(1 / len(samples))
 
 
-@pytest.mark.parametrize("build", instruction_sets())
 @pytest.mark.parametrize(("encoding", "subtype"), SUBTYPES.items())
-def test_every_build_unpacks_as_libsndfile_does(tmp_path, build, encoding, subtype):
-    mix_down = Machine(1, build).kernels.mix_down
+def test_every_build_unpacks_as_libsndfile_does(tmp_path, instruction_set, encoding, subtype):
+    mix_down = Machine(1, instruction_set).kernels.mix_down
     for channels, channel in [(1, None), (2, None), (2, 2), (3, None), (7, 4), (256, None)]:
         frames = 5003 // channels
         path = write(tmp_path / "a.raw", full_scale_noise(frames, channels), subtype=subtype)

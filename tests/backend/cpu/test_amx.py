@@ -12,16 +12,10 @@ from tests.backend.cases import (
     assert_trains_like_reference,
     random_training,
 )
-from tests.backend.cpu.amx_model import modelled_kernels
+from tests.backend.cpu.amx_model import STRICT_BOUNDS, load_only, modelled_kernels
 
-# Kernels cannot raise, so the model's bounds checks only warn.
-pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+pytestmark = STRICT_BOUNDS
 LARGE = {"lengths": (250, 180), "bands": 40, "context": 11, "hidden": (300, 70), "heads": (15, 3)}
-
-
-def load_only(kernels, monkeypatch):
-    monkeypatch.setattr(machine, "instruction_sets", lambda: ("avx512",))
-    monkeypatch.setattr(machine, "_load", lambda _: kernels)
 
 
 @pytest.fixture(params=[pytest.param("model", marks=pytest.mark.emulated), "hardware"])

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from fastasc.backend.cpu.backend import CpuBackend, instruction_sets
 from fastasc.backend.cpu.convolution import Convolution
 from tests import reference
 from tests.backend.cases import (
@@ -15,11 +14,6 @@ from tests.backend.cases import (
 )
 
 XU = {"bands": 40, "context": 11, "hidden": (70, 35)}
-
-
-@pytest.fixture(params=instruction_sets())
-def build(request):
-    return CpuBackend(threads=3, instruction_set=request.param)
 
 
 def convolved(**shape):

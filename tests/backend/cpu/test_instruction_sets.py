@@ -1,4 +1,4 @@
-"""Each build of the kernels that this CPU can run agrees with the reference, across its tiles."""
+"""Each build of the kernels agrees with the reference, across its tiles."""
 
 import numpy as np
 import pytest
@@ -22,14 +22,6 @@ from tests.backend.cases import (
     random_network,
     random_training,
 )
-
-
-@pytest.fixture(params=instruction_sets())
-def build(request):
-    backend = CpuBackend(threads=3, fp32=True, instruction_set=request.param)
-    assert request.param in backend.description
-    assert backend.precision == "fp32"
-    return backend
 
 
 def test_the_fastest_build_is_the_default():

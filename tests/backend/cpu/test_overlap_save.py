@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fastasc.backend.cpu.backend import CpuBackend, instruction_sets
+from fastasc.backend.cpu.backend import CpuBackend
 from fastasc.backend.cpu.spectral_filter import outputs_together, spectral_filter
 from fastasc.backend.filters import Polyphase
 from fastasc.frontend.filters import polyphase
@@ -13,11 +13,6 @@ from tests.backend.cases import assert_resamples_like_reference, noise, random_c
 from tests.sounds import tone
 
 USUAL_RATES = [8000, 24_000, 32_000, 44_100, 48_000, 88_200, 96_000, 192_000]
-
-
-@pytest.fixture(params=instruction_sets())
-def build(request):
-    return CpuBackend(2, instruction_set=request.param)
 
 
 @pytest.mark.parametrize("rate", USUAL_RATES)

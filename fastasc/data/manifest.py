@@ -8,12 +8,11 @@ from pathlib import Path
 
 from fastasc.data.files import names_a_clip
 from fastasc.data.labels import as_label
-from fastasc.data.table import Row, as_heading, label_in, read_table
+from fastasc.data.table import LABEL_HEADINGS, Row, as_heading, label_in, read_table
 from fastasc.errors import InputError
 
 # In order of preference.
 PATH_HEADINGS = ("filename", "filepath", "path", "file", "fname", "audio", "slicefilename")
-LABEL_HEADINGS = ("label", "scenelabel", "scene", "category", "classname", "class", "target")
 FOLD_HEADINGS = ("fold",)
 GROUP_HEADINGS = ("group", "recording", "identifier", "srcfile", "fsid")
 

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from fastasc.data.labels import as_label, trimmed
 from fastasc.errors import InputError
 
+LABEL_HEADINGS = ("label", "scenelabel", "scene", "category", "classname", "class", "target")
+"""In a manifest or a taxonomy, in order of preference."""
 _DELIMITERS = "\t;,|"
 _ROWS_TO_JUDGE_BY = 200
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")

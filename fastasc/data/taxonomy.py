@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from fastasc.data.files import PathLike, as_path
 from fastasc.data.labels import as_label, require_one_spelling
 from fastasc.data.limits import as_list
-from fastasc.data.manifest import LABEL_HEADINGS
-from fastasc.data.table import Row, as_heading, read_table
+from fastasc.data.table import LABEL_HEADINGS, Row, as_heading, read_table
 from fastasc.data.wording import some_of, suggestion
 from fastasc.errors import InputError
 

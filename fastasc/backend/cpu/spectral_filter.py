@@ -18,6 +18,7 @@ _LARGEST_SIZE = 2**14
 _NEGLIGIBLE = 2**-20
 """Leaving out images with less gain errs about as much as summing the taps in float32 does."""
 _MOST_IMAGES = 4
+_ENOUGH_PHASES = 4 * _MOST_IMAGES
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,13 +50,15 @@ def spectral_filter(polyphase: Polyphase) -> SpectralFilter | None:
     if not (is_fast(size) and is_fast(input_size)):
         return None
 
-    # The response of all phases together, at `up` times the input's rate.
-    prototype = polyphase.taps[::-1].T.ravel().astype(np.float64)
-    response = np.fft.rfft(prototype, up * input_size) / up
-    widest = np.flatnonzero(np.abs(response) > _NEGLIGIBLE).max(initial=0)
-    if 2 * widest > _MOST_IMAGES * input_size:
+    # All phases together are one filter at `up` times the input's rate.
+    prototype = polyphase.taps[::-1].T.ravel().astype(np.float64) / up
+    images = up * _bandwidth(prototype)
+    if images > _MOST_IMAGES:
         return None
-    aliases = min(2 * widest // size + 1, down)
+    aliases = min(int(images * input_size / size) + 1, down)
+    # So narrow a filter needs few of its phases, and the FFT of all would slow a run's start.
+    step = 1 if up % _ENOUGH_PHASES else up // _ENOUGH_PHASES
+    response = np.fft.rfft(prototype[::step], up // step * input_size) * step
 
     # An inverse FFT is a forward one of the spectrum reversed, so row k is for frequency -k.
     half = aliases * size // 2
@@ -78,3 +81,9 @@ def outputs_together(polyphase: Polyphase) -> int:
     """A signal that is cut at a multiple of so many outputs is rounded as the whole is."""
     spectral = spectral_filter(polyphase)
     return 2 * spectral.outputs if spectral else polyphase.up
+
+
+def _bandwidth(taps: NDArray[np.float64]) -> float:
+    """The share of the spectrum beyond which the gain is negligible."""
+    gains = np.abs(np.fft.rfft(taps, 1 << len(taps).bit_length()))
+    return float(np.flatnonzero(gains > _NEGLIGIBLE).max(initial=0) / (len(gains) - 1))

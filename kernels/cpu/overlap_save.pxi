@@ -16,19 +16,19 @@ cdef class OverlapSave(Pass):
     cdef const float[:, ::1] gains
     cdef float[::1] out
     cdef Fft forward, inverse
-    cdef Py_ssize_t inputs, outputs, lead, pairs, reach
+    cdef Py_ssize_t inputs, outputs, lead, taps, pairs, reach
 
     def __init__(self, samples, spectral, out):
         self.samples, self.starts, self.lengths = samples.values, samples.starts, samples.lengths
         self.forward, self.inverse = Fft(spectral.forward), Fft(spectral.inverse)
         self.sources, self.gains = spectral.sources, spectral.gains
         self.inputs, self.outputs, self.lead = spectral.inputs, spectral.outputs, spectral.lead
-        self.out, self.offsets = out.values, out.offsets
+        self.taps, self.out, self.offsets = spectral.taps, out.values, out.offsets
         pairs = (out.lengths - 1) // (2 * self.outputs) + 1
         self.first_pairs, self.pairs = pairs.cumsum() - pairs, pairs.sum()
         self.tasks, self.reach = ceil_div(self.pairs, LANES), self.inputs + self.forward.size
         self.cost = 60.0 * self.pairs * (self.forward.size + self.inverse.size)
-        spare = max(self.reach, 2 * self.outputs)
+        spare = self.reach + 2 * self.outputs
         self.scratch_floats = LANES * (2 * (self.forward.size + self.inverse.size) + spare)
 
     cdef void run(self, Py_ssize_t task, int64_t step, float* scratch) noexcept nogil:
@@ -58,7 +58,9 @@ cdef class OverlapSave(Pass):
         self.forward.transform(signal, pairs[LANES - 1] + self.reach, 2 * LANES * self.inputs)
         self.filter(signal, result)
         self.inverse.transform(result, outs[LANES - 1], 2 * LANES * self.outputs)
-        self.write(result, outs, counts, spare)
+        self.write(result, outs, counts, spare + LANES * self.reach)
+        for lane in range(LANES):
+            self.keep_silence(pairs[lane], outs[lane], counts[lane])
 
     cdef void read(self, const float** pairs, Complex* signal) noexcept nogil:
         cdef Py_ssize_t start, part, i, size = self.forward.size
@@ -103,3 +105,23 @@ cdef class OverlapSave(Pass):
         for i in range(LANES):
             if counts[i] < whole:
                 memcpy(outs[i], rows[i], counts[i] * sizeof(float))
+
+    cdef void keep_silence(self, const float* pair, float* out, Py_ssize_t count) noexcept nogil:
+        """An output of zeros alone is zero, but the FFT spreads a sound's rounding errors over it.
+
+        Beside floats on the scale of integers, the front end would take those for sound.
+        """
+        cdef Py_ssize_t start, first, last, stop = 0
+        while stop < self.reach:  # a run of zeros as long as the taps cannot lie between two looks
+            start = stop
+            while stop < self.reach and pair[stop] == 0:
+                stop += 1
+            if stop > start:
+                while start and pair[start - 1] == 0:
+                    start -= 1
+            if stop - start >= self.taps:
+                first = ceil_div(start * self.outputs, self.inputs)
+                last = min(ceil_div((stop - self.taps + 1) * self.outputs, self.inputs), count)
+                if first < last:
+                    memset(out + first, 0, (last - first) * sizeof(float))
+            stop += self.taps

@@ -36,6 +36,8 @@ class SpectralFilter:
     inputs: int
     outputs: int
     lead: int
+    taps: int
+    """How many neighbouring samples an output depends on."""
 
 
 @lru_cache(maxsize=8)
@@ -74,6 +76,7 @@ def spectral_filter(polyphase: Polyphase) -> SpectralFilter | None:
         inputs=outputs * down // up,
         outputs=outputs,
         lead=polyphase.lead,
+        taps=taps,
     )
 
 

@@ -40,6 +40,18 @@ def test_the_error_beside_a_loud_tone_is_120_db_down(rate, hertz):
     assert error.std() < 1e-6 * samples.std()
 
 
+@pytest.mark.parametrize("rate", [8000, 44_100, 48_000])
+def test_digital_silence_stays_zero_beside_a_loud_sound(build, rate):
+    resampler = polyphase(rate, 16_000)
+    taps, gaps = resampler.taps.shape[1], np.arange(-2, 40)
+    parts = [(np.zeros(length), noise(37) * 2**15) for length in (rate // 5, *(taps + gaps), 999)]
+    samples = np.concatenate([part for pair in parts for part in pair], dtype=np.float32)[:-37]
+    resampled = build.resample(as_clip(samples), resampler).values
+    expected = reference.resample(samples, resampler)
+    assert not resampled[expected == 0].any()
+    np.testing.assert_allclose(resampled, expected, atol=1e-5 * 2**15)
+
+
 @pytest.mark.parametrize("rate", [8000, 44_100])
 def test_a_signal_may_be_cut_between_groups_of_outputs(build, rate):
     samples, resampler = noise(rate * 3), polyphase(rate, 16_000)

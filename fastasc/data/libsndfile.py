@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import soundfile
 
 from fastasc.data.files import FOREIGN_SUFFIXES
@@ -35,7 +36,9 @@ class _ForwardReader(soundfile.SoundFile):  # type: ignore[misc]
         return False
 
     def read_into(self, data: memoryview) -> int:
-        frames: int = self.buffer_read_into(data, self._dtype)
+        # An error's traceback keeps soundfile's hold on its buffer, and CPython crashes if it
+        # collects a memoryview that is held. Behind an array, it is never collected first.
+        frames: int = self.buffer_read_into(np.frombuffer(data, np.uint8), self._dtype)
         self.decoded += frames
         return frames * self.layout.frame_bytes
 

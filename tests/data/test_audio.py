@@ -1,4 +1,6 @@
 import struct
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -9,6 +11,17 @@ from fastasc.errors import InputError
 from tests.sounds import tone, write
 
 SOUND = tone(440, seconds=3)
+COLLECTS_AN_ERROR = """
+import gc, pathlib, sys
+from fastasc.data.audio import open_audio
+try:
+    with open_audio(pathlib.Path(sys.argv[1])) as audio:
+        list(audio.blocks(2**20))
+except Exception as error:
+    error.cycle = error
+    print(error)
+gc.collect()
+"""
 
 
 def read(path, size=4096, channel=None):
@@ -86,6 +99,15 @@ def test_a_cut_mp3_gains_no_invented_audio(tmp_path):
     part = read(path)
     assert 0.4 < len(part) / len(whole) < 0.6
     np.testing.assert_array_equal(part, whole[: len(part)])
+
+
+def test_the_error_of_a_cut_flac_does_not_crash_the_garbage_collector(tmp_path):
+    path = write(tmp_path / "a.flac", SOUND)
+    path.write_bytes(path.read_bytes()[:-100])
+    command = [sys.executable, "-c", COLLECTS_AN_ERROR, path]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (0, "")
+    assert run.stdout.startswith("It is damaged")
 
 
 def test_a_flac_of_unknown_length_is_read_to_its_end(tmp_path):

@@ -1,16 +1,17 @@
 """Turns files into frames. Threads read ahead, and the backend takes many clips at a time.
 
 On a CPU, a thread also takes the frames of what it has read, while the samples are in its cache.
-It does so only for the start of a long file: all the backend's threads share the rest.
+It does so only for the first minutes of a long file: all the backend's threads share the rest.
 """
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from operator import itemgetter
+from threading import Event
 from typing import TypeAlias
 
 from fastasc.backend.cpu.machine import usable_cores
@@ -25,12 +26,15 @@ from fastasc.frontend.logmel import LogMel
 from fastasc.frontend.pieces import PIECE_VALUES, Piece, frames_of_pieces, grid_of, pieces_of
 
 _BATCH_VALUES = 2**22
+_SHARE_VALUES = 2**20
+"""A thread hands over what it has read once it holds so many samples, or values of frames."""
 _LONG_PIECE = 2**18
 """Copying one of so many samples into a batch takes longer than a call of its own."""
 _RUN_EFFORT = 2**22
 _RUN_FILES = 32
 _RUNS_PER_THREAD = 4
-_MOST_DECODERS = 16
+_MOST_DECODERS = 6
+"""Each may hold 25 MB, and training must stay within 200 MB beside its frames."""
 _LIVE_SECONDS = 1.0
 
 _Run: TypeAlias = list[tuple[Sound, int]]
@@ -39,7 +43,8 @@ _Part: TypeAlias = Piece | Floats | InputError
 """Of a file: samples, ready-made frames, or the reason why there is no more."""
 _Item: TypeAlias = tuple[Entry, _Part]
 """A part, after the entry that stands for its file."""
-_Step: TypeAlias = Callable[[Iterable[_Item]], Iterator[_Item]]
+_Batch: TypeAlias = list[_Item]
+_Step: TypeAlias = Callable[[_Batch], _Batch]
 
 
 @dataclass(frozen=True)
@@ -58,8 +63,9 @@ class Extractor:
         cache = FrameCache(self.backend, self.front_end, self.channel)
         runs = (self._decode_run(run, cache) for run in _runs(sounds, threads))
         own = self.backend.for_readers(max(min(threads, len(sounds)), 1))
-        items = _read_ahead(runs, threads, partial(self._transformed, own) if own else iter)
-        frames = self._transformed(self.backend, items)
+        items = _read_ahead(runs, threads, partial(self._transformed, own) if own else list)
+        batches = _batches(items, _BATCH_VALUES)
+        frames = chain.from_iterable(self._transformed(self.backend, batch) for batch in batches)
         for entry, items in groupby(frames, itemgetter(0)):
             yield entry.keeping(or_raise(result) for _, result in items)
 
@@ -90,13 +96,11 @@ class Extractor:
         except OSError as error:
             yield InputError(f"{error.strerror}.")
 
-    def _transformed(self, backend: Backend, items: Iterable[_Item]) -> Iterator[_Item]:
+    def _transformed(self, backend: Backend, batch: _Batch) -> _Batch:
         """With each piece's frames in its place."""
-        for batch in _batches(items):
-            pieces = [part for _, part in batch if isinstance(part, Piece)]
-            frames = iter(frames_of_pieces(backend, self.front_end, pieces))
-            for entry, part in batch:
-                yield entry, next(frames) if isinstance(part, Piece) else part
+        pieces = [part for _, part in batch if isinstance(part, Piece)]
+        frames = iter(frames_of_pieces(backend, self.front_end, pieces))
+        return [(entry, next(frames) if isinstance(part, Piece) else part) for entry, part in batch]
 
 
 def _runs(sounds: Sequence[Sound], threads: int) -> Iterator[_Run]:
@@ -117,51 +121,52 @@ def _read_ahead(runs: Iterable[Iterator[_Item]], threads: int, first: _Step) -> 
 
     A thread reads a share of a run at a time, and puts the first of them through ``first``.
     """
-    pool = ThreadPoolExecutor(threads, "fastasc-decode")
+    pool, abandoned = ThreadPoolExecutor(threads, "fastasc-decode"), Event()
 
-    def start(run: Iterator[_Item], step: _Step = iter) -> tuple[_Share, Future[list[_Item]]]:
-        share = _Share(run, _BATCH_VALUES * 3 // 4)  # two full pieces
-        return share, pool.submit(list, step(share))
+    def share(batches: Iterator[_Batch], step: _Step) -> tuple[_Batch, Iterator[_Batch] | None]:
+        """With the batches that are left, if there may be any."""
+        items, room = [], _SHARE_VALUES
+        for batch in map(step, batches):
+            items += batch
+            room -= sum(map(_values_in, batch))
+            if room <= 0 or abandoned.is_set():
+                return items, batches
+        return items, None
 
-    upcoming = (start(run, first) for run in runs)
+    upcoming = (pool.submit(share, _batches(run, PIECE_VALUES), first) for run in runs)
     try:
         tasks = deque(islice(upcoming, threads + 1))
         while tasks:
-            share, task = tasks.popleft()
-            ready = task.result()
-            if share.room > 0:
-                tasks.extend(islice(upcoming, 1))
+            ready, rest = tasks.popleft().result()
+            if rest:
+                tasks.appendleft(pool.submit(share, rest, list))
             else:
-                tasks.appendleft(start(share.items))
+                tasks.extend(islice(upcoming, 1))
             yield from ready
     finally:
+        abandoned.set()
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _batches(items: Iterable[_Item]) -> Iterator[list[_Item]]:
+def _batches(items: Iterable[_Item], values: int) -> Iterator[_Batch]:
     """A short piece waits for what follows it. Nothing else does."""
     for is_long, group in groupby(items, _is_long):
         alike = iter(group)
-        for entry, part in alike:
-            room = _BATCH_VALUES - part.size if isinstance(part, Piece) and not is_long else 0
-            yield [(entry, part), *_Share(alike, room)]
+        for item in alike:
+            batch, room = [item], values - _values_in(item)
+            if isinstance(item[1], Piece) and not is_long:
+                while room > 0 and (following := next(alike, None)):
+                    batch.append(following)
+                    room -= _values_in(following)
+            yield batch
 
 
 def _is_long(item: _Item) -> bool:
     return isinstance(item[1], Piece) and len(item[1].samples) >= _LONG_PIECE
 
 
-@dataclass
-class _Share:
-    """The next items, until their values have filled its room."""
-
-    items: Iterator[_Item]
-    room: int
-
-    def __iter__(self) -> Iterator[_Item]:
-        while self.room > 0 and (item := next(self.items, None)):
-            self.room -= 0 if isinstance(item[1], InputError) else item[1].size
-            yield item
+def _values_in(item: _Item) -> int:
+    return 0 if isinstance(item[1], InputError) else item[1].size
 
 
 def or_raise(frames: Array | InputError) -> Array:

@@ -62,7 +62,8 @@ def test_files_of_any_rate_and_kind_come_back_in_order(tmp_path):
 
 def test_memory_does_not_grow_with_a_files_length(tmp_path, monkeypatch):
     monkeypatch.setattr(pieces, "PIECE_VALUES", 2**14)
-    monkeypatch.setattr(extractor, "_BATCH_VALUES", 2**15)
+    for limit in ("PIECE_VALUES", "_BATCH_VALUES", "_SHARE_VALUES"):
+        monkeypatch.setattr(extractor, limit, 2**15)
     with soundfile.SoundFile(tmp_path / "long.wav", "w", 16000, 1) as file:
         file.write(np.tile(tone(440, seconds=1), 600))
     tracemalloc.start()
@@ -71,6 +72,19 @@ def test_memory_does_not_grow_with_a_files_length(tmp_path, monkeypatch):
     tracemalloc.stop()
     assert count == 30001
     assert peak < count * 40 * 4 / 2
+
+
+@pytest.mark.parametrize(("rate", "seconds", "files"), [(44100, 120, 20), (8000, 5, 800)])
+def test_memory_is_bounded_however_many_threads(tmp_path, monkeypatch, rate, seconds, files):
+    monkeypatch.setenv("FASTASC_CACHE_MB", "0")
+    path = write(tmp_path / "a.wav", np.tile(tone(440, 1, rate), seconds), rate)
+    reading = Extractor(select_backend("cpu", threads=64), LogMel(), threads=64)
+    tracemalloc.start()
+    count = sum(len(block) for blocks in reading.frames_of([path] * files) for block in blocks)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert count == files * (50 * seconds + 1)
+    assert peak < 130e6
 
 
 def test_only_digital_silence_is_dropped():

@@ -120,7 +120,8 @@ def test_a_stretch_comes_within_seconds_of_its_end(model):
 
 def test_memory_does_not_grow_with_the_length(model, tmp_path, monkeypatch):
     monkeypatch.setattr(pieces, "PIECE_VALUES", 2**15)
-    monkeypatch.setattr(extractor, "_BATCH_VALUES", 2**15)
+    for limit in ("PIECE_VALUES", "_BATCH_VALUES", "_SHARE_VALUES"):
+        monkeypatch.setattr(extractor, limit, 2**15)
     peaks = []
     for repeats in (2, 20):
         path = tmp_path / "long.wav"

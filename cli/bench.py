@@ -10,7 +10,7 @@ from fastasc.cli.options import device_options
 _HEADINGS = ("Kernel", "Case", "Rate", "Share", "Of ceiling")
 _NOTE = (
     "Shares count every operation of the textbook's method. A CPU can pass 100%\n"
-    "by skipping zeros, or by multiplying in bf16."
+    "by skipping zeros, convolving through spectra, or multiplying in bf16."
 )
 
 

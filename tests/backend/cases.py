@@ -88,6 +88,15 @@ def assert_scores_like_reference(backend, network, frames, *, bf16=False):
     assert_close(backend.to_host(scores.votes), votes, atol=1e-6)
 
 
+def assert_clips_score_as_if_alone(classifier, frames):
+    """Even beside a first clip of NaNs."""
+    frames[0][:] = np.nan
+    together = classifier.score(frames).confidence
+    for clip, expected in enumerate(together):
+        assert_array_equal(classifier.score(frames.take([clip])).confidence[0], expected)
+    assert np.isfinite(together[1:]).all()
+
+
 def assert_activations_like_reference(backend, network, frames, *, bf16=False):
     classifier, values = backend.classifier(network), reference.windows(network, frames)
     operand = reference.to_bf16 if bf16 else reference.unrounded

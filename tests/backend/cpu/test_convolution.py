@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 
 from fastasc.backend.cpu.convolution import Convolution
 from tests import reference
 from tests.backend.cases import (
+    assert_clips_score_as_if_alone,
     assert_close,
     assert_scores_like_reference,
     random_clips,
@@ -45,12 +45,8 @@ def test_clips_in_any_order_that_span_batches(build):
 
 
 def test_a_clip_owes_no_bit_to_its_neighbours(build):
-    frames, classifier = random_clips((30, 25, 2, 800, 48), 40), build.classifier(convolved())
-    frames[0][:] = np.nan
-    together = classifier.score(frames).confidence
-    for clip, expected in enumerate(together):
-        assert_array_equal(classifier.score(frames.take([clip])).confidence[0], expected)
-    assert np.isfinite(together[1:]).all()
+    frames = random_clips((30, 25, 2, 800, 48), 40)
+    assert_clips_score_as_if_alone(build.classifier(convolved()), frames)
 
 
 def test_a_loud_frame_does_not_blur_the_rest_of_its_section(build):

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 
 from fastasc.backend.cpu.backend import CpuBackend, instruction_sets
 from fastasc.backend.filters import MelBank, Polyphase
@@ -11,6 +10,7 @@ from fastasc.errors import DeviceError
 from fastasc.frontend.filters import mel_bank, polyphase
 from tests.backend import test_logmel, test_scores, test_texture, test_training
 from tests.backend.cases import (
+    assert_clips_score_as_if_alone,
     assert_close,
     assert_logmel_like_reference,
     assert_resamples_like_reference,
@@ -104,12 +104,7 @@ def test_clips_that_span_batches(build):
 
 def test_scores_do_not_depend_on_the_batch_or_on_earlier_calls(build):
     network = random_network(bands=90, hidden=(129, 70), heads=(37,))
-    frames, classifier = random_clips((1, 1, 2, 9, 300), 90), build.classifier(network)
-    frames[0][:] = np.nan
-    together = classifier.score(frames).confidence
-    for clip, expected in enumerate(together):
-        assert_array_equal(classifier.score(frames.take([clip])).confidence[0], expected)
-    assert np.isfinite(together[1:]).all()
+    assert_clips_score_as_if_alone(build.classifier(network), random_clips((1, 1, 2, 9, 300), 90))
 
 
 def test_starts_and_lengths_may_be_strided(build):

@@ -66,8 +66,8 @@ class Extractor:
         items = _read_ahead(runs, threads, partial(self._transformed, own) if own else list)
         batches = _batches(items, _BATCH_VALUES)
         frames = chain.from_iterable(self._transformed(self.backend, batch) for batch in batches)
-        for entry, items in groupby(frames, itemgetter(0)):
-            yield entry.keeping(or_raise(result) for _, result in items)
+        for entry, results in groupby(frames, itemgetter(0)):
+            yield entry.keeping(or_raise(result) for _, result in results)
 
     def frames_as_heard(self, audio: AudioFile) -> Iterator[Array]:
         """A live stream's frames in short blocks, each as soon as its samples have come."""

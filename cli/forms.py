@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 from fastasc import Prediction, Stretch, Taxonomy
 from fastasc.cli.console import aligned, printable, width_of
@@ -15,7 +14,7 @@ from fastasc.data.table import as_record
 from fastasc.data.taxonomy import PARENT
 from fastasc.workflows.answer import SILENT, UNKNOWN
 
-Result: TypeAlias = Prediction | Stretch
+type Result = Prediction | Stretch
 
 BY_SUFFIX = {".csv": "csv", ".tsv": "dcase", ".json": "json", ".jsonl": "json"}
 _CLOCK_WIDTH = len("0:00:00.0")
@@ -134,7 +133,7 @@ class LabelTrack:
         yield f"{start:.7f}\t{end:.7f}\t{printable(result.label or SILENT)}"
 
 
-Form: TypeAlias = Table | Csv | Dcase | JsonLines | LabelTrack
+type Form = Table | Csv | Dcase | JsonLines | LabelTrack
 BY_NAME: dict[str, Callable[[Columns], Form]] = {
     "table": Table,
     "csv": Csv,

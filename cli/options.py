@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any, TypeAlias, get_args
+from typing import Any, get_args
 
 import click
 
@@ -13,7 +13,7 @@ from fastasc.data import taxonomy
 from fastasc.learning import built_in
 from fastasc.learning.judge import Decision
 
-Command: TypeAlias = Callable[..., Any]
+type Command = Callable[..., Any]
 
 # The library checks paths, so that a missing file is bad input and not bad usage.
 PATH = click.Path(path_type=Path, readable=False)

@@ -6,7 +6,7 @@ where its input lives and in its kind. Only an input that is not contiguous floa
 
 import threading
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from fastasc.frontend.waveforms import logmel, mfcc, resample
 
 __all__ = ["MLP", "Layer", "cross_entropy", "logmel", "mfcc", "resample", "stack"]
 
-Layers: TypeAlias = Iterable[Layer | tuple[Array, Array]]
+type Layers = Iterable[Layer | tuple[Array, Array]]
 
 _MOST_VALUES_IN_A_ROW = 2**24
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)

@@ -34,7 +34,7 @@ try:
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
-        "fastasc.sklearn needs scikit-learn 1.6 or later, the sklearn extra: "
+        "fastasc.sklearn needs scikit-learn 1.10 or later, the sklearn extra: "
         "pip install --upgrade scikit-learn"
     ) from error
 

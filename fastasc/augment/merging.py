@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
 
 from fastasc.data.dataset import Clip, Dataset, labels_of
 from fastasc.data.folds import groups_of
@@ -13,7 +12,7 @@ from fastasc.data.table import as_heading, label_in, read_table
 from fastasc.data.wording import some_of, suggestion
 from fastasc.errors import InputError
 
-Classes: TypeAlias = Mapping[str, str | None]
+type Classes = Mapping[str, str | None]
 """For a label, the class that it joins, or None to exclude it."""
 
 _LABEL_HEADINGS, _CLASS_HEADINGS = ("label", "from", "old"), ("class", "to", "new")

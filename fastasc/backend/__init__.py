@@ -1,13 +1,13 @@
 """Devices: the seam that hides them, and the choice among them."""
 
 from numbers import Integral
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, get_args
 
 from fastasc.backend.protocol import Backend
 from fastasc.errors import DeviceError, InputError
 
-Device: TypeAlias = Literal["auto", "cpu", "cuda"]
-Precision: TypeAlias = Literal["auto", "fp32"]
+Device = Literal["auto", "cpu", "cuda"]
+Precision = Literal["auto", "fp32"]
 
 
 def select_backend(

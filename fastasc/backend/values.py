@@ -8,17 +8,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastasc.errors import InputError
 
-Array: TypeAlias = Any
+type Array = Any
 """A NumPy array, or an array in the memory of the backend at hand."""
-Floats: TypeAlias = NDArray[np.float32]
-Indices: TypeAlias = NDArray[np.int64]
+type Floats = NDArray[np.float32]
+type Indices = NDArray[np.int64]
 
 
 def require(condition: object, message: str) -> None:

@@ -4,9 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from statistics import median
 from time import perf_counter, process_time, sleep
-from typing import Any, TypeVar
+from typing import Any
 
-_Name = TypeVar("_Name")
 _NAP_SECONDS, _MOST_NAPS = 0.01, 50
 
 
@@ -27,14 +26,14 @@ class Rate:
     high: float
 
 
-def time_side_by_side(
-    contenders: Mapping[_Name, Work], *, rounds: int, seconds: float = 0.1
-) -> dict[_Name, Rate]:
+def time_side_by_side[Name](
+    contenders: Mapping[Name, Work], *, rounds: int, seconds: float = 0.1
+) -> dict[Name, Rate]:
     """In each round the contenders take turns, each repeating its work for ``seconds`` or more.
 
     Each should have run once before, if it has anything to compile.
     """
-    rates: dict[_Name, list[float]] = {name: [] for name in contenders}
+    rates: dict[Name, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, work in contenders.items():
             _wait_until_idle()

@@ -4,13 +4,12 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 from fastasc.backend.values import Array
 from fastasc.data.limits import as_list
 from fastasc.errors import InputError
 
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 FRAMES_SUFFIX = ".npy"
 FOREIGN_SUFFIXES = (".m4a", ".aac", ".mp4", ".3gp", ".amr", ".wma", ".webm")
@@ -41,7 +40,7 @@ class InMemory:
         return self.array
 
 
-Sound: TypeAlias = Path | InMemory
+type Sound = Path | InMemory
 
 
 def names_a_clip(name: str) -> bool:

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from fastasc.data.limits import HIGHEST_RATE, LOWEST_RATE, MOST_CHANNELS, require_count
 
-ReadInto: TypeAlias = Callable[[memoryview], int]
+type ReadInto = Callable[[memoryview], int]
 """Fills the bytes with the next samples and returns their number, which is less only at the end."""
 
 

@@ -12,7 +12,6 @@ from functools import partial
 from itertools import chain, groupby, islice
 from operator import itemgetter
 from threading import Event
-from typing import TypeAlias
 
 from fastasc.backend.cpu.machine import usable_cores
 from fastasc.backend.protocol import Backend
@@ -37,14 +36,14 @@ _MOST_DECODERS = 6
 """Each may hold 25 MB, and training must stay within 200 MB beside its frames."""
 _LIVE_SECONDS = 1.0
 
-_Run: TypeAlias = list[tuple[Sound, int]]
+type _Run = list[tuple[Sound, int]]
 """Files that one thread reads in turn, each with its effort."""
-_Part: TypeAlias = Piece | Floats | InputError
+type _Part = Piece | Floats | InputError
 """Of a file: samples, ready-made frames, or the reason why there is no more."""
-_Item: TypeAlias = tuple[Entry, _Part]
+type _Item = tuple[Entry, _Part]
 """A part, after the entry that stands for its file."""
-_Batch: TypeAlias = list[_Item]
-_Step: TypeAlias = Callable[[_Batch], _Batch]
+type _Batch = list[_Item]
+type _Step = Callable[[_Batch], _Batch]
 
 
 @dataclass(frozen=True)

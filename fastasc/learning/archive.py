@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from fastasc.backend.values import Floats, Layer
 from fastasc.data.frame_files import NPY_ERRORS
 from fastasc.data.outputs import replacing
 
-Header: TypeAlias = dict[str, Any]
+type Header = dict[str, Any]
 
 DAMAGE = (
     *NPY_ERRORS,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from fastasc.errors import InputError
 from fastasc.learning.calibration import LEAST_PROBABILITY, sharpened
 from fastasc.learning.parts import Part, in_pieces
 
-Decision: TypeAlias = Literal["confidence", "votes"]
+Decision = Literal["confidence", "votes"]
 """How frames decide a clip's label: by average confidence (Xu's Eq. 3) or by majority vote."""
 
 

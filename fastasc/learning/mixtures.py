@@ -3,7 +3,6 @@
 from __future__ import annotations  # numpy.random is slow to import
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +11,7 @@ from fastasc.backend.mixture import Mixtures
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Clips, Floats
 
-Floor: TypeAlias = float | Floats
+type Floor = float | Floats
 """The least variance of all dims, or of each. It is also the unit in which seeds lie apart."""
 
 _FRAMES_FOR_SEEDS = 2048

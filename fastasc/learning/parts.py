@@ -1,7 +1,6 @@
 """Takes clips of any length a few rows at a time, so that what is made of each row stays small."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from fastasc.backend.values import Array, Clips, Indices
 
 _MOST_ROWS, _MOST_VALUES = 2**16, 2**21
 
-Part: TypeAlias = tuple[Indices, Clips]
+type Part = tuple[Indices, Clips]
 """Pieces of clips, after the number of each one's clip. No clip comes twice in a part."""
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
-from typing import ClassVar, Literal, TypeAlias, get_args
+from typing import ClassVar, Literal, get_args
 
 from fastasc.backend.mixture import MOST_COMPONENTS
 from fastasc.data.limits import as_list, require_count, require_number, require_type
@@ -14,7 +14,7 @@ from fastasc.frontend.logmel import LogMel
 MOST_PARAMETERS = 2**27
 _MOST_LAYERS = 64
 
-Decay: TypeAlias = Literal["cosine", "constant", "plateau"]
+Decay = Literal["cosine", "constant", "plateau"]
 
 
 @dataclass(frozen=True)

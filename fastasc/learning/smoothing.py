@@ -1,7 +1,7 @@
 """Finds where a recording's label changes, as its steps arrive: Viterbi's algorithm, online."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 SMOOTH_SECONDS = 4.0
 """As long as a default texture: windows that straddle a change often get a third label."""
 
-Probabilities: TypeAlias = NDArray[np.float64]
+type Probabilities = NDArray[np.float64]
 
 
 class Span(NamedTuple):

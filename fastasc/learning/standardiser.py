@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fastasc.backend.values import Clips
 from fastasc.errors import InputError
 
-Table: TypeAlias = NDArray[np.floating]
+type Table = NDArray[np.floating]
 """Samples × features."""
 
 _BLOCK_VALUES = 2**15

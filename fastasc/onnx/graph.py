@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import onnx
@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 
 _END = np.iinfo(np.int64).max
 
-Operand: TypeAlias = "Tensor | ArrayLike"
+type Operand = Tensor | ArrayLike
 
 
 class Graph:

@@ -107,7 +107,7 @@ def _draw_spectrogram(axes: Axes, sound: Spectrogram, seconds: int) -> None:
     image = axes.imshow(
         decibels.T,
         cmap="magma",
-        vmin=decibels.max() - _RANGE_DECIBELS,
+        vmin=float(decibels.max()) - _RANGE_DECIBELS,
         origin="lower",
         aspect="auto",
         interpolation_stage="data",

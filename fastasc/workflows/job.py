@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate, chain
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from fastasc.backend import Device, Precision, select_backend
 from fastasc.backend.protocol import Backend
@@ -31,9 +31,6 @@ if TYPE_CHECKING:
 
 _BYTES_WORTH_A_GPU = 2**24
 """The CPU is done with fewer before CuPy has been imported and the GPU checked."""
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -79,7 +76,7 @@ class Job:
     def locate(self, path: Path) -> Path:
         return self.folder / path if self.folder else path
 
-    def each(
+    def each[Item, Result](
         self, work: Callable[[Job, Sequence[Item]], Iterable[Result]], items: Sequence[Item]
     ) -> Generator[Result, None, None]:
         """What ``work`` makes of each item, in order. An executor's workers take a share each.
@@ -141,7 +138,7 @@ class Job:
             raise InputError(str(error).replace(f"{self.folder}/", "")) from error
 
 
-def _listed(
+def _listed[Item, Result](
     work: Callable[[Job, Sequence[Item]], Iterable[Result]], job: Job, share: Sequence[Item]
 ) -> list[Result]:
     return [*work(job, share)]

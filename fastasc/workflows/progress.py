@@ -3,14 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from threading import Lock
-from typing import TypeAlias, TypeVar
 
 from fastasc.data.limits import require_type
 
-Progress: TypeAlias = Callable[[str, int, int], None]
+type Progress = Callable[[str, int, int], None]
 """Called with a task's name, how much of it is done, and its total. Calls never overlap."""
-
-Item = TypeVar("Item")
 
 
 class Meter:
@@ -35,7 +32,7 @@ class Meter:
         """Make each thread raise when it next reports."""
         self._stopped = True
 
-    def over(self, items: Iterable[Item]) -> Iterator[Item]:
+    def over[Item](self, items: Iterable[Item]) -> Iterator[Item]:
         for item in items:
             yield item
             self.advance(1)

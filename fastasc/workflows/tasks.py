@@ -6,23 +6,19 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, wait
 from itertools import islice
-from typing import Generic, TypeVar
 
 MOST_AHEAD = 128
 """Tasks whose results are yet to be taken. So many workers are kept busy, and no more are held."""
 _LARGEST_SHARE = 128
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def shares_of(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+def shares_of[Item](items: Sequence[Item]) -> Iterator[Sequence[Item]]:
     """As many as each has items, up to a size that repays its sending."""
     size = min(math.isqrt(len(items)) or 1, _LARGEST_SHARE)
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def results_of(
+def results_of[Result](
     executor: Executor, tasks: Iterable[Callable[[], Result]], ahead: int = MOST_AHEAD
 ) -> Generator[Result, None, None]:
     """A failure, Ctrl-C or closing the generator cancels the tasks that have not begun."""
@@ -44,7 +40,7 @@ def results_of(
             future.cancel()
 
 
-class _Sealed(Generic[Result]):
+class _Sealed[Result]:
     """Dask would search a task's arguments, and answer one that it had met with the old result."""
 
     __name__ = "fastasc"

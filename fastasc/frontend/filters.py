@@ -1,6 +1,7 @@
 """Designs the filters that the backends apply: mel banks and polyphase resamplers."""
 
 import math
+import warnings
 from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
@@ -67,6 +68,16 @@ def mel_bank(
     triangles = np.minimum((bins - low) / (centre - low), (high - bins) / (high - centre))
     filters = triangles.clip(0) * 2 / (high - low)
     return MelBank(_frozen(window), int(hop_length), _frozen(filters), depth)
+
+
+def warn_of_empty_bands(bank: MelBank) -> None:
+    """A band that is narrower than the FFT's bins may hold none, and then carries nothing."""
+    if empty := bank.bands - np.count_nonzero(bank.spans[:, 1]):
+        warnings.warn(
+            f"{empty} of the {bank.bands} mel bands are empty, as they fall between the bins of "
+            f"an FFT of {bank.n_fft}. Use fewer bands, or a larger n_fft.",
+            stacklevel=3,
+        )
 
 
 @lru_cache(maxsize=16)

@@ -9,7 +9,7 @@ from fastasc.backend.cepstra import MOST_COEFFICIENTS, CepstrumLayout
 from fastasc.backend.values import Array, Clips
 from fastasc.data.limits import require_count
 from fastasc.errors import InputError
-from fastasc.frontend.filters import mel_bank, polyphase
+from fastasc.frontend.filters import mel_bank, polyphase, warn_of_empty_bands
 
 _cepstrum_layout = lru_cache(maxsize=16)(CepstrumLayout)
 
@@ -18,30 +18,35 @@ def logmel(
     samples: Array,
     sample_rate: float,
     *,
-    n_fft: int = 1024,
-    win_length: int = 640,
+    n_fft: int | None = None,
+    win_length: int | None = None,
     hop_length: int = 320,
     n_mels: int = 40,
     fmin: float = 0.0,
     fmax: float | None = None,
     threads: int | None = None,
 ) -> Array:
-    """Float32 frames × bands of a mono waveform, at its own rate. Lengths are in samples.
+    """The log-mel spectrogram of a mono waveform at its own rate, as float32 frames × bands.
 
-    This equals ``log(librosa.feature.melspectrogram(...) + 1e-10).T``.
+    It equals ``log(librosa.feature.melspectrogram(...) + 1e-10).T``. Lengths are in samples, and
+    frequencies in hertz. By default, a window of 640 samples is padded to an FFT of 1,024. If only
+    ``n_fft`` is given, the window is as long as that, as in librosa.
 
     >>> logmel([0.0] * 16000, 16000).shape
     (51, 40)
     """
+    if win_length is None:
+        win_length = 640 if n_fft is None else n_fft
     bank = mel_bank(
         sample_rate,
-        n_fft=n_fft,
+        n_fft=1024 if n_fft is None else n_fft,
         win_length=win_length,
         hop_length=hop_length,
         n_mels=n_mels,
         fmin=fmin,
         fmax=fmax,
     )
+    warn_of_empty_bands(bank)
     backend = select_backend(device_of(samples), threads=threads)
     return of_kind(samples, backend.logmel(as_clip(samples), bank).values)
 
@@ -52,8 +57,8 @@ def mfcc(
     *,
     n_mfcc: int = 20,
     deltas: bool = True,
-    n_fft: int = 1024,
-    win_length: int = 640,
+    n_fft: int | None = None,
+    win_length: int | None = None,
     hop_length: int = 320,
     n_mels: int = 40,
     fmin: float = 0.0,

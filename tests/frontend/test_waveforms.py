@@ -16,6 +16,31 @@ def test_logmel_is_librosas():
     np.testing.assert_allclose(frames, np.log(power + 1e-10).T, atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ({}, {"n_fft": 1024, "win_length": 640}),
+        ({"n_fft": 2048}, {"n_fft": 2048}),
+        ({"n_fft": 512}, {"n_fft": 512}),
+        ({"win_length": 400}, {"n_fft": 1024, "win_length": 400}),
+    ],
+)
+def test_the_window_follows_n_fft_when_only_that_is_given(given, meant):
+    samples = tone(440).astype(np.float64)
+    power = librosa.feature.melspectrogram(y=samples, sr=16000, hop_length=320, n_mels=40, **meant)
+    expected = np.log(power + 1e-10).T
+    np.testing.assert_allclose(fastasc.logmel(samples, 16000, **given), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("function", [fastasc.logmel, fastasc.mfcc])
+def test_empty_mel_bands_get_a_warning(function):
+    with pytest.warns(UserWarning, match="Empty filters"):
+        filters = librosa.filters.mel(sr=16000, n_fft=128, n_mels=128)
+    empty = np.sum(~filters.any(axis=1))
+    with pytest.warns(UserWarning, match=f"{empty} of the 128 mel bands are empty"):
+        function(tone(440), 16000, n_fft=128, n_mels=128)
+
+
 def test_mfccs_are_librosas():
     samples = tone(440)
     options = {"n_fft": 512, "win_length": 400, "hop_length": 160, "n_mels": 30, "fmin": 50}

@@ -110,6 +110,7 @@ decision_option = click.option(
 channel_option = click.option(
     "--channel", type=_COUNT, metavar="N", help="Read this channel alone, not the mean of all."
 )
+force_option = click.option("--force", is_flag=True, help="Replace outputs that exist already.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 MANIFEST_OPTIONS = ("root", "path_column", "label_column", "fold_column", "group_column")

@@ -1,6 +1,7 @@
 """Writes files so that nothing of the user's is lost, and none is left half written."""
 
 import os
+import stat
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,7 +10,53 @@ from pathlib import Path
 from typing import BinaryIO
 from zlib import crc32
 
+from fastasc.data.files import PathLike, as_path
+from fastasc.data.limits import require_type
+from fastasc.data.wording import some_of
 from fastasc.errors import InputError
+
+
+def require_free(path: PathLike | None, *, force: bool, inputs: Iterable[object] = ()) -> None:
+    """Refuse, before any work, an output file that cannot be written or would destroy another.
+
+    An existing file is replaced only with ``force``, and never if it is one of the ``inputs``
+    under any of its names. Inputs that are not paths, such as a loaded model, are passed over.
+    """
+    if path is None:
+        return
+    path = as_path(path, "the path of a file to write")
+    folder = Path(os.path.realpath(path)).parent
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"Cannot write {path}: {folder} is not a folder that can be written to.")
+    require_all_free([path], force=force, inputs=inputs)
+
+
+def require_all_free(paths: Iterable[Path], *, force: bool, inputs: Iterable[object] = ()) -> None:
+    """``require_free`` for many files, whose folders may still have to be made."""
+    require_type("force", force, bool, "True or False")
+    existing = [path for path in paths if os.access(path, os.F_OK)]
+    if not existing:
+        return
+    read = {_identity(each) for each in inputs if isinstance(each, str | os.PathLike)}
+    for path in existing:
+        if not path.is_file():
+            raise InputError(f"{path} is a folder or a device. Name a file for the output.")
+        if _identity(path) in read:
+            raise InputError(f"{path} is one of the inputs. Choose another name for the output.")
+    if not force:
+        verb, them = ("exists", "it") if len(existing) == 1 else ("exist", "them")
+        raise InputError(
+            f"{some_of(existing)} {verb} already. "
+            f"Choose another name, or use --force (force=True) to replace {them}."
+        )
+
+
+def _identity(path: PathLike) -> tuple[int, int] | None:
+    """What all links to a file, and all spellings of its path, have in common."""
+    with suppress(OSError):
+        status = Path(path).stat()
+        return status.st_dev, status.st_ino
+    return None
 
 
 def require_not_an_input(output: Path, inputs: Sequence[Path]) -> None:
@@ -45,10 +92,15 @@ def replacing(path: Path, *, durable: bool = False) -> Iterator[BinaryIO]:
 def drafting(path: Path) -> Iterator[int]:
     """``replacing`` with a bare descriptor, which is much quicker for thousands of small files."""
     target = _behind(path)
+    earlier = target.stat() if os.access(target, os.F_OK) else None
     draft = f"{_draft_stem(target)}.{os.getpid():x}-{time.time_ns():x}.part"
     try:
-        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        descriptor = os.open(
+            draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if earlier else 0o666
+        )
         try:
+            if earlier:
+                _inherit_permissions(descriptor, earlier)
             yield descriptor
         finally:
             os.close(descriptor)
@@ -59,6 +111,15 @@ def drafting(path: Path) -> Iterator[int]:
         if isinstance(error, OSError) and error.filename in (None, draft):
             raise OSError(error.errno, error.strerror, str(path)) from error
         raise
+
+
+def _inherit_permissions(descriptor: int, earlier: os.stat_result) -> None:
+    """As far as this user and this file system allow. Only root can give a file away."""
+    for owner, group in ((-1, earlier.st_gid), (earlier.st_uid, -1)):
+        with suppress(OSError):
+            os.fchown(descriptor, owner, group)
+    with suppress(OSError):
+        os.fchmod(descriptor, stat.S_IMODE(earlier.st_mode))
 
 
 def write_at(descriptor: int, data: bytes, start: int) -> int:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fastasc.data.files import PathLike, as_path
-from fastasc.data.outputs import replacing, require_writable_folder
+from fastasc.data.outputs import replacing, require_free
 from fastasc.data.wording import shortened, some_of
 from fastasc.errors import InputError
 from fastasc.extras import require_extra
@@ -22,21 +22,24 @@ _DOTS_PER_INCH = 150
 _LONGEST_NAME = 32
 
 
-def require_plotting(path: PathLike) -> None:
-    """Refuse, before any work, a plot that could not be made."""
+def require_free_plot(path: PathLike | None, *, force: bool, inputs: Iterable[object] = ()) -> None:
+    """``require_free`` for a plot, which also needs matplotlib and a picture's suffix."""
+    if path is None:
+        return
     path = as_path(path, "the path of a file as its plot")
     require_extra("plot", "matplotlib", "Plots")
     if path.suffix.lower() not in _SUFFIXES:
         raise InputError(f"Cannot draw {path}: its name must end in one of {some_of(_SUFFIXES)}.")
-    if path.is_dir():
-        raise InputError(f"Cannot draw {path}: it is a folder. Choose another name.")
-    require_writable_folder(path)
+    require_free(path, force=force, inputs=inputs)
+
+
+def require_plotting(path: PathLike) -> None:
+    require_free_plot(path, force=True)
 
 
 @contextmanager
 def figure(path: PathLike, width: float, height: float) -> Iterator[Figure]:
     """A figure of so many inches, which replaces ``path`` once it is drawn. A ``$`` stays text."""
-    require_plotting(path)
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 

@@ -13,7 +13,7 @@ import numpy as np
 from fastasc.backend import Precision, select_backend
 from fastasc.backend.arrays import adopt, as_float32, device_of, of_kind, on_host
 from fastasc.backend.training import Objective
-from fastasc.backend.values import Array, Clips, Floats, Layer, Window
+from fastasc.backend.values import Array, Clips, Floats, Layer, Link, Window
 from fastasc.data.limits import require_count, require_number
 from fastasc.errors import InputError
 from fastasc.frontend.waveforms import logmel, mfcc, resample
@@ -60,6 +60,7 @@ def cross_entropy(
     *,
     heads: Sequence[int] | None = None,
     weights: Sequence[float] | None = None,
+    link: Link = "softmax",
     threads: int | None = None,
 ) -> tuple[float, Array]:
     """The mean loss of rows × classes of logits, in nats, and its gradient at them.
@@ -68,10 +69,17 @@ def cross_entropy(
     lie side by side, it is rows × heads, and each head numbers its classes from 0. The loss then
     sums the heads', each times its entry in ``weights``: Xu's Eq. 4.
 
+    Soft targets are floats from 0 to 1 in the shape of the logits. With ``link="sigmoid"`` the
+    targets always have that shape, and a row's loss is the sum of its classes' binary losses.
+
     >>> loss, gradient = cross_entropy([[0.0, 0.0]], [1])
     >>> round(loss, 4), gradient.tolist()
     (0.6931, [[0.5, -0.5]])
+    >>> cross_entropy([[0.0, 0.0]], [[1, 1]], link="sigmoid")[1].tolist()
+    [[-0.5, -0.5]]
     """
+    if link not in ("softmax", "sigmoid"):
+        raise InputError(f"The link is softmax or sigmoid, not {link!r}.")
     values = _matrix("The logits", logits)
     rows, classes = values.shape
     heads = (classes,) if heads is None else _listed("heads", heads)
@@ -81,9 +89,10 @@ def cross_entropy(
         raise InputError(f"The heads have {sum(heads)} classes, but the logits have {classes}.")
     if weights is not None:
         weights = _one_each("weights", weights, len(heads), "heads", _LARGEST_FLOAT)
-    objective = Objective(
-        _classes(targets, rows, heads), tuple(heads), weights or (1.0,) * len(heads)
-    )
+    truth = _host_numbers("The targets", targets)
+    soft = link == "sigmoid" or (truth.dtype.kind == "f" and truth.ndim == 2)
+    truth = _probabilities(truth, values.shape) if soft else _classes(truth, rows, heads)
+    objective = Objective(truth, tuple(heads), weights or (1.0,) * len(heads), link)
     backend = select_backend(device_of(logits), threads=threads)
     loss, gradient = backend.cross_entropy(values, objective)
     return loss, of_kind(logits, gradient)
@@ -247,8 +256,18 @@ def _by_band(name: str, array: Array, bands: int) -> Floats:
     return np.full(bands, values, np.float32)
 
 
-def _classes(targets: Array, rows: int, heads: Sequence[int]) -> Array:
-    values = _host_numbers("The targets", targets)
+def _probabilities(values: Array, shape: tuple[int, ...]) -> Array:
+    if values.shape != shape:
+        raise InputError(f"Soft targets must have the logits' shape, {shape}, not {values.shape}.")
+    if (outside := ~((values >= 0) & (values <= 1))).any():
+        row, column = np.argwhere(outside)[0]
+        raise InputError(
+            f"Row {row} has the target {values[row, column]}, but a probability is from 0 to 1."
+        )
+    return as_float32(values)
+
+
+def _classes(values: Array, rows: int, heads: Sequence[int]) -> Array:
     values = values[:, None] if values.ndim == 1 else values
     if values.dtype.kind not in "iu" or values.shape != (rows, len(heads)):
         raise InputError(

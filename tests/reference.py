@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.fft import dct
+from scipy.special import expit, log_expit
 
 from fastasc.backend.filters import LOG_FLOOR
 from fastasc.backend.values import Layer
@@ -140,6 +141,19 @@ def log_softmax(logits):
     return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
 
 
+def probabilities(logits, link):
+    return expit(logits) if link == "sigmoid" else np.exp(log_softmax(logits))
+
+
+def cross_entropy(logits, truth, link):
+    """One head's loss, summed over its rows, and the gradient of that sum."""
+    if link == "sigmoid":
+        logs = truth * log_expit(logits) + (1 - truth) * log_expit(-logits)
+        return -logs.sum(), expit(logits) - truth
+    log_p = log_softmax(logits)
+    return -(truth * log_p).sum(), np.exp(log_p) * truth.sum(axis=1, keepdims=True) - truth
+
+
 def forward(parameters, inputs, masks, operand):
     """The inputs of every layer, after dropout, and the logits."""
     seen = []
@@ -158,7 +172,7 @@ def scores(network, frames, *, bf16=False):
     winners = np.eye(logits.shape[1])[logits.argmax(axis=1)]
     return tuple(
         np.array([rows.mean(axis=0) for rows in np.split(by_frame, frames.offsets[1:-1])])
-        for by_frame in (np.exp(log_softmax(logits)), winners)
+        for by_frame in (probabilities(logits, network.link), winners)
     )
 
 
@@ -182,6 +196,8 @@ class Trainer:
         ]
         self.windows = windows(training.network, training.frames)
         self.clips = np.repeat(np.arange(len(training.frames)), training.frames.lengths)
+        if len(training.targets) == len(self.windows):
+            self.clips = np.arange(len(self.windows))
         self.step = training.first_step
         self.loss = 0.0
 
@@ -216,13 +232,17 @@ class Trainer:
         seen, logits = forward(self.parameters, inputs, masks, self.operand)
 
         loss, errors = 0.0, []
-        by_head = np.split(logits, np.cumsum(training.network.heads)[:-1], axis=1)
+        edges = np.cumsum([0, *training.network.heads])
         for head, weight in enumerate(training.head_weights):
-            log_p = log_softmax(by_head[head])
-            one_hot = np.eye(log_p.shape[1])[training.targets[clips, head]]
-            truth = (shares[..., None] * one_hot).sum(axis=1)
-            loss -= weight * (truth * log_p).sum()
-            errors.append((np.exp(log_p) - truth) * weight / full_batch)
+            columns, targets = slice(*edges[head : head + 2]), training.targets[clips]
+            if targets.dtype == np.int32:
+                targets = np.eye(training.network.heads[head])[targets[..., head]]
+            else:
+                targets = targets[..., columns]
+            truth = (shares[..., None] * targets).sum(axis=1)
+            own, error = cross_entropy(logits[:, columns], truth, training.network.link)
+            loss += weight * own
+            errors.append(error * weight / full_batch)
 
         deltas, gradients = np.hstack(errors), []
         for (weights, _), below, mask in zip(

@@ -144,6 +144,23 @@ def test_cross_entropy_is_scipys(host, rows, heads):
     assert_close(host(gradient), np.hstack(errors), atol=1e-7)
 
 
+@pytest.mark.parametrize("link", ["softmax", "sigmoid"])
+def test_cross_entropy_takes_soft_targets(host, link):
+    logits, targets = 30 * noise(37, 24), (noise(37, 24, seed=1) / 2 + 0.5).clip(0, 1)
+    loss, gradient = ops.cross_entropy(logits, targets, heads=(5, 19), weights=(1, 2), link=link)
+    (loss_1, error_1), (loss_2, error_2) = (
+        reference.cross_entropy(np.float64(logits[:, head]), np.float64(targets[:, head]), link)
+        for head in (slice(5), slice(5, None))
+    )
+    assert loss == pytest.approx((loss_1 + 2 * loss_2) / 37, rel=1e-6)
+    assert_close(host(gradient), np.hstack([error_1, 2 * error_2]) / 37, atol=2e-7)
+
+
+def test_a_small_binary_loss_keeps_its_digits(host):
+    loss, _ = ops.cross_entropy([[20.0, -20.0]], [[True, False]], link="sigmoid")
+    assert loss == pytest.approx(2 * np.exp(-20), rel=1e-6, abs=0)
+
+
 def test_probabilities_keep_their_relative_accuracy_down_to_zero():
     logits = np.float32([[0, gap] for gap in [*np.linspace(-80, 0, 1021), -110, -1e30, -np.inf]])
     _, gradient = ops.cross_entropy(logits, np.zeros(1024, int), weights=[1024])
@@ -239,6 +256,9 @@ REFUSALS = {
         noise(1, 4), [[0, -1]], heads=(3, 1)
     ),
     "2 × 1 integers": lambda: ops.cross_entropy(noise(2, 4), [0.0, 1.0]),
+    "logits' shape": lambda: ops.cross_entropy(noise(2, 4), [0, 1], link="sigmoid"),
+    "Row 0 has the target nan": lambda: ops.cross_entropy(noise(1, 2), [[0, np.nan]]),
+    "softmax or sigmoid": lambda: ops.cross_entropy(noise(1, 2), [0], link="tanh"),
     "heads have 5 classes": lambda: ops.cross_entropy(noise(1, 4), [[0, 0]], heads=(3, 2)),
     "weights needs": lambda: ops.cross_entropy(noise(1, 4), [0], weights=(1, 1)),
     "context": lambda: ops.stack(noise(3, 4), 0),
@@ -258,7 +278,7 @@ def test_pickling_a_network_points_to_its_layers():
 
 
 def test_the_docstrings_examples():
-    assert doctest.testmod(ops) == (0, 8)
+    assert doctest.testmod(ops) == (0, 9)
 
 
 def test_the_manuals_loop_learns():

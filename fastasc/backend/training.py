@@ -6,29 +6,57 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fastasc.backend.values import Array, Clips, Floats, Layer, Network, require, require_floats
+from fastasc.backend.values import (
+    Array,
+    Clips,
+    Floats,
+    Layer,
+    Link,
+    Network,
+    require,
+    require_floats,
+)
+
+type Targets = NDArray[np.int32] | Floats
+"""A class of each head, as rows × heads, or a probability of each class, as rows × classes."""
 
 
 @dataclass(frozen=True, eq=False)
 class Objective:
     """Xu's Eq. 4: the sum of each head's cross-entropy, times its entry in ``weights``.
 
-    ``heads`` counts the classes of each, and ``targets`` is clips × heads.
+    ``heads`` counts the classes of each. A sigmoid head's cross-entropy is the sum of its classes'
+    binary ones, and its targets must be probabilities.
     """
 
-    targets: NDArray[np.int32]
+    targets: Targets
     heads: tuple[int, ...]
     weights: tuple[float, ...]
+    link: Link = "softmax"
 
     def __post_init__(self) -> None:
-        require(
-            self.targets.dtype == np.int32
-            and self.targets.flags.c_contiguous
-            and self.targets.shape[1:] == (len(self.heads),)
-            and ((self.targets >= 0) & (self.targets < self.heads)).all(),
-            "Each clip needs an int32 class of each head.",
-        )
+        targets = self.targets
+        require(targets.flags.c_contiguous and targets.size, "The targets must be contiguous.")
+        if self.soft:
+            require(
+                targets.shape[1:] == (sum(self.heads),)
+                and 0 <= targets.min() <= targets.max() <= 1,
+                "Each row needs a probability of each class, from 0 to 1.",
+            )
+        else:
+            require(self.link == "softmax", "Sigmoid heads need float32 targets.")
+            require(
+                targets.dtype == np.int32
+                and targets.shape[1:] == (len(self.heads),)
+                and ((targets >= 0) & (targets < self.heads)).all(),
+                "Each clip needs an int32 class of each head.",
+            )
         require(len(self.weights) == len(self.heads), "Each head needs a weight.")
+
+    @property
+    def soft(self) -> bool:
+        """Whether the targets are probabilities."""
+        return self.targets.dtype == np.float32
 
     def check_logits(self, logits: Array) -> None:
         require_floats(logits, "Logits", 2)
@@ -53,7 +81,8 @@ class Training:
 
     network: Network
     frames: Clips
-    targets: NDArray[np.int32]
+    targets: Targets
+    """A row for each clip, or one for each frame of the clips as if they lay end to end."""
     head_weights: tuple[float, ...]
     dropout: tuple[float, ...]
     batch_size: int
@@ -72,7 +101,11 @@ class Training:
     def __post_init__(self) -> None:
         depth = len(self.network.layers)
         self.network.check_frames(self.frames)
-        require(len(self.objective.targets) == len(self.frames), "Each clip needs its targets.")
+        require(
+            len(self.objective.targets) in (len(self.frames), self.frames.total)
+            and len(self.targets) < 2**31,
+            "Each clip needs its targets, or each frame does.",
+        )
         require(
             len(self.dropout) == depth and all(0 <= np.float32(p) < 1 for p in self.dropout),
             "Each layer needs a dropout rate of at least 0 and less than 1.",
@@ -99,9 +132,14 @@ class Training:
     def steps_per_epoch(self) -> int:
         return -(-self.frames.total // self.batch_size)
 
+    @property
+    def by_frame(self) -> bool:
+        """Whether each frame has targets of its own."""
+        return len(self.targets) != len(self.frames)
+
     @cached_property
     def objective(self) -> Objective:
-        return Objective(self.targets, self.network.heads, self.head_weights)
+        return Objective(self.targets, self.network.heads, self.head_weights, self.network.link)
 
     def rate_share(self, layer: int) -> float:
         return self.rate_shares[layer] if self.rate_shares else 1.0

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,6 +19,8 @@ type Array = Any
 """A NumPy array, or an array in the memory of the backend at hand."""
 type Floats = NDArray[np.float32]
 type Indices = NDArray[np.int64]
+type Link = Literal["softmax", "sigmoid"]
+"""From logits to probabilities: a head's classes exclude each other, or each stands alone."""
 
 
 def require(condition: object, message: str) -> None:
@@ -151,11 +153,12 @@ class Window:
 class Network(Window):
     """ReLU layers over a window of frames.
 
-    The last layer holds the softmax heads side by side; ``heads`` counts the classes of each.
+    The last layer holds the heads side by side; ``heads`` counts the classes of each.
     """
 
     layers: tuple[Layer, ...]
     heads: tuple[int, ...]
+    link: Link = "softmax"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -177,7 +180,7 @@ class Network(Window):
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """Two float32 arrays of clips × classes, in the backend's memory. A network's rows sum to 1."""
+    """Two float32 arrays of clips × classes, in the backend's memory. Softmax's rows sum to 1."""
 
     confidence: Array
     """The mean of the frames' probabilities: Xu's Eq. 3."""

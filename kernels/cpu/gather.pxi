@@ -10,7 +10,7 @@ cdef struct Slot:
     Py_ssize_t row  # within that step's batch
 
 cdef struct Window:
-    int clip
+    int clip, target
     Py_ssize_t first  # within the clip, so negative at its start
 
 
@@ -18,8 +18,9 @@ cdef struct Window:
 cdef class Gather(Pass):
     """Fills `out` (panels of any width) with the batches from a step on.
 
-    `clips` gets each row's clip and its partner's. The rows that a short batch lacks are zeros, of
-    clip -1. With no `training`, frames come in order and unaltered.
+    `clips` gets each row's clip and its partner's, or their frames where each has its own targets.
+    The rows that a short batch lacks are zeros, of clip -1. With no `training`, frames come in
+    order and unaltered.
     """
 
     cdef const float[:, ::1] frames
@@ -29,7 +30,7 @@ cdef class Gather(Pass):
     cdef float[:, :, ::1] out
     cdef int[:, ::1] clips
     cdef Py_ssize_t context, bands, batch_size, total
-    cdef bint shuffles, jitters
+    cdef bint shuffles, jitters, by_frame
     cdef float mixup
     cdef Dropout dropout
 
@@ -41,7 +42,7 @@ cdef class Gather(Pass):
         self.out, self.clips = out, clips
         if training is not None:
             self.shuffles, self.jitters = True, training.jitter is not None
-            self.mixup = training.mixup
+            self.mixup, self.by_frame = training.mixup, training.by_frame
             self.jitter = self.repeated(training.jitter) if self.jitters else None
             self.dropout = dropout_on(0, training.dropout[0], training.seed)
         self.tasks = ceil_div(len(clips), GATHERED_ROWS)
@@ -61,7 +62,7 @@ cdef class Gather(Pass):
             own[i] = self.locate(slots[i], False)
             partners[i] = self.locate(slots[i], True) if self.mixup else own[i]
         for i in range(count):
-            self.clips[first + i, 0], self.clips[first + i, 1] = own[i].clip, partners[i].clip
+            self.clips[first + i, 0], self.clips[first + i, 1] = own[i].target, partners[i].target
             self.stack(own[i], partners[i], slots[i], scratch)
             self.write(scratch, slots[i], first + i)
 
@@ -70,12 +71,13 @@ cdef class Gather(Pass):
         cdef Py_ssize_t position = slot.step % steps_per_epoch * self.batch_size + slot.row
         cdef unsigned key, seed = self.dropout.seed, epoch = slot.step // steps_per_epoch
         if position >= self.total:
-            return Window(-1, 0)
+            return Window(-1, -1, 0)
         if self.shuffles:
             key = partner_key(seed, epoch) if partner else shuffle_key(seed, epoch)
             position = shuffled(position, self.total, key)
         cdef int clip = clip_at(<const long long*>&self.offsets[0], self.starts.shape[0], position)
-        cdef Window window = Window(clip, position - self.offsets[clip] - self.context // 2)
+        cdef Py_ssize_t first = position - self.offsets[clip] - self.context // 2
+        cdef Window window = Window(clip, position if self.by_frame else clip, first)
         cdef const float* values = self.frame(window, 0)
         if self.shuffles:
             for i in range(self.context * self.bands // FLOATS_PER_LINE + 1):

@@ -1,4 +1,5 @@
-// The last layer in inference: each frame's probabilities, and the class that it votes for.
+// The last layer in inference: each frame's probabilities, by softmax or with SIGMOID by the
+// sigmoid, and the class that it votes for.
 #include "affine.cuh"
 #include "softmax.cuh"
 
@@ -14,7 +15,7 @@ classify(const Operand* inputs, const Operand* weights, const float* bias, float
     int winner = classes;
     for (int c = threadIdx.x % ROW_LANES; c < classes; c += ROW_LANES) {
         if (values[c] == p.peak) winner = min(winner, c);
-        values[c] = expf(values[c] - p.peak) / p.total;
+        values[c] = SIGMOID ? sigmoid(values[c]) : expf(values[c] - p.peak) / p.total;
     }
     winner = over_row(winner, [](int a, int b) { return min(a, b); });
     if (row < rows && threadIdx.x % ROW_LANES == 0) winners[row] = winner;

@@ -6,7 +6,7 @@
 // A window is a contiguous slice of the frames, of which [low, high) is inside its clip.
 struct Window {
     const float* values;
-    int clip, low, high, bands;
+    int target, low, high, bands;
 
     FASTASC_INLINE float operator[](int column) const {
         while (column < low) column += bands;
@@ -16,13 +16,13 @@ struct Window {
 };
 
 // `mean`, `scale` and `jitter` are repeated for each frame of the window and padded with zeros to
-// `width`. `row_clips` gets each row's clip and its partner's. The rows that an epoch's last batch
-// lacks are zeros, of clip -1.
+// `width`. `row_clips` gets each row's clip and its partner's, or with `by_frame` their frames. The
+// rows that an epoch's last batch lacks are zeros, of clip -1.
 extern "C" __global__ void __launch_bounds__(THREADS)
 gather(const float* frames, const long long* starts, const long long* offsets, int clips, int bands,
        int context, const float* mean, const float* scale, const float* jitter, Operand* inputs,
        int rows, int width, int batch_size, unsigned steps_per_epoch, const unsigned* first_step,
-       int shuffles, float mixup, float dropout, unsigned seed, int* row_clips) {
+       int shuffles, int by_frame, float mixup, float dropout, unsigned seed, int* row_clips) {
     const int row = blockIdx.x * (THREADS / 32) + threadIdx.x / 32, lane = threadIdx.x % 32;
     if (row >= rows) return;
     const unsigned step = *first_step + row / batch_size, batch_row = row % batch_size;
@@ -39,13 +39,14 @@ gather(const float* frames, const long long* starts, const long long* offsets, i
         const long long position = shuffles ? shuffled(shown, total, order) : shown;
         const int clip = clip_at(offsets, clips, position), before = context / 2;
         const long long frame = position - offsets[clip], remaining = offsets[clip + 1] - position;
-        return Window{frames + (starts[clip] + frame - before) * bands, clip,
+        return Window{frames + (starts[clip] + frame - before) * bands,
+                      by_frame ? (int)position : clip,
                       (int)max(before - frame, 0LL) * bands,
                       (int)min(before + remaining, (long long)context) * bands, bands};
     };
     const Window own = locate(shuffle_key(seed, step / steps_per_epoch));
     const Window partner = mixup > 0.0f ? locate(partner_key(seed, step / steps_per_epoch)) : own;
-    if (lane < 2) row_clips[2 * row + lane] = lane ? partner.clip : own.clip;
+    if (lane < 2) row_clips[2 * row + lane] = lane ? partner.target : own.target;
 
     const float share = partner_share(seed, step, batch_row, mixup);
     const float draw = jitter_draw(seed, step, batch_row);

@@ -8,7 +8,7 @@
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 loss(const Operand* inputs, const Operand* weights, const float* bias, float* logits, int rows,
      int depth, int pitch, int width, int heads, const int* head_offsets,
-     const float* head_weights, const int* targets, const int* row_clips,
+     const float* head_weights, const Target* targets, const int* row_clips,
      const unsigned* first_step, int slot, float mixup, unsigned seed, Operand* deltas,
      double* losses) {
     const int row = blockIdx.x * TILE_ROWS + threadIdx.x / ROW_LANES;

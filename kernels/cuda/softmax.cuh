@@ -1,4 +1,5 @@
-// Softmax in a block that owns TILE_ROWS whole rows. A few neighbouring lanes work on each.
+// Softmax in a block that owns TILE_ROWS whole rows, and the sigmoid. A few neighbouring lanes work
+// on each row.
 #pragma once
 #include "quad.cuh"
 
@@ -28,3 +29,5 @@ FASTASC_INLINE Softmax softmax(const float* logits, int classes) {
         total += expf(logits[c] - peak);
     return {peak, over_row(total, [](float a, float b) { return a + b; })};
 }
+
+FASTASC_INLINE float sigmoid(float logit) { return 1.0f / (1.0f + expf(-logit)); }

@@ -20,14 +20,14 @@ def random_clips(lengths, *bands):
     return Clips.packed(noise(sum(lengths), *bands, seed=1), lengths)
 
 
-def random_network(*, bands=5, context=3, hidden=(13,), heads=(4,)):
+def random_network(*, bands=5, context=3, hidden=(13,), heads=(4,), link="softmax"):
     sizes = pairwise((bands * context, *hidden, sum(heads)))
     layers = tuple(
         Layer(noise(low, high, seed=2 + i) * (2 / low) ** 0.5, noise(high, seed=20 + i) / 10)
         for i, (low, high) in enumerate(sizes)
     )
     mean, scale = noise(bands, seed=30) / 3, np.exp(noise(bands, seed=31) / 5)
-    return Network(mean, scale, context, layers, heads)
+    return Network(mean, scale, context, layers, heads, link)
 
 
 def random_training(
@@ -49,6 +49,14 @@ def random_training(
         seed=7,
     )
     return replace(training, **settings)
+
+
+def soft_training(link, *, by_frame=False, **settings):
+    """The same, with a probability of each class for each clip or frame. A third are 0 or 1."""
+    training = random_training(**settings)
+    rows = training.frames.total if by_frame else len(training.frames)
+    targets = (noise(rows, sum(training.network.heads), seed=41) / 2 + 0.5).clip(0, 1)
+    return replace(training, network=replace(training.network, link=link), targets=targets)
 
 
 def parameters(network):

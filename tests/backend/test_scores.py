@@ -25,6 +25,7 @@ CASES = {
     "a long context": ((50, 9), {"hidden": (35,), "bands": 17, "context": 11}),
     "one class": ((20, 9), {"heads": (1,)}),
     "many classes": ((20, 9), {"heads": (131,)}),
+    "a sigmoid head": ((37, 9), {"heads": (19,), "link": "sigmoid"}),
 }
 
 

@@ -19,6 +19,7 @@ from tests.backend.cases import (
     parameters,
     random_network,
     random_training,
+    soft_training,
 )
 
 AUGMENTED = {"mixup": 1.0, "jitter": noise(5, seed=50)}
@@ -57,6 +58,39 @@ def test_steps_agree_with_the_reference(backend, case):
 @pytest.mark.parametrize("case", CASES)
 def test_bf16_steps_agree_with_the_rounded_reference(bf16_backend, case):
     assert_trains_like_reference(bf16_backend, random_training(**CASES[case]), steps=2, bf16=True)
+
+
+SOFT_CASES = {
+    "three heads, mixed": {**AUGMENTED, "heads": (5, 1, 19)},
+    "by frame, in a short batch": {**AUGMENTED, "by_frame": True, "batch_size": 37},
+    "more classes than a product of floats can hold": {"heads": (2100,), "hidden": ()},
+}
+
+
+@pytest.mark.parametrize("link", ["softmax", "sigmoid"])
+@pytest.mark.parametrize("case", SOFT_CASES)
+def test_steps_on_soft_targets_agree_with_the_reference(backend, case, link):
+    assert_trains_like_reference(backend, soft_training(link, **SOFT_CASES[case]), rate=0.002)
+
+
+def test_bf16_steps_of_a_sigmoid_head_agree_with_the_rounded_reference(bf16_backend):
+    training = soft_training("sigmoid", by_frame=True)
+    assert_trains_like_reference(bf16_backend, training, steps=2, bf16=True)
+
+
+@pytest.mark.parametrize("held", [True, False])
+def test_each_frame_of_a_subset_may_have_its_own_class(backend, held, monkeypatch):
+    if not held:
+        monkeypatch.setattr(type(backend), "hold", lambda _, frames: frames)
+    training = random_training(**AUGMENTED)
+    frames, targets = training.frames.take([2, 0]), np.int32(np.arange(29)[:, None] % 4)
+    assert_trains_like_reference(backend, replace(training, frames=frames, targets=targets))
+
+
+@pytest.mark.parametrize("targets", [np.int32([[0]] * 3), noise(3, 4), np.zeros((4, 4), "f4")])
+def test_a_sigmoid_head_needs_a_probability_for_each_clip_and_class(targets):
+    with pytest.raises(InputError, match="need"):
+        replace(soft_training("sigmoid"), targets=targets)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -221,15 +255,17 @@ def test_divergence_gives_a_loss_that_is_not_finite(backend):
     assert not np.isfinite(trainer.take_loss())
 
 
-def test_relu_does_not_hide_a_nan(backend):
-    training = random_training()
+@pytest.mark.parametrize("training", [random_training(), soft_training("sigmoid")])
+def test_relu_does_not_hide_a_nan(backend, training):
     training.network.layers[0].weights[3, 2] = np.nan
     trainer = backend.trainer(training)
     trainer.run(1, 0.05)
     assert not np.isfinite(trainer.take_loss())
 
 
-def test_large_logits_keep_the_loss_finite(backend):
-    training = random_training(hidden=())
+@pytest.mark.parametrize(
+    "training", [random_training(hidden=()), soft_training("sigmoid", hidden=())]
+)
+def test_large_logits_keep_the_loss_finite(backend, training):
     training.network.layers[0].bias[:] = [300, -300, 0, 100]
     assert_trains_like_reference(backend, training, steps=1)

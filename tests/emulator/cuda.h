@@ -17,7 +17,7 @@ struct alignas(16) float4 { float x, y, z, w; };
 struct alignas(8) uint2 { unsigned x, y; };
 struct alignas(16) uint4 { unsigned x, y, z, w; };
 
-extern "C" float expf(float), logf(float), sqrtf(float), fabsf(float);
+extern "C" float expf(float), logf(float), log1pf(float), sqrtf(float), fabsf(float);
 extern "C" float fmaxf(float, float), fminf(float, float);
 template <class T> T min(T a, T b) { return a < b ? a : b; }
 template <class T> T max(T a, T b) { return a > b ? a : b; }

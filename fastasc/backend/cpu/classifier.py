@@ -12,7 +12,7 @@ from fastasc.backend.cpu.convolution import Convolution
 from fastasc.backend.cpu.machine import Machine
 from fastasc.backend.cpu.panels import PanelLayer, zero_panels
 from fastasc.backend.cpu.passes import Passes
-from fastasc.backend.values import Clips, Floats, Network, Scores
+from fastasc.backend.values import Clips, Floats, Link, Network, Scores
 
 if TYPE_CHECKING:
     from fastasc.backend.cpu.compiled import Pass
@@ -24,13 +24,20 @@ class _Batch(Passes):
     """The memory and the passes that do not depend on the frames."""
 
     def __init__(
-        self, machine: Machine, layers: list[PanelLayer], rows: int, first: Convolution | None
+        self,
+        machine: Machine,
+        layers: list[PanelLayer],
+        rows: int,
+        first: Convolution | None,
+        link: Link,
     ) -> None:
         super().__init__(machine, layers, rows)
         kernels, self._first = machine.kernels, first
         self.winners = np.empty(rows, np.int32)
-        softmax = kernels.Softmax(self.values[-1], self.winners, classes=layers[-1].outputs)
-        self.to_probabilities = [*self.forward(), softmax]
+        last = kernels.Probabilities(
+            self.values[-1], self.winners, classes=layers[-1].outputs, link=link
+        )
+        self.to_probabilities = [*self.forward(), last]
         if first:
             _, products, bands, width = first.weights.shape
             sections = rows // first.rows
@@ -95,7 +102,8 @@ class CpuClassifier:
             steps, rows = self._batches(frames.total)
         batch = self._idle.pop(convolve, None)
         if not batch or len(batch.clips) != rows:
-            batch = _Batch(machine, self._layers, rows, self._convolution if convolve else None)
+            first = self._convolution if convolve else None
+            batch = _Batch(machine, self._layers, rows, first, self._network.link)
         sums = np.zeros((2, len(frames), self._layers[-1].outputs))
         pool = kernels.Pool(batch.values[-1], batch.winners, batch.clips, sums[0], sums[1])
         passes = [batch.read(frames, self._network), *batch.to_probabilities, pool]

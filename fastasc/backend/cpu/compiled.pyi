@@ -14,7 +14,7 @@ from fastasc.backend.filters import MelBank
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.training import Objective, Training
-from fastasc.backend.values import Clips, Floats, Indices, Window
+from fastasc.backend.values import Clips, Floats, Indices, Link, Window
 
 _Ints = NDArray[np.int32]
 _Sums = NDArray[np.float64]
@@ -69,10 +69,10 @@ class Kernels:
     def Convolve(
         self, convolution: Convolution, spectra: Floats, clips: _Ints, out: Floats, *, hidden: bool
     ) -> Pass: ...
-    def Loss(
+    def loss_pass(
         self,
         logits: Floats,
-        clips: _Ints,
+        pairs: _Ints,
         losses: _Sums,
         objective: Objective,
         *,
@@ -109,7 +109,9 @@ class Kernels:
     def Unpack(
         self, matrix: Floats, panels: Floats, *, dropout: float = 0, seed: int = 0
     ) -> Pass: ...
-    def Softmax(self, logits: Floats, winners: _Ints, *, classes: int) -> Pass: ...
+    def Probabilities(
+        self, logits: Floats, winners: _Ints, *, classes: int, link: Link
+    ) -> Pass: ...
     def Pool(
         self, probabilities: Floats, winners: _Ints, clips: _Ints, confidence: _Sums, votes: _Sums
     ) -> Pass: ...

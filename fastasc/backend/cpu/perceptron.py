@@ -96,7 +96,7 @@ def cross_entropy(machine: Machine, logits: Floats, objective: Objective) -> tup
     panels = zero_panels(rows, classes, kernels.PANEL_WIDTH)
     losses, gradient = np.zeros(rows), np.empty_like(logits)
     own_partners = np.arange(rows, dtype=np.int32).repeat(2).reshape(rows, 2)
-    loss = kernels.Loss(panels, own_partners, losses, objective)
+    loss = kernels.loss_pass(panels, own_partners, losses, objective)
     passes = kernels.Pack(logits, panels), loss, kernels.Unpack(gradient, panels)
     machine.team.advance(kernels.Program(passes), 1)
     return float(losses.sum()) / rows, gradient

@@ -25,7 +25,7 @@ class CpuTrainer:
             machine, self._layers, rows, training.dropout, training.seed, bf16=machine.bf16
         )
         gather = passes.gather(training.frames, network, training)
-        loss = kernels.Loss(
+        loss = kernels.loss_pass(
             passes.values[-1],
             passes.clips,
             self._losses,

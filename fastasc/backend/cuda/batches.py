@@ -33,6 +33,7 @@ class Gatherer:
                 runtime, window, np.zeros_like(window.mean) if jitter is None else jitter
             ),
             "shuffles": training is not None,
+            "by_frame": training is not None and training.by_frame,
             "batch_size": training.batch_size if training else frames.total,
             "steps_per_epoch": training.steps_per_epoch if training else 1,
             "mixup": training.mixup if training else 0,

@@ -1,7 +1,7 @@
 """Inference on the GPU, from frames to each clip's scores."""
 
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -50,7 +50,8 @@ class CudaClassifier:
             tiling.fitting(among)[0] for among in (tiles.LAYER_TILES, tiles.HEAD_TILES)
         )
         self._forward = tiling.kernel("forward", layer_tile), layer_tile
-        self._classify = tiling.kernel("classify", head_tile), head_tile
+        sigmoid = network.link == "sigmoid"
+        self._classify = tiling.kernel("classify", head_tile, SIGMOID=sigmoid), head_tile
         runtime.wait()  # scoring may happen on any stream
 
     def score(self, frames: Clips) -> Scores:
@@ -178,4 +179,4 @@ def _with_aligned_frames(network: Network) -> Network:
     by_frame = first.weights.reshape(network.context, network.bands, -1)
     weights = np.pad(by_frame, ((0, 0), padding, (0, 0))).reshape(-1, first.outputs)
     mean, scale = np.pad(network.mean, padding), np.pad(network.scale, padding)
-    return Network(mean, scale, network.context, (Layer(weights, first.bias), *rest), network.heads)
+    return replace(network, mean=mean, scale=scale, layers=(Layer(weights, first.bias), *rest))

@@ -127,6 +127,11 @@ def upload_objective(runtime: Runtime, objective: Objective) -> dict[str, Any]:
     }
 
 
+def objective_settings(objective: Objective) -> dict[str, int | str]:
+    """What ``objective.cuh`` leaves open."""
+    return {"Target": "float" if objective.soft else "int", "SIGMOID": objective.link == "sigmoid"}
+
+
 def over_window(runtime: Runtime, window: Window, by_band: Floats) -> Array:
     """Values for each band, repeated for each frame of a window."""
     values = np.tile(by_band, window.context)

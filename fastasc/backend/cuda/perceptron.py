@@ -13,6 +13,7 @@ from fastasc.backend.cuda.network import (
     check_indexable,
     download,
     narrow,
+    objective_settings,
     upload_layers,
     upload_objective,
     upload_velocity,
@@ -141,7 +142,8 @@ def cross_entropy(runtime: Runtime, logits: Array, objective: Objective) -> tupl
     check_indexable(*logits.shape)
     rows, width = logits.shape
     losses, gradient = runtime.empty(rows, np.float64), runtime.empty(logits.shape, np.float32)
-    launch = Kernel.of("cross_entropy", _THREADS, TILE_ROWS=_ROWS_PER_BLOCK).bind(
+    settings = objective_settings(objective)
+    launch = Kernel.of("cross_entropy", _THREADS, 0, TILE_ROWS=_ROWS_PER_BLOCK, **settings).bind(
         blocks_for(rows, _ROWS_PER_BLOCK),
         **upload_objective(runtime, objective),
         logits=on_device(runtime, logits),

@@ -6,7 +6,12 @@ import numpy as np
 
 from fastasc.backend.cuda import tiles
 from fastasc.backend.cuda.kernel import Launch
-from fastasc.backend.cuda.network import DeviceLayer, upload_objective, upload_velocity
+from fastasc.backend.cuda.network import (
+    DeviceLayer,
+    objective_settings,
+    upload_objective,
+    upload_velocity,
+)
 from fastasc.backend.cuda.passes import Passes
 from fastasc.backend.cuda.runtime import Runtime, on_device, zeros
 from fastasc.backend.training import Training
@@ -54,7 +59,9 @@ class Step:
 
     def _loss(self, inputs: Array, row_clips: Array, slot: int) -> Launch:
         tile = self._tiling.choose(tiles.HEAD_TILES, (len(inputs), 1))
-        return self._tiling.kernel("loss", tile).bind(
+        return self._tiling.kernel(
+            "loss", tile, **objective_settings(self._training.objective)
+        ).bind(
             tile.count(len(inputs), 1),
             **self._head.product(inputs, len(inputs)),
             **self._objective,

@@ -90,7 +90,7 @@ class Tiling:
                 break
         return tile
 
-    def kernel(self, name: str, tile: Tile, **settings: int) -> Kernel:
+    def kernel(self, name: str, tile: Tile, **settings: int | str) -> Kernel:
         stages = min(tile.stages, self.gpu.shared_bytes // tile.stage_bytes)
         return Kernel.of(
             name,

@@ -17,7 +17,7 @@ from fastasc.backend.cuda.runtime import Gpu
 from fastasc.backend.texture import TextureLayout
 from fastasc.benchmark.workloads import XU
 from fastasc.frontend.filters import mel_bank, polyphase
-from tests.backend.cases import noise, random_clips, random_network, random_training
+from tests.backend.cases import noise, random_clips, random_network, random_training, soft_training
 from tests.backend.cuda.forcing import force_tiles
 from tests.backend.test_mixtures import random_mixtures
 from tests.emulator.runtime import Emulator
@@ -50,6 +50,9 @@ def kernels_for(gpu, fp32, monkeypatch):
         perceptron.forward(noise(3, 15), (0, 0), 0)
         perceptron.input_gradient()
     backend.cross_entropy(noise(3, 4), random_training().objective)
+    backend.cross_entropy(noise(3, 4), soft_training("softmax").objective)
+    backend.trainer(soft_training("sigmoid"))
+    backend.classifier(random_network(link="sigmoid")).score(random_clips((3,), 5))
     backend.stack(random_clips((3,), 5), random_network())
     backend.classifier(random_network()).score(random_clips((3,), 5))
     backend.classifier(random_network()).activations(random_clips((3,), 5), 0)

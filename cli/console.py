@@ -1,8 +1,10 @@
-"""Writes results to stdout, and progress and warnings to stderr."""
+"""Writes results to stdout and all else to stderr. No control code in a name gets through."""
 
 import json
+import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from time import monotonic
 from unicodedata import east_asian_width
 
@@ -14,11 +16,18 @@ _WIDTH = 80
 _NARROWEST_TEXT = 13
 _BAR_WIDTH = 30
 _SECONDS_BETWEEN_DRAWS = 0.1
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+"""What a terminal obeys, apart from tabs and line ends: escape codes, and changes of direction."""
 
 
 def printable(text: object) -> str:
     """Users' text, with tabs and control characters spelt out so that it cannot break a table."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def without_controls(text: str) -> str:
+    """The text with its control codes spelt out. Tabs and line ends stay."""
+    return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text)
 
 
 def table(rows: Sequence[Sequence[object]], *, left: int = 1) -> str:
@@ -58,18 +67,27 @@ def width_of(text: str) -> int:
 
 
 def show(*paragraphs: str) -> None:
+    """Print text for people to read, in the encoding of stdout."""
     _erase_progress()
-    click.echo("\n\n".join(paragraphs))
+    click.echo(without_controls("\n\n".join(paragraphs)))
+
+
+def show_data(text: str) -> None:
+    """Print text for programs to read. It is UTF-8, as in a file, so that no name is changed."""
+    _erase_progress()
+    click.echo(without_controls(text).encode(errors="backslashreplace"))
 
 
 def show_json(value: object) -> None:
-    show(json.dumps(value))
+    show_data(json.dumps(value))
 
 
 def complain(kind: str, message: object) -> None:
-    _erase_progress()
+    """Print ``kind: message`` to stderr."""
     lines = map(printable, str(message).split("\n"))
-    click.echo(f"{kind}: " + "\n".join(lines), err=True)
+    with suppress(OSError):  # a terminal that has hung up must not stop the work
+        _erase_progress()
+        click.echo(f"{kind}: " + "\n".join(lines), err=True)
 
 
 class ProgressBar:

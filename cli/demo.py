@@ -16,6 +16,7 @@ from fastasc.cli.train import history
 
 @click.command()
 @click.argument("folder", metavar="[DIR]", type=PATH, default="demo")
+@options.force_option
 @options.device_options
 def demo(folder: Path, **chosen: Any) -> None:
     """Train and score a classifier on synthetic scenes.

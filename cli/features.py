@@ -15,6 +15,7 @@ from fastasc.data.wording import counted
 @click.command()
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
 @click.option("-o", "--output", type=PATH, required=True, metavar="DIR", help="Folder to write to.")
+@options.force_option
 @click.option("--model", type=PATH, metavar="MODEL", help="Write the outputs of one of its layers.")
 @click.option(
     "--layer",

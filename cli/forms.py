@@ -1,9 +1,6 @@
 """The forms in which ``predict`` writes its answers. Each gives lines as the answers arrive."""
 
-import csv
-import io
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,15 +15,6 @@ type Result = Prediction | Stretch
 
 BY_SUFFIX = {".csv": "csv", ".tsv": "dcase", ".json": "json", ".jsonl": "json"}
 _CLOCK_WIDTH = len("0:00:00.0")
-_STARTS = (
-    r"(File +)?(Start +End +)?Label +(Parent +)?Confidence\n",
-    r"path,(start,end,)?label,(parent,)?confidence(,(label|parent|confidence)_\d+)*\n"
-    rf"(\Z|.*,(\d\.\d{{3}}|{re.escape(SILENT)},+)\n)",
-    r'\{"path": .*"probabilities": .*"top": ',
-    r"0\.0000000\t\d+\.\d{7}\t",
-)
-"""Of a table, CSV, JSON and a label track."""
-_START_CHARACTERS = 2**17
 
 
 @dataclass(frozen=True)
@@ -121,16 +109,13 @@ class JsonLines:
 
 
 class LabelTrack:
-    """Audacity's has no quoting, so tabs and line ends in a label are spelt out.
-
-    Audacity saves times with six decimals. A seventh tells this track from one that a person made.
-    """
+    """Audacity's format has no quoting, so tabs and line ends in a label are spelt out."""
 
     header: Sequence[str] = ()
 
     def lines(self, result: Result) -> Iterator[str]:
         start, end = _times(result)
-        yield f"{start:.7f}\t{end:.7f}\t{printable(result.label or SILENT)}"
+        yield f"{start:.6f}\t{end:.6f}\t{printable(result.label or SILENT)}"
 
 
 type Form = Table | Csv | Dcase | JsonLines | LabelTrack
@@ -141,17 +126,6 @@ BY_NAME: dict[str, Callable[[Columns], Form]] = {
     "dcase": Dcase,
     "audacity": lambda _: LabelTrack(),
 }
-
-
-def holds_answers(path: Path) -> bool:
-    """Whether the file starts as one of these forms does."""
-    with path.open(encoding="utf-8", errors="replace", newline="") as file:
-        start = file.read(_START_CHARACTERS)
-    if start.startswith(("filename\tscene_label\t", "filename\tonset\toffset\tscene_label\t")):
-        # DCASE's manifests start so too, but have no column for each class.
-        row = next(csv.DictReader(io.StringIO(start), delimiter="\t"), {})
-        return row.get("scene_label", "") in (*row, SILENT, UNKNOWN)
-    return any(re.match(pattern, start) for pattern in _STARTS)
 
 
 def _times(result: Result) -> list[float]:

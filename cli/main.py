@@ -1,18 +1,21 @@
 """The ``fastasc`` command. Bad input ends in one message and status 1, bad usage in status 2."""
 
 import gc
+import io
+import signal
+import sys
 import warnings
-from collections import UserDict
+from collections import Counter, UserDict
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 import click
 
-from fastasc.cli.console import complain
+from fastasc.cli.console import complain, without_controls
+from fastasc.cli.signals import interrupting_on_termination
 from fastasc.errors import DeviceError, InputError
 
-_INTERRUPTED = 130
 _COMMANDS = {
     "demo": "demo.demo",
     "train": "train.train",
@@ -48,14 +51,26 @@ class _Verbs(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)  # in the order of use
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            _refuse_repeats(click.Context(command, ctx, name), rest)
+        return name, command, rest
+
     def invoke(self, ctx: click.Context) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            with warnings.catch_warnings():
+            with interrupting_on_termination(), warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_: complain("Warning", message)
                 super().invoke(ctx)
                 return
         except BrokenPipeError:
             raise  # click ends quietly
+        except click.UsageError as error:
+            raise click.UsageError(without_controls(error.format_message()), error.ctx) from error
         except (InputError, DeviceError) as error:
             complain("Error", error)
         except OSError as error:
@@ -65,8 +80,20 @@ class _Verbs(click.Group):
         except KeyboardInterrupt as interrupt:
             notes = getattr(interrupt, "__notes__", [])
             complain("Interrupted", "\n".join(["no file is left half written.", *notes]))
-            ctx.exit(_INTERRUPTED)
+            ctx.exit(128 + getattr(interrupt, "signal", signal.SIGINT))
         ctx.exit(1)
+
+
+def _refuse_repeats(ctx: click.Context, args: list[str]) -> None:
+    """click would keep an option's last value, and say nothing of the others."""
+    *_, given = ctx.command.make_parser(ctx).parse_args([*args])
+    for option, count in Counter(given).items():
+        if count > 1 and isinstance(option, click.Option) and not option.multiple | option.is_flag:
+            raise click.UsageError(
+                f"{option.opts[-1]} takes one value, but is given {count} times. "
+                "Run the command once for each.",
+                ctx,
+            )
 
 
 @click.group(

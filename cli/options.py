@@ -18,6 +18,7 @@ type Command = Callable[..., Any]
 # The library checks paths, so that a missing file is bad input and not bad usage.
 PATH = click.Path(path_type=Path, readable=False)
 _COUNT = click.IntRange(min=1)
+_MOST_THREADS = 1024
 
 
 def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -30,13 +31,21 @@ def together(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
 
 
 def _as_settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    if malformed := [pair for pair in pairs if "=" not in pair]:
-        raise click.BadParameter(f"{malformed[0]!r} is not KEY=VALUE.")
-    return {key.strip(): value for key, value in (pair.split("=", 1) for pair in pairs)}
+    settings: dict[str, str] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise click.BadParameter(f"{pair!r} is not KEY=VALUE.")
+        if settings.setdefault(key.strip(), value) != value:
+            raise click.BadParameter(f"{key.strip()!r} is given two values. Choose one.")
+    return settings
 
 
 threads_option = click.option(
-    "--threads", type=_COUNT, metavar="N", help="CPU threads.  [default: all]"
+    "--threads",
+    type=click.IntRange(1, _MOST_THREADS),
+    metavar="N",
+    help="CPU threads.  [default: all]",
 )
 seed_option = click.option(
     "--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Random seed."

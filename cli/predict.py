@@ -1,10 +1,7 @@
 """The command that labels files, long recordings and live sound."""
 
-import os
-import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +9,12 @@ import click
 from click.core import ParameterSource
 
 import fastasc
-from fastasc import InputError
 from fastasc.cli import forms, options
-from fastasc.cli.console import ProgressBar, complain, show
+from fastasc.cli.console import ProgressBar, complain
 from fastasc.cli.options import PATH
-from fastasc.data.files import find_clips, names_a_clip
-from fastasc.data.outputs import replacing, require_not_an_input
+from fastasc.cli.results import require_output, writing_results
+from fastasc.data.files import find_clips
+from fastasc.data.resume_log import stamp_of
 from fastasc.frontend.streams import SAMPLE_FORMATS, STREAM
 from fastasc.learning.smoothing import SMOOTH_SECONDS
 from fastasc.workflows.answer import require_unambiguous
@@ -51,6 +48,7 @@ _FOR_STREAMS = ("rate", "channels", "sample_format")
 )
 @options.json_option
 @click.option("-o", "--output", type=PATH, metavar="FILE", help="Write here, not to stdout.")
+@options.force_option
 @click.option("--timeline", "timed", is_flag=True, help="Say what happens when.")
 @click.option(
     "--smooth",
@@ -86,6 +84,7 @@ def predict(
     form: str | None,
     as_json: bool,
     output: Path | None,
+    force: bool,
     timed: bool,
     **chosen: Any,
 ) -> None:
@@ -118,60 +117,38 @@ def predict(
     plot = chosen.get("plot")
     if len(files) > 1 and (live or plot or form == "audacity"):
         raise click.UsageError("Standard input, --plot and a label track take one recording alone.")
-    _require_destinations(output, plot, [model, *([Path("/dev/stdin")] if live else files)])
+    if output and plot and output.resolve() == plot.resolve():
+        raise click.UsageError("--output and --plot need different files.")
+    require_output(output, force=force, inputs=[model, *files])
+    if plot:
+        from fastasc.plots.canvas import require_free_plot
 
-    loaded = fastasc.load(model)
+        require_free_plot(plot, force=force, inputs=[model, *files])
+
+    model_stamp, loaded = stamp_of(model), fastasc.load(model)
     require_unambiguous(loaded.taxonomy, chosen["unknown_below"])
     top = min(top or (1 if timed else 3), len(loaded.labels))
-    columns = forms.Columns(loaded.taxonomy, files, timed, top)
-    with _ending_on_interrupt() if live else nullcontext(), _lines_to(output) as write:
-        report = _Report(forms.BY_NAME[form](columns), write)
+    shape = forms.BY_NAME[form](forms.Columns(loaded.taxonomy, files, timed, top))
+    if live and not chosen["every"] and sys.stderr.isatty():
+        complain("Listening", "a line comes when a stretch ends; --every 5 gives more.")
+
+    def add(prediction: fastasc.Prediction) -> None:
+        if prediction.problem:
+            results.fail(f"{prediction.path}: {prediction.problem}")
+        else:
+            results.add(prediction.path, shape.lines(prediction))
+
+    with writing_results(
+        output, files, shape.header, model=model_stamp, force=force, for_people=form == "table"
+    ) as results:
         if timed:
-            _report_timelines(report, loaded, files, chosen)
+            for path in results.pending:
+                stretches = fastasc.timeline(loaded, sys.stdin.buffer if live else path, **chosen)
+                results.add(path, chain.from_iterable(map(shape.lines, stretches)))
         else:
             fastasc.predict(
-                loaded, files, progress=ProgressBar(), on_result=report.add, keep=False, **chosen
+                loaded, results.pending, progress=ProgressBar(), on_result=add, keep=False, **chosen
             )
-        if report.failures == len(files):
-            raise click.exceptions.Exit(1)  # and an earlier output stays
-    if report.failures:
-        raise click.exceptions.Exit(1)
-
-
-class _Report:
-    """Answers go to the output, under a header that waits for the first. Problems go to stderr."""
-
-    def __init__(self, form: forms.Form, write: Callable[[str], None]) -> None:
-        self._form, self._write = form, write
-        self._header = self._form.header
-        self.failures = 0
-
-    def add(self, result: forms.Result) -> None:
-        if isinstance(result, fastasc.Prediction) and result.problem:
-            self.fail(f"{result.path}: {result.problem}")
-        else:
-            self._write("\n".join([*self._header, *self._form.lines(result)]))
-            self._header = ()
-
-    def fail(self, problem: object) -> None:
-        complain("Error", problem)
-        self.failures += 1
-
-
-def _report_timelines(
-    report: _Report, model: fastasc.Model, files: list[Path], chosen: dict[str, Any]
-) -> None:
-    for path in files:
-        if path == STREAM and sys.stdin.isatty():
-            raise click.UsageError("A PATH of - needs a pipe: arecord | fastasc predict MODEL -")
-        if path == STREAM and not chosen["every"] and sys.stderr.isatty():
-            complain("Listening", "a line comes when a stretch ends; --every 5 gives more.")
-        stretches = fastasc.timeline(model, sys.stdin.buffer if path == STREAM else path, **chosen)
-        try:
-            for stretch in stretches:
-                report.add(stretch)
-        except InputError as error:
-            report.fail(error)
 
 
 def _drop(chosen: dict[str, Any], names: tuple[str, ...], reason: str) -> None:
@@ -180,44 +157,3 @@ def _drop(chosen: dict[str, Any], names: tuple[str, ...], reason: str) -> None:
         del chosen[name]
         if click.get_current_context().get_parameter_source(name) is not ParameterSource.DEFAULT:
             raise click.UsageError(f"--{name.replace('_', '-')} {reason}.")
-
-
-def _require_destinations(output: Path | None, plot: Path | None, inputs: list[Path]) -> None:
-    for target in filter(None, (output, plot)):
-        require_not_an_input(target, inputs)
-        # As in `-o *.wav`, where the first recording would be taken for the output.
-        if names_a_clip(target.name) or target.suffix.lower() == ".npz":
-            raise InputError(f"{target} is named as a recording or a model. Choose another name.")
-        if target.exists() and not target.is_file():
-            raise InputError(f"{target} is a folder or a device. Name a file for the output.")
-    if output and plot and output.resolve() == plot.resolve():
-        raise click.UsageError("--output and --plot need different files.")
-    if output and output.exists() and output.stat().st_size and not forms.holds_answers(output):
-        raise InputError(
-            f"{output} exists and is not an output of predict, so it is kept. Choose another name."
-        )
-
-
-@contextmanager
-def _lines_to(output: Path | None) -> Iterator[Callable[[str], Any]]:
-    if output is None:
-        yield show
-        return
-    with replacing(output) as file:
-        yield lambda lines: file.write(f"{lines}\n".encode())
-
-
-@contextmanager
-def _ending_on_interrupt() -> Iterator[None]:
-    """Ctrl-C is how live input ends, so the first one keeps the last stretch, output and plot."""
-    earlier = signal.getsignal(signal.SIGINT)
-
-    def end_input(*_: object) -> None:
-        signal.signal(signal.SIGINT, earlier)
-        os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
-
-    signal.signal(signal.SIGINT, end_input)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, earlier)

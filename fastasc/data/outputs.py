@@ -3,8 +3,7 @@
 import os
 import stat
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -93,7 +92,7 @@ def drafting(path: Path) -> Iterator[int]:
     """``replacing`` with a bare descriptor, which is much quicker for thousands of small files."""
     target = _behind(path)
     earlier = target.stat() if os.access(target, os.F_OK) else None
-    draft = f"{_draft_stem(target)}.{os.getpid():x}-{time.time_ns():x}.part"
+    draft = f"{hidden_stem(target)}.{os.getpid():x}-{time.time_ns():x}.part"
     try:
         descriptor = os.open(
             draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if earlier else 0o666
@@ -130,13 +129,12 @@ def write_at(descriptor: int, data: bytes, start: int) -> int:
     return start + done
 
 
-def remove_drafts(paths: Iterable[Path]) -> None:
-    """Those that a process left if it was killed while replacing one of these files."""
-    stems = defaultdict(set)
-    for target in map(_behind, paths):
-        stems[target.parent].add(_draft_stem(target))
-    for folder, ours in stems.items():
-        for draft in folder.glob(".fastasc-*.part"):
+def remove_drafts(paths: Collection[Path]) -> None:
+    """Remove the drafts that a process left if it was killed while writing one of these files."""
+    folders = {path.parent for path in paths}
+    if drafts := [draft for folder in folders for draft in folder.glob(".fastasc-*.part")]:
+        ours = {*map(hidden_stem, paths)}
+        for draft in drafts:
             if str(draft).rsplit(".", 2)[0] in ours:
                 draft.unlink(missing_ok=True)
 
@@ -147,7 +145,7 @@ def _behind(path: Path) -> Path:
     return path.resolve() if is_there and path.is_symlink() else path
 
 
-def _draft_stem(target: Path) -> str:
-    """The name itself may be too long to add to."""
+def hidden_stem(target: Path) -> str:
+    """How the hidden files beside an output begin. Its own name may be too long to add to."""
     name = target.name
     return f"{str(target).removesuffix(name)}.fastasc-{crc32(os.fsencode(name)):08x}"

@@ -13,9 +13,7 @@ from fastasc.workflows.evaluate import evaluate
 from fastasc.workflows.progress import Progress
 from fastasc.workflows.train import train
 
-_NOTICE = (
-    "These scenes are synthetic. `fastasc demo` made them, and overwrites them when run again.\n"
-)
+_NOTICE = "These scenes are synthetic. `fastasc demo` made them.\n"
 
 
 @dataclass(frozen=True)
@@ -28,17 +26,26 @@ class Demo:
 def demo(
     folder: PathLike = "demo",
     *,
+    force: bool = False,
     device: Device = "auto",
     threads: int | None = None,
     precision: Precision = "auto",
     progress: Progress | None = None,
 ) -> Demo:
-    """Write synthetic scenes to ``folder``, train ``model.npz`` there, and score it on fold 1."""
+    """Write synthetic scenes to ``folder``, train ``model.npz`` there, and score it on fold 1.
+
+    The folder must be new or empty. With ``force`` it may hold an earlier demo, which is replaced.
+    """
     folder = as_path(folder, "a folder to write to")
     notice = folder / "SYNTHETIC.txt"
     folder.mkdir(parents=True, exist_ok=True)
     if not notice.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} holds other files. Name a new or empty folder for the demo.")
+    if notice.exists() and not force:
+        raise InputError(
+            f"{folder} holds an earlier demo. "
+            "Name another folder, or use --force (force=True) to replace it."
+        )
     notice.write_text(_NOTICE, encoding="utf-8")
     write_scenes(folder)
 

@@ -3,14 +3,18 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import suppress
-from functools import cache, partial
+from functools import cache, lru_cache, partial
+from io import BytesIO
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from fastasc.backend import Device, Precision
+from fastasc.backend.values import Floats
 from fastasc.data.files import FRAMES_SUFFIX, PathLike, as_path, as_paths, find_clips, holds_frames
-from fastasc.data.frame_files import open_frames, write_frames
-from fastasc.data.outputs import remove_drafts
+from fastasc.data.outputs import drafting, remove_drafts, require_all_free, write_at
+from fastasc.data.resume_log import ResumeLog, Stamp, stamp_of
 from fastasc.data.wording import counted
 from fastasc.errors import InputError
 from fastasc.frontend.logmel import LogMel
@@ -28,6 +32,7 @@ def features(
     model: PathLike | Model | None = None,
     layer: int | None = None,
     by_clip: bool = False,
+    force: bool = False,
     settings: Mapping[str, object] | None = None,
     channel: int | None = None,
     device: Device = "auto",
@@ -42,11 +47,15 @@ def features(
     files may be ``.npy`` frames. The folders below the one that all ``paths`` share are kept. If
     some files are bad, the others are written before an InputError names them. An ``executor``'s
     workers share the files, and write them.
+
+    Existing files are replaced only with ``force``. After an interruption or a bad file, the same
+    call goes on from where it stopped.
     """
     if model is None and (layer is not None or by_clip):
         raise InputError("--layer and --by-clip are for a model's features. Name one with --model.")
     if model is not None and settings:
         raise InputError("A model brings its own front end. Leave out --set.")
+    model_file = model
     if model is not None:
         from fastasc.learning.model_file import as_model  # plain frames do not pay for these
         from fastasc.workflows.leaks import warn_of_known_inputs
@@ -60,25 +69,73 @@ def features(
     inputs = [*sources.values()]
     if model:
         require_readable(model, inputs)
-    _require_replaceable(sources, None if model else dims)
+    weights = _weights_of(model) if model else []
+    bearing = [front_end, layer, by_clip, channel, device, precision, *weights]
+    log = ResumeLog.of(output, bearing, is_folder=True)
+    pending = _pending(sources, output, log, force=force, inputs=[model_file, *inputs])
     if model:
         warn_of_known_inputs(inputs, model.known_clips)
 
     job = Job.open(device_for(inputs, device), threads, precision, channel, progress, executor)
     # Made here, so that a worker that does not see them fails, and writes to no disk of its own.
-    for folder in dict.fromkeys(target.parent for target in sources):
+    for folder in dict.fromkeys(file.target.parent for file in pending):
         folder.mkdir(parents=True, exist_ok=True)
     try:
-        problems = job.each(partial(_write, front_end, tap, by_clip, dims), [*sources.items()])
+        problems = job.each(partial(_write, front_end, tap, by_clip, dims, log), pending)
         bad = [*filter(None, problems)]
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note("Run the same command again to go on from here.")
+        raise
     finally:
-        if executor:
-            remove_drafts(sources)
+        remove_drafts(sources)
     if bad:
         raise InputError(
             f"Wrote {counted(len(sources) - len(bad), 'file')}, but not these:{''.join(bad)}"
         )
+    log.remove()
     return [*sources]
+
+
+class _File(NamedTuple):
+    source: Path
+    stamp: Stamp | None
+    """Of the source, before it was read."""
+    target: Path
+    name: Path
+    """Of the target within the output folder, however that is spelt."""
+
+
+def _pending(
+    sources: Mapping[Path, Path],
+    output: Path,
+    log: ResumeLog,
+    *,
+    force: bool,
+    inputs: Iterable[object],
+) -> list[_File]:
+    """The files still to write. An unfinished run owns a target only while it is as it was left."""
+    depth = len(output.parts)
+    files = [_File(s, stamp_of(s), t, Path(*t.parts[depth:])) for t, s in sources.items()]
+    pending, foreign = [], []
+    for file, entry in zip(files, log.read(file.name for file in files), strict=True):
+        is_ours = entry and file.target.exists() and entry["target"] == _left(file.target.stat())
+        if not is_ours:
+            foreign.append(file.target)
+        if not is_ours or entry["source"] != file.stamp:
+            pending.append(file)
+    require_all_free(foreign, force=force, inputs=inputs)
+    return pending
+
+
+def _left(status: os.stat_result) -> Stamp:
+    """The part of a stamp that a draft keeps when it is renamed."""
+    return [status.st_ino, status.st_size, status.st_mtime_ns]
+
+
+def _weights_of(model: Model) -> list[object]:
+    assert model.network
+    network = model.network
+    return [network.mean, network.scale, *(a for x in network.layers for a in (x.weights, x.bias))]
 
 
 def _write(
@@ -86,20 +143,42 @@ def _write(
     tap: Tap | None,
     by_clip: bool,
     dims: int,
+    log: ResumeLog,
     job: Job,
-    pairs: Sequence[tuple[Path, Path]],
+    files: Sequence[_File],
 ) -> Iterator[str | None]:
-    """For each target and its source, a line that says why it was not written, or None."""
-    files = (job.rows if tap else job.frames)(front_end, [source for _, source in pairs])
+    """For each file, a line that says why it was not written, or None."""
+    results = (job.rows if tap else job.frames)(front_end, [file.source for file in files])
     if tap:
         classifier = job.backend.classifier(tap.network)
-        files = (tap.features(job.backend, classifier, rows, by_clip=by_clip) for rows in files)
-    for (target, source), blocks in zip(pairs, files, strict=True):
+        results = (tap.features(job.backend, classifier, rows, by_clip=by_clip) for rows in results)
+    for file, blocks in zip(files, results, strict=True):
         try:
-            write_frames(job.locate(target), map(job.backend.to_host, blocks), dims=dims)
+            with drafting(job.locate(file.target)) as draft:
+                _write_npy(draft, map(job.backend.to_host, blocks), dims=dims)
+                # Logged first, so that no kill leaves a target that the next run would refuse.
+                log.add(file.name, {"source": file.stamp, "target": _left(os.fstat(draft))})
             yield None
         except InputError as error:
-            yield f"\n  {source}: {error}"
+            yield f"\n  {file.source}: {error}"
+
+
+def _write_npy(descriptor: int, blocks: Iterable[Floats], *, dims: int) -> None:
+    """Write the blocks as one array, without holding them all."""
+    blocks = iter(blocks)
+    first = next(blocks, np.empty((0, dims), np.float32))
+    end, rows = write_at(descriptor, _header(len(first), dims) + first.tobytes(), 0), len(first)
+    for block in blocks:
+        end, rows = write_at(descriptor, block.tobytes(), end), rows + len(block)
+    if rows > len(first):  # the format leaves room for the first axis to grow
+        write_at(descriptor, _header(rows, dims), 0)
+
+
+@lru_cache(maxsize=64)
+def _header(rows: int, dims: int) -> bytes:
+    header = {"descr": np.dtype(np.float32).str, "fortran_order": False, "shape": (rows, dims)}
+    np.lib.format.write_array_header_1_0(file := BytesIO(), header)
+    return file.getvalue()
 
 
 def _sources_by_target(paths: list[Path], output: Path, *, frames_too: bool) -> dict[Path, Path]:
@@ -107,6 +186,9 @@ def _sources_by_target(paths: list[Path], output: Path, *, frames_too: bool) -> 
     for path in paths:
         if (found := find_clips([path])) == [path] and path.is_dir():
             raise InputError(f"There is no audio under {path}.")
+        if frames_too and path.resolve() in output.resolve().parents:
+            ours = path / output.resolve().relative_to(path.resolve())  # from an earlier run
+            found = [c for c in found if not (holds_frames(c) and c.is_relative_to(ours))]
         clips += [clip for clip in found if frames_too or not holds_frames(clip)]
     if not clips:
         raise InputError("There is no audio to read: .npy files are frames already.")
@@ -119,28 +201,3 @@ def _sources_by_target(paths: list[Path], output: Path, *, frames_too: bool) -> 
         if (other := sources.setdefault(target, clip)) != clip:
             raise InputError(f"{other} and {clip} would both be written to {target}. Rename one.")
     return sources
-
-
-def _require_replaceable(sources: Mapping[Path, Path], bands: int | None) -> None:
-    """Only log-mel of so many bands is replaced. No width tells one embedding from another."""
-    existing = [target for target in sources if os.access(target, os.F_OK)]
-    inputs = {_identity(path) for path in sources.values() if existing and path.exists()}
-    for target in existing:
-        if _identity(target) in inputs:
-            raise InputError(f"{target} is one of the inputs. Choose another folder.")
-        if target.stat().st_size and not (bands and _has_width(target, bands)):
-            why = f" and does not hold frames of {bands} values" if bands else ""
-            raise InputError(
-                f"{target} exists{why}, so it is kept. Remove it, or choose another folder."
-            )
-
-
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino
-
-
-def _has_width(path: Path, dims: int) -> bool:
-    with suppress(InputError):
-        return bool(open_frames(path).shape[1] == dims)
-    return False

@@ -32,6 +32,7 @@ def test_the_demo_learns_and_its_suggestions_work(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     output = run("demo").stdout
     assert "synthetic" in output
+    assert "--force" in run("demo", status=1).stderr
     assert 0.6 < fastasc.eval("demo/model.npz", "demo", fold=1).accuracy < 1
     for command in output.split("Try next:")[1].split("  fastasc ")[1:]:
         assert "park" in run(command).stdout
@@ -89,6 +90,11 @@ def test_features_and_info(trained, tmp_path):
         ("train data -o m.npz --set learning_rate=1e6", 1, "diverged"),
         ("features data -o m.npz", 1, "m.npz/beep: Not a directory"),
         ("train data -o x.npz --set epochs", 2, "KEY=VALUE"),
+        ("train data -o x.npz --recipe dnn --recipe=gmm", 2, "--recipe takes one value"),
+        ("train data -ox.npz --output y.npz", 2, "--output takes one value"),
+        ("features data -o f --set bands=20 --set bands=40", 2, "'bands' is given two values"),
+        ("predict m.npz data --threads 99999999999", 2, "--threads"),
+        ("export m.npz -o x.onnx a\x1b]0;b", 2, r"a\x1b]0;b"),
         ("train data", 2, "--output"),
     ],
 )

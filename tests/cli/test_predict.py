@@ -7,6 +7,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -143,10 +144,10 @@ def test_a_name_that_is_not_unicode_is_spelt_out():
         ("m.npz . -o link.csv", 1, "one of the inputs"),
         ("m.npz -o quiet.wav hum.wav", 1, "named as a recording"),
         ("m.npz hum.wav -o .", 1, "is a folder"),
-        ("m.npz hum.wav -o nowhere/a.csv", 1, "nowhere/a.csv: No such file"),
-        ("m.npz missing.wav -o earlier.csv", 1, "missing.wav: No such file"),
-        ("m.npz hum.wav --timeline --plot a.doc -o earlier.csv", 1, "must end in"),
-        ("m.npz - -o earlier.csv", 1, "give its --rate"),
+        ("m.npz hum.wav -o nowhere/a.csv", 1, "Cannot write nowhere/a.csv"),
+        ("m.npz missing.wav -o earlier.csv --force", 1, "missing.wav: No such file"),
+        ("m.npz hum.wav --timeline --plot a.doc -o earlier.csv --force", 1, "must end in"),
+        ("m.npz - -o earlier.csv --force", 1, "give its --rate"),
         ("m.npz hum.wav --timeline --plot a.png -o a.png", 2, "different files"),
         ("m.npz . --timeline --format audacity", 2, "one recording"),
         ("m.npz hum.wav -", 2, "one recording"),
@@ -167,22 +168,67 @@ def test_a_failure_is_one_message_and_harms_no_file(tmp_path, arguments, status,
     assert contents() == before
 
 
+def test_escape_codes_in_a_name_reach_a_file_but_not_stdout():
+    name = "a\x1b]0;b\x07\x1b[2J\x9b\r.wav"
+    Path("hum.wav").rename(name)
+    for form in ("table", "csv", "dcase"):
+        assert r"a\x1b]0;b\x07\x1b[2J\x9b\r.wav" in run(f"m.npz '{name}' --format {form}").stdout
+    run(f"m.npz '{name}' -o out.csv")
+    assert name.encode() in Path("out.csv").read_bytes()
+    assert r"b\x07" in run(f"m.npz 'lost{name}'", status=1).stderr
+
+
+def test_a_narrow_encoding_spells_out_a_table_and_leaves_csv_in_utf8():
+    Path("hum.wav").rename("é公.wav")
+    for form, name in (("table", b"\xe9\\u516c.wav"), ("csv", "é公.wav".encode())):
+        result = CliRunner("cp1252").invoke(main, ["predict", "m.npz", "é公.wav", "--format", form])
+        assert result.exit_code == 0 and name in result.stdout_bytes
+
+
 def test_standard_input_gives_the_timeline_of_the_file():
     expected, sound = run("m.npz long.wav --timeline").stdout, Path("long.wav").read_bytes()
     assert run("m.npz -", stdin=sound).stdout == expected
     assert run("m.npz - --rate 16000", stdin=sound[44:]).stdout == expected
 
 
+def live(*options, **pipes):
+    """A run that has heard a hum and then a beep, and whose input is still open."""
+    command = [*FASTASC, "predict", "m.npz", "-", *options]
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, **pipes)
+    samples = pcm(np.concatenate([tone(200, 5), tone(1500, 9)]))
+    endless_wav = Path("hum.wav").read_bytes()[:40] + b"\xff\xff\xff\x7f"
+    process.stdin.write(endless_wav + samples)
+    process.stdin.flush()
+    return process
+
+
 def test_live_lines_come_while_the_pipe_is_open_and_ctrl_c_keeps_the_last():
-    command = [*FASTASC, "predict", "m.npz", "-", "--rate", "16000", "--json"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        process.stdin.write(pcm(np.concatenate([tone(200, 5), tone(1500, 9)])))
-        process.stdin.flush()
+    with live("--json", stdout=subprocess.PIPE) as process:
         assert select.select([process.stdout], [], [], 60)[0]
         assert json.loads(process.stdout.readline())["label"] == "hum"
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0
         assert json.loads(process.stdout.readline())["label"] == "beep"
+
+
+@pytest.mark.parametrize(
+    ("signals", "status", "labels"),
+    [
+        ([signal.SIGTERM, signal.SIGHUP], 0, ["hum", "beep"]),
+        ([signal.SIGHUP], 0, ["hum", "beep"]),
+        ([signal.SIGKILL], -signal.SIGKILL, ["hum"]),
+    ],
+)
+def test_a_live_run_keeps_its_rows_however_it_ends(tmp_path, signals, status, labels):
+    before, output = {*tmp_path.iterdir()}, tmp_path / "live.csv"
+    with live("-o", output) as process:
+        while not output.exists() and process.poll() is None:
+            time.sleep(0.01)
+        for number in signals:
+            process.send_signal(number)
+        assert process.wait(60) == status
+    assert [row["label"] for row in records(output.read_text())] == labels
+    assert {*tmp_path.iterdir()} == {*before, output}
 
 
 @pytest.mark.parametrize("function", [fastasc.predict, fastasc.timeline])
@@ -206,39 +252,6 @@ def test_predicting_one_clip_imports_nothing_heavy(options):
     libraries = {"scipy", "cupy", "matplotlib", "onnx", "distributed", "soundfile", "numpy.random"}
     ours = ("backend.cuda", "benchmark", "data.layouts", "learning.examples", "learning.stages")
     assert not {*libraries, "hashlib", *(f"fastasc.{module}" for module in ours)} & words
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "path,label\nhum.wav,hum\n",
-        "path,label,confidence,notes\nhum.wav,hum,1,checked\n",
-        "filename\tscene_label\tidentifier\tsource_label\nhum.wav\thum\toslo-1\ta\n",
-        '{"path": "hum.wav", "label": "hum"}\n',
-        "path,label,confidence\nhum.wav,hum,sure\n",
-        "path,label,confidence\r\nhum.wav,beep,0.861\r\n",  # corrected in a spreadsheet
-        "1.500000\t2.000000\thum\n",
-        "0.000000\t5.000000\thum\n5.000000\t10.000000\tbeep\n",
-    ],
-)
-def test_a_file_that_predict_did_not_write_is_kept(text):
-    Path("labels.csv").write_text(text)
-    assert "labels.csv exists and is not" in run("m.npz hum.wav -o labels.csv", status=1).stderr
-    assert Path("labels.csv").read_bytes() == text.encode()
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        *(f"--format {form}" for form in ("table", "csv", "json", "dcase")),
-        *(f"--timeline --format {form}" for form in ("table", "csv", "json", "dcase", "audacity")),
-    ],
-)
-def test_an_empty_file_or_an_earlier_output_is_replaced(options):
-    Path("out").touch()
-    for name in ("hum.wav", "quiet.wav", "long.wav"):
-        run(f"m.npz {name} {options} -o out")
-    assert Path("out").read_text() == run(f"m.npz long.wav {options}").stdout
 
 
 def test_a_class_named_unknown_rules_out_the_threshold(model):

@@ -146,7 +146,7 @@ def die_once(module, function, mark, task):
 
 def test_a_worker_that_dies_while_writing_leaves_no_trace(classes, client, tmp_path):
     mark = tmp_path / "died"
-    fatal = Fatal(client.get_executor(), "fastasc.data.frame_files", "_header", mark)
+    fatal = Fatal(client.get_executor(), "fastasc.workflows.features", "_header", mark)
     client.wait_for_workers(2)
     before = {*client.run(os.getpid).values()}
     fastasc.features(classes, tmp_path / "there", executor=fatal)

@@ -1,5 +1,4 @@
 import json
-import re
 import sys
 from dataclasses import replace
 
@@ -56,19 +55,10 @@ def test_the_metadata_keeps_the_labels_as_they_are(model):
 
 def test_an_earlier_export_is_replaced_and_the_same_model_gives_the_same_bytes(model):
     first = fastasc.export(model, "scenes.onnx").read_bytes()
-    assert fastasc.export(replace(model, sharpness=2), "scenes.onnx").read_bytes() != first
-    assert fastasc.export("scenes.npz", "scenes.onnx").read_bytes() == first
-
-
-@pytest.mark.parametrize("output", ["scenes.npz", "link.onnx", "theirs.onnx", "notes.onnx", "."])
-def test_no_other_file_is_replaced(tmp_path, output):
-    (tmp_path / "link.onnx").symlink_to("scenes.npz")
-    (tmp_path / "notes.onnx").write_text("fastasc export")
-    onnx.save(onnx.ModelProto(ir_version=8, producer_name="fastasc2"), "theirs.onnx")
-    before = contents(tmp_path)
-    with pytest.raises(InputError, match=f"{re.escape(output)} exists .* so it is kept"):
-        fastasc.export("scenes.npz", output)
-    assert contents(tmp_path) == before
+    assert (
+        fastasc.export(replace(model, sharpness=2), "scenes.onnx", force=True).read_bytes() != first
+    )
+    assert fastasc.export("scenes.npz", "scenes.onnx", force=True).read_bytes() == first
 
 
 def test_a_full_disk_leaves_the_earlier_export(model, tmp_path, monkeypatch):
@@ -79,7 +69,7 @@ def test_a_full_disk_leaves_the_earlier_export(model, tmp_path, monkeypatch):
     before = contents(tmp_path)
     monkeypatch.setattr("os.fsync", full)
     with pytest.raises(OSError, match=r"No space.*scenes\.onnx"):
-        fastasc.export(model, "scenes.onnx")
+        fastasc.export(model, "scenes.onnx", force=True)
     assert contents(tmp_path) == before
 
 

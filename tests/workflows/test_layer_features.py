@@ -64,7 +64,7 @@ def test_files_and_waveforms_give_a_layers_outputs(
 def test_embeddings_of_the_same_width_are_kept(model, tmp_path):
     path = write(tmp_path / "a.wav", tone(700))
     np.save(tmp_path / "a.npy", theirs := np.ones((1, model.network.layers[-1].inputs)))
-    with pytest.raises(InputError, match="exists, so it is kept"):
+    with pytest.raises(InputError, match="exists already"):
         fastasc.features(path, tmp_path, model=model)
     np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), theirs)
 
@@ -89,7 +89,7 @@ def test_a_silent_file_is_named_and_the_others_are_written(model, tmp_path):
     paths = write(tmp_path / "a.wav", np.zeros(999)), write(tmp_path / "b.wav", tone(200))
     with pytest.raises(InputError, match=r"(?s)Wrote 1 file.*a\.wav: It is silent"):
         fastasc.features(paths, tmp_path / "out", model=model, by_clip=True)
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["b.npy"]
+    assert [path.name for path in (tmp_path / "out").glob("*.npy")] == ["b.npy"]
 
 
 @pytest.mark.parametrize(

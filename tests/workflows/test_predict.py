@@ -119,19 +119,6 @@ def test_features_never_write_two_files_to_one_name(tmp_path):
         fastasc.features(tmp_path, tmp_path / "out")
 
 
-@pytest.mark.parametrize("shape", [(512,), (3, 128), (2, 3, 60)])
-def test_features_replace_only_frames_of_their_own_width(tmp_path, shape):
-    for name in ("a.wav", "b.wav"):
-        write(tmp_path / name, tone(200))
-    np.save(tmp_path / "b.npy", np.ones(shape))
-    with pytest.raises(InputError, match=r"b\.npy exists"):
-        fastasc.features(tmp_path, tmp_path, device="cpu")
-    assert np.load(tmp_path / "b.npy").shape == shape and not (tmp_path / "a.npy").exists()
-    np.save(tmp_path / "b.npy", np.ones((3, 60)))
-    fastasc.features(tmp_path, tmp_path, device="cpu")
-    assert np.load(tmp_path / "b.npy").shape == (26, 60)
-
-
 def test_a_sample_rate_may_be_a_whole_float(model):
     samples = tone(200, rate=44100)
     for function in (model.probabilities, lambda x, rate: fastasc.resample(x, rate, 16e3)):

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fastasc.backend.values import Floats, Indices, require, require_floats
+from fastasc.backend.values import Array, Floats, Indices, require, require_floats
 
 LOG_FLOOR = 1e-10
 """Added to each band's power before the logarithm."""
@@ -81,3 +81,20 @@ class MelBank:
 
     def output_lengths(self, lengths: Indices) -> Indices:
         return 1 + (lengths - self.n_fft % 2) // self.hop
+
+
+@dataclass(frozen=True)
+class Gate:
+    """What tells digital silence from sound. The default takes every frame for sound.
+
+    A frame is silent if all its values from ``first_band`` on lie from ``low`` to ``high``.
+    """
+
+    first_band: int = 0
+    low: float = math.inf
+    high: float = -math.inf
+
+    def is_sound(self, frames: Array) -> Array:
+        """A boolean for each row of frames × bands."""
+        bands = frames[:, self.first_band :]
+        return (bands.max(axis=1) > self.high) | (bands.min(axis=1) < self.low)

@@ -3,12 +3,15 @@
 from collections.abc import Hashable, Sequence
 from typing import Literal, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fastasc.backend.cepstra import CepstrumLayout
-from fastasc.backend.filters import MelBank, Polyphase
+from fastasc.backend.filters import Gate, MelBank, Polyphase
 from fastasc.backend.mixture import Mixtures, Moments
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.training import Objective, Training
-from fastasc.backend.values import Array, Clips, Floats, Layer, Network, Scores, Window
+from fastasc.backend.values import Array, Clips, Floats, Indices, Layer, Network, Scores, Window
 
 
 class Trainer(Protocol):
@@ -107,13 +110,26 @@ class Backend(Hashable, Protocol):
         None if they should leave that to one thread, which makes large batches.
         """
 
+    @property
+    def spare_bytes(self) -> int:
+        """How much more ``hold`` would take now. It is 0 if the backend's memory is the host's."""
+
     def hold(self, frames: Clips) -> Clips:
         """Move frames that will be read many times into the backend's memory, if they fit."""
 
     def to_host(self, array: Array) -> Floats: ...
 
     def concatenate(self, arrays: Sequence[Array]) -> Array:
-        """Join float32 arrays along their first axis."""
+        """Join float32 arrays along their first axis. A single one may come back uncopied."""
+
+    def pack(self, frames: Clips) -> Array:
+        """A copy of the clips' values, end to end."""
+
+    def moments(self, rows: Clips) -> NDArray[np.float64]:
+        """Wait, and return clips × 2 × width: the sums of each clip's rows and of their squares."""
+
+    def silent_frames(self, frames: Array, gate: Gate) -> Indices:
+        """Wait, and return the numbers of the silent rows of frames × bands, in order."""
 
     def resample(self, samples: Clips, polyphase: Polyphase) -> Clips:
         """The clips at another rate, end to end."""

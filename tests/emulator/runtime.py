@@ -71,6 +71,12 @@ class Emulator:
         assert (target.shape, target.dtype) == (source.shape, source.dtype)
         target[...] = source
 
+    def copy(self, target, source):
+        self.calls.append("copy")
+        assert self.owns(target) and self.owns(source) and source.flags.c_contiguous
+        assert (target.shape, target.dtype) == (source.shape, source.dtype)
+        target[...] = source
+
     def read(self, array):
         self.calls.append("read")
         assert self.owns(array)

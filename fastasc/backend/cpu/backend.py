@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastasc.backend.cepstra import CepstrumLayout
 from fastasc.backend.cpu.banded_filter import band_filter
@@ -16,11 +17,11 @@ from fastasc.backend.cpu.panels import to_panels
 from fastasc.backend.cpu.perceptron import CpuPerceptron, cross_entropy
 from fastasc.backend.cpu.spectral_filter import spectral_filter
 from fastasc.backend.cpu.trainer import CpuTrainer
-from fastasc.backend.filters import LOG_FLOOR, MelBank, Polyphase
+from fastasc.backend.filters import LOG_FLOOR, Gate, MelBank, Polyphase
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.training import Objective, Training
-from fastasc.backend.values import Array, Clips, Floats, Layer, Network, Window
+from fastasc.backend.values import Array, Clips, Floats, Indices, Layer, Network, Window
 
 __all__ = ["CpuBackend", "instruction_sets"]
 
@@ -56,6 +57,10 @@ class CpuBackend:
         threads = max(self._machine.threads // count, 1)
         return CpuBackend(threads, fp32=True, instruction_set=self._machine.instruction_set)
 
+    @property
+    def spare_bytes(self) -> int:
+        return 0
+
     def hold(self, frames: Clips) -> Clips:
         return frames
 
@@ -63,7 +68,22 @@ class CpuBackend:
         return np.asarray(array)
 
     def concatenate(self, arrays: Sequence[Array]) -> Array:
-        return np.concatenate(arrays)
+        return np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
+
+    def pack(self, frames: Clips) -> Floats:
+        return np.concatenate([frames[clip] for clip in range(len(frames))])
+
+    def moments(self, rows: Clips) -> NDArray[np.float64]:
+        out = np.empty((len(rows), 2, rows.values.shape[1]))
+        for clip, (sums, squares) in enumerate(out):
+            wide = rows[clip].astype(np.float64)
+            np.einsum("rc->c", wide, out=sums)
+            np.einsum("rc,rc->c", wide, wide, out=squares)
+        return out
+
+    def silent_frames(self, frames: Floats, gate: Gate) -> Indices:
+        (quiet,) = (frames[:, gate.first_band] <= gate.high).nonzero()  # one band clears most
+        return quiet[~gate.is_sound(frames[quiet])] if len(quiet) else quiet
 
     def resample(self, samples: Clips, polyphase: Polyphase) -> Clips:
         kernels = self._machine.kernels

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastasc.backend.cepstra import CepstrumLayout
-from fastasc.backend.cuda import front_end
+from fastasc.backend.cuda import clips, front_end
 from fastasc.backend.cuda.batches import stack
 from fastasc.backend.cuda.classifier import CudaClassifier
 from fastasc.backend.cuda.mixtures import CudaMixtures
@@ -15,11 +16,11 @@ from fastasc.backend.cuda.perceptron import CudaPerceptron, cross_entropy
 from fastasc.backend.cuda.runtime import Runtime, on_device
 from fastasc.backend.cuda.tiles import TENSOR_CORE_CAPABILITY, Tiling
 from fastasc.backend.cuda.trainer import CudaTrainer
-from fastasc.backend.filters import MelBank, Polyphase
+from fastasc.backend.filters import Gate, MelBank, Polyphase
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.training import Objective, Training
-from fastasc.backend.values import Array, Clips, Floats, Layer, Network, Window
+from fastasc.backend.values import Array, Clips, Floats, Indices, Layer, Network, Window
 
 _SHARE_OF_MEMORY_FOR_FRAMES = 0.75
 
@@ -49,15 +50,18 @@ class CudaBackend:
     def for_readers(self, count: int) -> None:
         return None
 
+    @property
+    def spare_bytes(self) -> int:
+        with self.runtime.active():
+            return int(_SHARE_OF_MEMORY_FOR_FRAMES * self.runtime.free_bytes())
+
     def hold(self, frames: Clips) -> Clips:
         with self.runtime.active():
-            if self.runtime.owns(frames.values):
-                return frames
-            if frames.values.nbytes > _SHARE_OF_MEMORY_FOR_FRAMES * self.runtime.free_bytes():
+            if not self.runtime.owns(frames.values) and frames.values.nbytes > self.spare_bytes:
                 return frames
             values = on_device(self.runtime, frames.values)
             self.runtime.wait()  # other threads read them, on other streams
-        return replace(frames, values=values)
+        return frames if values is frames.values else replace(frames, values=values)
 
     def to_host(self, array: Array) -> Floats:
         with self.runtime.active():
@@ -65,12 +69,19 @@ class CudaBackend:
 
     def concatenate(self, arrays: Sequence[Array]) -> Array:
         with self.runtime.active():
-            joined = self.runtime.empty((sum(map(len, arrays)), *arrays[0].shape[1:]), np.float32)
-            start = 0
-            for array in arrays:
-                joined[start : start + len(array)] = on_device(self.runtime, array)
-                start += len(array)
-        return joined
+            return clips.concatenate(self.runtime, arrays)
+
+    def pack(self, frames: Clips) -> Array:
+        with self.runtime.active():
+            return clips.pack(self.runtime, frames)
+
+    def moments(self, rows: Clips) -> NDArray[np.float64]:
+        with self.runtime.active():
+            return clips.moments(self.runtime, rows)
+
+    def silent_frames(self, frames: Array, gate: Gate) -> Indices:
+        with self.runtime.active():
+            return front_end.silent_frames(self.runtime, frames, gate)
 
     def resample(self, samples: Clips, polyphase: Polyphase) -> Clips:
         with self.runtime.active():

@@ -77,6 +77,9 @@ class CupyRuntime:
     def write(self, target: Array, source: NDArray[Any]) -> None:
         target.set(source)
 
+    def copy(self, target: Array, source: Array) -> None:
+        target.data.copy_from_device_async(source.data, source.nbytes)
+
     def read(self, array: Array) -> NDArray[Any]:
         return np.asarray(array.get())
 

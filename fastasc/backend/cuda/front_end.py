@@ -1,5 +1,6 @@
 """Resampling, log-mel, cepstra and textures on the GPU, one launch for all the clips of a call."""
 
+from collections.abc import Hashable
 from functools import lru_cache
 from typing import Any
 
@@ -9,7 +10,7 @@ from fastasc.backend.cepstra import DELTA_FRAMES, CepstrumLayout
 from fastasc.backend.cuda.clips import upload_indices
 from fastasc.backend.cuda.kernel import Kernel, blocks_for
 from fastasc.backend.cuda.runtime import Gpu, Runtime, on_device
-from fastasc.backend.filters import LOG_FLOOR, MelBank, Polyphase
+from fastasc.backend.filters import LOG_FLOOR, Gate, MelBank, Polyphase
 from fastasc.backend.texture import LONGEST_WINDOW, TextureLayout
 from fastasc.backend.values import Array, Clips, Indices
 
@@ -29,8 +30,7 @@ def resample(runtime: Runtime, samples: Clips, polyphase: Polyphase) -> Clips:
     thread_offsets = np.cumsum([0, *-(-lengths // (stride * _REPEATS)) * stride])
     launch = Kernel.of("resample", _THREADS, REPEATS=_REPEATS).bind(
         blocks_for(thread_offsets[-1], _THREADS),
-        **_clip_arguments(runtime, samples, output.offsets),
-        thread_offsets=on_device(runtime, thread_offsets),
+        **_clip_arguments(runtime, samples, output.offsets, thread_offsets=thread_offsets),
         taps=_taps_by_output(runtime, polyphase),
         tap_count=polyphase.taps.shape[1],
         up=polyphase.up,
@@ -62,6 +62,22 @@ def logmel(runtime: Runtime, samples: Clips, bank: MelBank) -> Clips:
     return output
 
 
+def silent_frames(runtime: Runtime, frames: Array, gate: Gate) -> Indices:
+    silent = runtime.empty(len(frames), np.int32)
+    launch = Kernel.of("gate", _THREADS).bind(
+        blocks_for(len(frames), _THREADS),
+        frames=on_device(runtime, frames),
+        count=len(frames),
+        bands=frames.shape[1],
+        first_band=gate.first_band,
+        low=gate.low,
+        high=gate.high,
+        silent=silent,
+    )
+    runtime.launch(launch)
+    return np.flatnonzero(runtime.read(silent))
+
+
 def cepstra(runtime: Runtime, frames: Clips, layout: CepstrumLayout) -> Array:
     output = runtime.empty((frames.total, layout.width), np.float32)
     block_offsets = np.cumsum([0, *-(-frames.lengths // _CEPSTRA_PER_BLOCK)])
@@ -74,8 +90,7 @@ def cepstra(runtime: Runtime, frames: Clips, layout: CepstrumLayout) -> Array:
         ),
         clips=len(frames),
         bands=layout.bands,
-        basis=on_device(runtime, layout.basis),
-        slopes=on_device(runtime, layout.slopes),
+        **_constants(runtime, layout, "basis", "slopes"),
         output=output,
     )
     runtime.launch(launch)
@@ -89,7 +104,7 @@ def texture(runtime: Runtime, windows: Clips, layout: TextureLayout) -> Array:
         len(windows),
         frames=on_device(runtime, windows.values),
         **upload_indices(runtime, starts=windows.starts, lengths=windows.lengths),
-        cosines=on_device(runtime, layout.cosines),
+        **_constants(runtime, layout, "cosines"),
         output=output,
     )
     runtime.launch(launch)
@@ -116,11 +131,24 @@ def _logmel_kernel(gpu: Gpu, n_fft: int) -> tuple[Kernel, int, int]:
     return kernel, frames, 0 if fit else buffer_points
 
 
-def _clip_arguments(runtime: Runtime, samples: Clips, output_offsets: Indices) -> dict[str, Any]:
+def _clip_arguments(
+    runtime: Runtime, samples: Clips, output_offsets: Indices, **more: Indices
+) -> dict[str, Any]:
     indices = upload_indices(
-        runtime, starts=samples.starts, lengths=samples.lengths, output_offsets=output_offsets
+        runtime,
+        starts=samples.starts,
+        lengths=samples.lengths,
+        output_offsets=output_offsets,
+        **more,
     )
     return {"samples": on_device(runtime, samples.values), "clips": len(samples), **indices}
+
+
+@lru_cache(maxsize=16)
+def _constants(runtime: Runtime, layout: Hashable, *names: str) -> dict[str, Array]:
+    uploaded = {name: on_device(runtime, getattr(layout, name)) for name in names}
+    runtime.wait()  # later calls may come on any stream
+    return uploaded
 
 
 @lru_cache(maxsize=16)

@@ -48,6 +48,9 @@ class Runtime(Hashable, Protocol):
 
     def write(self, target: Array, source: NDArray[Any]) -> None: ...
 
+    def copy(self, target: Array, source: Array) -> None:
+        """From one contiguous array on the GPU to another of its shape and type."""
+
     def read(self, array: Array) -> NDArray[Any]: ...
 
     def launch(self, launch: Launch) -> None: ...

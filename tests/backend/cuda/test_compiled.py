@@ -14,6 +14,7 @@ from fastasc.backend.cuda import tiles
 from fastasc.backend.cuda.backend import CudaBackend
 from fastasc.backend.cuda.kernel import COMPILER_OPTIONS
 from fastasc.backend.cuda.runtime import Gpu
+from fastasc.backend.filters import Gate
 from fastasc.backend.texture import TextureLayout
 from fastasc.benchmark.workloads import XU
 from fastasc.frontend.filters import mel_bank, polyphase
@@ -57,6 +58,9 @@ def kernels_for(gpu, fp32, monkeypatch):
     backend.classifier(random_network()).score(random_clips((3,), 5))
     backend.classifier(random_network()).activations(random_clips((3,), 5), 0)
     backend.texture(random_clips((9,), 60), TextureLayout(60))
+    backend.pack(backend.hold(random_clips((3,), 5)))
+    backend.moments(random_clips((3,), 5))
+    backend.silent_frames(noise(3, 5), Gate())
     backend.cepstra(random_clips((9,), 40), CepstrumLayout(40, 20))
     densities = backend.mixtures(random_mixtures(classes=1, components=16, dims=5))
     densities.score(random_clips((3,), 5))

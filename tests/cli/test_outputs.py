@@ -168,6 +168,4 @@ def test_features_go_on_once_a_bad_file_is_mended_and_do_not_read_their_own_outp
     run(command, status=1)
     write(Path("data/hum/bad.wav"), tone(200))
     run(command)
-    assert {str(name) for name in contents("data/hum/out")} == {
-        f"{n}.npy" for n in (*"0123", "bad")
-    }
+    assert {*contents("data/hum/out")} == {Path(f"{name}.npy") for name in (*"0123", "bad")}

@@ -32,7 +32,7 @@ from fastasc.workflows.info import DataSummary, Devices, ModelSummary
 def info(subject: Path | None, **chosen: Any) -> None:
     """Describe a model, a data set, a recipe or the devices.
 
-    Every clip of DATA is read, and all problems are listed.
+    Every clip of DATA is read, and all problems are listed. With any, the exit status is 1.
     """
     found = fastasc.info(subject, progress=ProgressBar(), **chosen)
     if isinstance(found, Devices):
@@ -42,9 +42,12 @@ def info(subject: Path | None, **chosen: Any) -> None:
     elif isinstance(found, ModelSummary):
         show(*_model_summary(found))
     else:
+        complain("Data", found.dataset.description)
         show(*_data_summary(found))
         for problem in found.problems:
             complain("Problem", problem)
+        if found.problems:
+            click.get_current_context().exit(1)
 
 
 def _devices(found: Devices) -> list[str]:

@@ -1,54 +1,66 @@
-"""A data set: labelled clips, and the folds that came with them."""
+"""A data set: labelled clips, from files or arrays, and the folds that came with them."""
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from io import BytesIO, FileIO
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
+from zlib import crc32
 
+from fastasc.backend.arrays import adopt, on_host
 from fastasc.backend.values import Array
-from fastasc.data.files import InMemory, Sound, bytes_in
-from fastasc.data.in_memory import as_text, column_of, sounds_of
-from fastasc.data.labels import require_one_spelling
-from fastasc.data.limits import as_list, require_count
+from fastasc.data.files import InMemory, Sound
+from fastasc.data.labels import as_label, require_one_spelling
+from fastasc.data.limits import (
+    HIGHEST_RATE,
+    LOWEST_RATE,
+    as_list,
+    int_if_whole,
+    require_count,
+    require_type,
+)
+from fastasc.data.wording import counted
 from fastasc.errors import InputError
 
 ORIGIN_FINGERPRINT = "origin_fingerprint"
 """The column of a corpus that tells from which clip each file was made."""
 _HIGHEST_FOLD = 10**9
-_GLIMPSE_BYTES = 64
 _PROBES, _PROBE_BYTES = 16, 512
+_USUAL_CHANNELS = 8
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Clip:
-    path: Path
+    """A labelled file or array."""
+
+    file: str | Path
+    """Data sets hold it as text, which takes a fifth of a Path's memory. Read it as ``path``."""
     label: str
     group: str | None = None
-    """Clips of one group, such as the cuts of one recording, are never split by our folds."""
+    """Clips of one group, such as the pieces of one recording, are never split by our folds."""
     columns: Mapping[str, str] = field(default_factory=dict)
     """Its row of the manifest, by heading, and the city and device in a name of TAU's style."""
     in_memory: InMemory | None = field(default=None, repr=False)
     """If there is such an array, there is no file, and ``path`` is only a name."""
+    _fingerprint: int | None = field(default=None, init=False, repr=False)
+    _checksum: int | None = field(default=None, init=False, repr=False)
+
+    @property
+    def path(self) -> Path:
+        return Path(self.file)
 
     @property
     def sound(self) -> Sound:
         return self.in_memory or self.path
 
     @property
-    def rank(self) -> tuple[int, Path]:
-        """Files are in the order of their names, and arrays in the order given."""
-        return self.in_memory.index if self.in_memory else 0, self.path
-
-    @cached_property
     def place(self) -> str:
-        """The same for every path that leads to this file."""
-        return os.path.realpath(self.path)
+        """The real path, which is the same for every path that leads to this file."""
+        return os.path.realpath(self.file)
 
-    @cached_property
+    @property
     def fingerprint(self) -> int:
         """64 bits that tell this content from others wherever it lies, and do not reveal it.
 
@@ -59,40 +71,46 @@ class Clip:
 
         if origin := re.fullmatch("0x[0-9a-f]{16}", self.columns.get(ORIGIN_FINGERPRINT, "")):
             return int(origin[0], 16)
-        size = bytes_in(self.sound)
-        probes = self._bytes_at([size * index // _PROBES for index in range(_PROBES)], _PROBE_BYTES)
-        # Probes that repeat have met silence, and may have missed the sound between them.
-        content = b"".join(probes) if len({*probes}) == _PROBES else self.digest
-        return int.from_bytes(blake2b(size.to_bytes(8) + content, digest_size=8).digest())
+        if self._fingerprint is None:
+            size, probes = self._probes(range(_PROBES))
+            # Probes that repeat have met silence, and may have missed the sound between them.
+            content = b"".join(probes) if len({*probes}) == _PROBES else self.digest()
+            digest = blake2b(size.to_bytes(8) + content, digest_size=8).digest()
+            self._fingerprint = int.from_bytes(digest)
+        return self._fingerprint
 
-    @cached_property
-    def glimpse(self) -> bytes:
-        """One read that tells most files apart. It is of the middle, as the start is a header."""
-        size = bytes_in(self.sound)
-        return size.to_bytes(8) + self._bytes_at([size // 2], _GLIMPSE_BYTES)[0] if size else b""
+    @property
+    def checksum(self) -> int:
+        """The size and a CRC of the middle, which tell most files apart in one read. 0 if empty."""
+        if self._checksum is None:
+            size, (middle,) = self._probes([_PROBES // 2])
+            self._checksum = size << 32 | crc32(middle)
+        return self._checksum
 
-    @cached_property
     def digest(self) -> bytes:
-        """Of all the file's bytes."""
+        """A hash of all the file's bytes."""
         from hashlib import file_digest
 
         with self._open() as file:
             return file_digest(file, "blake2b").digest()
 
-    def _bytes_at(self, offsets: list[int], count: int) -> list[bytes]:
-        parts = []
+    def _probes(self, indices: Iterable[int]) -> tuple[int, list[bytes]]:
+        """The size in bytes, and the bytes at some of the evenly spaced probes."""
         with self._open() as file:
-            for offset in offsets:
-                file.seek(offset)
-                parts.append(file.read(count))
-        return parts
+            size, probes = file.seek(0, os.SEEK_END), []
+            for index in indices:
+                file.seek(size * index // _PROBES)
+                probes.append(file.read(_PROBE_BYTES))
+        return size, probes
 
     def _open(self) -> BytesIO | FileIO:
-        return BytesIO(self.in_memory.array.tobytes()) if self.in_memory else FileIO(self.path)
+        return BytesIO(self.in_memory.array.tobytes()) if self.in_memory else FileIO(self.file)
 
 
 @dataclass(frozen=True)
 class Fold:
+    """One division of a data set into clips to train on and clips to test on."""
+
     number: int
     train: tuple[Clip, ...]
     test: tuple[Clip, ...]
@@ -100,14 +118,51 @@ class Fold:
 
 @dataclass(frozen=True)
 class Dataset:
+    """Labelled clips. Make one with ``open_dataset`` or ``Dataset.from_arrays``."""
+
     source: Path
+    """The manifest, or the folder of classes."""
     clips: tuple[Clip, ...]
     given_folds: tuple[Fold, ...] = ()
+    """The folds that came with the data. Without any, they are made when they are needed."""
+    split: Fold | None = None
+    """The rows that a ``split`` column marks for training and for testing."""
+    layout: str = "arrays"
+    """How the clips and their labels were found, in words."""
+    tables: tuple[Path, ...] = ()
+    """The manifest and the fold lists that were read."""
 
     def __post_init__(self) -> None:
         if not all(isinstance(clip, Clip) for clip in as_list(self.clips)):
             raise InputError("Make a Dataset with open_dataset or Dataset.from_arrays.")
         require_one_spelling((clip.label for clip in self.clips), self.source)
+
+    @property
+    def files(self) -> Iterator[Path]:
+        """Every file that the data set reads: its tables and its clips."""
+        yield from self.tables
+        yield from (clip.path for clip in self.clips if not clip.in_memory)
+
+    @property
+    def description(self) -> str:
+        """One line on how the data was read: layout, columns, clips, classes, groups and folds."""
+        classes = len(labels_of(self.clips))
+        groups = {clip.group for clip in self.clips if clip.group}
+        alone = sum(not clip.group for clip in self.clips)
+        facts = [
+            counted(len(self.clips), "clip"),
+            f"{classes:,} {'class' if classes == 1 else 'classes'}",
+            counted(len(groups) + alone, "group") if groups else "no groups",
+        ]
+        if self.given_folds != (self.split,):
+            given = len(self.given_folds)
+            facts.append(counted(given, "given fold") if given else "no given folds")
+        if self.split:
+            train, test = len(self.split.train), len(self.split.test)
+            unused = len(self.clips) - train - test
+            facts.append(f"split into {train:,} to train and {test:,} to test")
+            facts += [f"{unused:,} validation rows left out"] * bool(unused)
+        return f"{self.source}: {self.layout}; {', '.join(facts)}."
 
     @classmethod
     def from_arrays(
@@ -119,28 +174,31 @@ class Dataset:
         groups: Iterable[str | int | None] | None = None,
         folds: Iterable[int | None] | None = None,
     ) -> Self:
-        """Mono waveforms of floats, or with no ``sample_rate``, arrays of frames × dims.
+        """A data set of arrays, with a label for each.
 
-        They are not copied, unless they are on a GPU. The other arguments are as a manifest's
-        columns: a clip is tested in the fold of its number, and one with None always trains.
+        ``waveforms`` are mono floats at ``sample_rate`` hertz, or with no rate, arrays of
+        frames × dims. They are not copied, unless they are on a GPU. Clips of one group are never
+        split. A clip is tested in the fold of its number, and one with None always trains.
         """
         sounds = sounds_of(waveforms, sample_rate)
         if not sounds:
             raise InputError("There are no clips. Give an array for each.")
         named = {"labels": labels, "groups": groups, "folds": folds}
-        columns = (column_of(name, values, len(sounds)) for name, values in named.items())
+        columns = (_column_of(name, values, len(sounds)) for name, values in named.items())
         fold_by_clip = {}
         for sound, label, group, fold in zip(sounds, *columns, strict=True):
-            label = as_text("label", sound.index, label)
-            group = None if group in (None, "") else as_text("group", sound.index, group).casefold()
+            label = _as_text("label", sound.index, label)
+            group = (
+                None if group in (None, "") else _as_text("group", sound.index, group).casefold()
+            )
             if fold is not None:
                 require_count(f"{sound}: Its fold", fold, 0, _HIGHEST_FOLD)
-            fold_by_clip[Clip(Path(str(sound)), label, group, in_memory=sound)] = fold
+            fold_by_clip[Clip(str(sound), label, group, in_memory=sound)] = fold
         return cls(Path("The data set"), tuple(fold_by_clip), numbered_folds(fold_by_clip))
 
 
 def numbered_folds(fold_by_clip: Mapping[Clip, int | None]) -> tuple[Fold, ...]:
-    """Each tests the clips that have its number, and trains on the others."""
+    """A fold for each number, which tests the clips that have it and trains on the others."""
     return tuple(
         Fold(
             number,
@@ -153,3 +211,71 @@ def numbered_folds(fold_by_clip: Mapping[Clip, int | None]) -> tuple[Fold, ...]:
 
 def labels_of(clips: Iterable[Clip]) -> tuple[str, ...]:
     return tuple(sorted({clip.label for clip in clips}))
+
+
+def sounds_of(arrays: Iterable[Array], sample_rate: float | None) -> list[InMemory]:
+    """Arrays in place of files. Their shapes and types are checked now, and their values later."""
+    require_type("The clips", arrays, Iterable, "a list of arrays")
+    if sample_rate is not None:
+        require_count("sample_rate", int_if_whole(sample_rate), LOWEST_RATE, HIGHEST_RATE)
+        sample_rate = int(sample_rate)
+    shape = tuple(getattr(arrays, "shape", ()))
+    if sample_rate and len(shape) == 2 and shape[1] <= _USUAL_CHANNELS:
+        raise InputError(
+            f"An array of shape {shape} looks like one clip's samples × channels. "
+            "Give clips × samples, or a list of mono waveforms."
+        )
+    sounds = []
+    for index, array in enumerate(arrays):
+        try:
+            sounds.append(InMemory(index, _checked(array, sample_rate), sample_rate))
+        except InputError as error:
+            raise InputError(f"clip {index}: {error}") from error
+    return sounds
+
+
+def _column_of(name: str, values: Any, clips: int) -> list[Any]:
+    """A plain Python value for each clip."""
+    values = [None] * clips if values is None else _plain(values)
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise InputError(f"{name} must have an entry for each clip, not be {values!r}.")
+    column = [None if _is_gap(value) else int_if_whole(_plain(value)) for value in values]
+    if len(column) != clips:
+        raise InputError(f"There are {clips:,} clips but {len(column):,} {name}. Give one a clip.")
+    return column
+
+
+def _is_gap(value: object) -> bool:
+    """NumPy and pandas hold None as NaN or NA."""
+    return not isinstance(value, str) and str(value) in ("nan", "<NA>")
+
+
+def _as_text(name: str, index: int, value: object) -> str:
+    """As in a manifest, a number is the text that spells it."""
+    value = value.decode(errors="replace") if isinstance(value, bytes) else value
+    if not isinstance(value, str | int) or not (text := as_label(str(value))):
+        raise InputError(f"clip {index}: Its {name} must be text or a whole number, not {value!r}.")
+    return text
+
+
+def _checked(array: Array, sample_rate: int | None) -> Array:
+    if isinstance(array, str | os.PathLike):
+        raise InputError("It is a path among arrays. Give only paths, or only arrays.")
+    array = adopt(array)
+    if not array.ndim:
+        raise InputError(f"It is {array.item()!r}, not an array. Put even one clip in a list.")
+    if sample_rate is None and (array.ndim != 2 or array.dtype.kind not in "fiu"):
+        raise InputError(
+            f"It holds {array.dtype} of shape {array.shape}, not real numbers as frames × dims. "
+            "If it is a waveform, give its sample_rate."
+        )
+    if sample_rate is not None and (array.ndim != 1 or array.dtype.kind != "f"):
+        raise InputError(
+            f"It holds {array.dtype} of shape {array.shape}, not a mono waveform of floats. "
+            "Average any channels, and divide integers by their full scale, such as 32768."
+        )
+    return on_host(array)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value

@@ -1,6 +1,7 @@
 """What a clip can be, a file or an array, and how files are found on disk."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,6 +48,10 @@ def names_a_clip(name: str) -> bool:
     return name.lower().endswith(CLIP_SUFFIXES)
 
 
+def names_a_table(path: PathLike) -> bool:
+    return os.fspath(path).lower().endswith((".csv", ".tsv", ".txt")) and not Path(path).is_dir()
+
+
 def holds_frames(sound: Sound) -> bool:
     if isinstance(sound, InMemory):
         return sound.sample_rate is None
@@ -64,15 +69,25 @@ def visible_entries(folder: Path) -> list[os.DirEntry[str]]:
 
 
 def clips_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """The clips at any depth, in order of name. Links are followed, but not in circles."""
+    """The clips at any depth, in order of name. Links are followed, but not in circles.
+
+    A broken link that may have led to clips is among them, so that it is reported.
+    """
     place = folder.resolve()
     if place in above:
         return
     for entry in visible_entries(folder):
         if entry.is_dir():
             yield from clips_under(folder / entry.name, (*above, place))
-        elif names_a_clip(entry.name):
+        elif names_a_clip(entry.name) or is_lost_folder(entry):
             yield folder / entry.name
+
+
+def is_lost_folder(entry: os.DirEntry[str]) -> bool:
+    """Whether it is a broken link whose name has no extension."""
+    if not entry.is_symlink() or Path(entry).exists():
+        return False
+    return not names_a_clip(entry.name) and not re.search(r"\.[A-Za-z]{2,4}$", entry.name)
 
 
 def as_path(path: PathLike, wanted: str) -> Path:

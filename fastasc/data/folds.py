@@ -1,14 +1,13 @@
 """Splits a data set into training and test parts."""
 
 import warnings
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from numbers import Real
 
-import numpy as np
-
-from fastasc.data.copies import copies_among, twins_among
 from fastasc.data.dataset import Clip, Dataset, Fold, labels_of, numbered_folds
+from fastasc.data.groups import HOW_TO_REGROUP, copies_among
+from fastasc.data.groups import groups_of as groups_of
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
 
@@ -26,12 +25,38 @@ def folds_of(dataset: Dataset) -> tuple[Fold, ...]:
     if lonely := sorted(label for label, n in groups_by_label(dataset.clips).items() if n < 2):
         raise InputError(
             f"Cannot make folds: there is only one clip or group of {some_of(map(repr, lonely))}. "
-            "Each class needs two, one to train on and one to test."
+            f"Each class needs two, one to train on and one to test. {HOW_TO_REGROUP}"
         )
     return stratified_folds(dataset.clips)
 
 
+def clips_to_train(dataset: Dataset, fold: int | None) -> tuple[Clip, ...]:
+    """The training part of that fold; or the rows that a split column marks so; or all clips."""
+    if fold is not None:
+        return fold_of(dataset, fold).train
+    return _marked(dataset, dataset.split.train, "train") if dataset.split else dataset.clips
+
+
+def clips_to_test(dataset: Dataset, fold: int | None) -> tuple[Clip, ...]:
+    """The test part of that fold; or the rows that a split column marks so; or all clips."""
+    if fold is not None:
+        return fold_of(dataset, fold).test
+    return _marked(dataset, dataset.split.test, "test") if dataset.split else dataset.clips
+
+
+def _marked(dataset: Dataset, clips: tuple[Clip, ...], part: str) -> tuple[Clip, ...]:
+    if not clips:
+        raise InputError(
+            f"{dataset.source}: the split column marks no row as {part}. "
+            "Mark some, or remove the column to use every row."
+        )
+    if dataset.split:
+        _warn_of_shared_groups("The split", dataset.split)
+    return clips
+
+
 def fold_of(dataset: Dataset, number: int) -> Fold:
+    """The fold of that number, once it is known that it can be scored."""
     folds = {fold.number: fold for fold in folds_of(dataset)}
     if not isinstance(number, Real) or number not in folds:
         raise InputError(f"{dataset.source} has no fold {number!r}, only {some_of(folds)}.")
@@ -49,43 +74,21 @@ def check_fold(fold: Fold) -> None:
             f"Fold {fold.number} tests {some_of(map(repr, unseen))} but has no such clip to "
             "train on. Each class needs clips in at least two folds."
         )
+    _warn_of_shared_groups(f"Fold {fold.number}", fold)
+
+
+def _warn_of_shared_groups(name: str, fold: Fold) -> None:
     groups = {clip.group for clip in fold.train} & {clip.group for clip in fold.test}
     if shared := sorted(filter(None, groups)):
         warnings.warn(
-            f"Fold {fold.number} has {counted(len(shared), 'group')} in both training and test "
+            f"{name} has {counted(len(shared), 'group')} in both training and test "
             f"({some_of(shared)}), which may flatter its score.",
             stacklevel=2,
         )
-    train, twins = {*fold.train}, twins_among((*fold.train, *fold.test))
-    if parted := [alike[0].path for alike in twins if len({c in train for c in alike}) > 1]:
-        warnings.warn(
-            f"Fold {fold.number} trains on one format of a clip and tests another, which "
-            f"flatters its score: {some_of(parted)}.",
-            stacklevel=2,
-        )
-
-
-def groups_of(clips: Sequence[Clip]) -> list[list[Clip]]:
-    """The clips that must stay together: those of one group, and those joined by a copy or twin."""
-    joined: dict[str | Clip, str | Clip] = {}
-
-    def head(clip: Clip) -> str | Clip:
-        group = clip.group or clip
-        while group in joined:
-            group = joined[group]
-        return group
-
-    for first, *others in (*copies_among(clips), *twins_among(clips)):
-        for other in others:
-            if head(other) != head(first):
-                joined[head(other)] = head(first)
-    groups = defaultdict(list)
-    for clip in sorted(clips, key=lambda clip: clip.rank):
-        groups[head(clip)].append(clip)
-    return list(groups.values())
 
 
 def groups_by_label(clips: Sequence[Clip]) -> Counter[str]:
+    """How many groups each class has."""
     return _count_by_label(groups_of(clips))
 
 
@@ -94,21 +97,23 @@ def _count_by_label(groups: list[list[Clip]]) -> Counter[str]:
 
 
 def stratified_folds(clips: tuple[Clip, ...]) -> tuple[Fold, ...]:
-    """Each group, largest first, joins the fold that has least of its classes.
+    """Up to five folds that keep groups whole and share each class out evenly.
 
-    Nothing is random, so fold K is the same for ``train``, ``eval`` and ``crossval``.
+    Each group, largest first, joins the fold that has least of its classes. Nothing is
+    random, so fold K is the same for ``train``, ``eval`` and ``crossval``.
     """
     groups = sorted(groups_of(clips), key=len, reverse=True)
     count = min(MOST_FOLDS, max(_count_by_label(groups).values()))
     sizes = Counter(clip.label for clip in clips)
-    shares = {label: np.zeros(count) for label in sizes}
-    totals = np.zeros(count)
+    shares = {label: [0.0] * count for label in sizes}
+    totals = [0] * count
     home: dict[Clip, int] = {}
     for group in groups:
-        crowding = np.sum([shares[clip.label] for clip in group], axis=0)
-        fold = int(np.lexsort((totals, crowding.round(9)))[0])
+        columns = zip(*(shares[clip.label] for clip in group), strict=True)
+        crowding = [round(sum(column) * 1e9) for column in columns]
+        *_, fold = min(zip(crowding, totals, range(count), strict=True))
         totals[fold] += len(group)
         for clip in group:
             shares[clip.label][fold] += 1 / sizes[clip.label]
-            home[clip] = fold
-    return numbered_folds({clip: home[clip] + 1 for clip in clips})
+            home[clip] = fold + 1
+    return numbered_folds({clip: home[clip] for clip in clips})

@@ -11,7 +11,7 @@ _MARGINS = re.compile(r"^[\s\u200b\ufeff]+|[\s\u200b\ufeff]+$")
 
 
 def trimmed(text: str) -> str:
-    return _MARGINS.sub("", text)
+    return text.strip() if text.isascii() else _MARGINS.sub("", text)
 
 
 def as_label(text: str) -> str:

@@ -1,23 +1,48 @@
 """Opens a DCASE folder, a manifest, a folder that holds one, or a folder per class."""
 
+import os
+import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-from fastasc.data.clip_names import facts_in_name
-from fastasc.data.dataset import Clip, Dataset, Fold, numbered_folds
-from fastasc.data.files import PathLike, as_path, clips_under, names_a_clip, visible_entries
-from fastasc.data.fold_lists import listed_folds
-from fastasc.data.labels import as_label, one_spelling
-from fastasc.data.locating import locate, manifest_in
-from fastasc.data.manifest import ColumnNames, read_manifest
+from fastasc.data.dataset import Clip, Dataset, Fold, labels_of, numbered_folds
+from fastasc.data.files import (
+    CLIP_SUFFIXES,
+    FRAMES_SUFFIX,
+    PathLike,
+    as_path,
+    clips_under,
+    is_lost_folder,
+    names_a_clip,
+    visible_entries,
+)
+from fastasc.data.groups import copies_among, facts_in_name, infer_groups
+from fastasc.data.labels import as_label, one_spelling, spelling_key
+from fastasc.data.manifest import (
+    TABLE_FOLDERS,
+    Cells,
+    Manifest,
+    locate,
+    nfc,
+    part_named,
+    read_manifest,
+    refusal,
+)
 from fastasc.data.table import as_heading
+from fastasc.data.unsupported import refuse_joined_labels
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
 
-_PARTS_OF_A_SPLIT = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}
-_MOST_PROBLEMS_IN_AN_ERROR = 10
+_FOLD_FOLDER = re.compile(r"(cv|k)?(fold|split|cv)(\d+|[a-j])|\d+fold")
+_AUDIO_FOLDER = re.compile(r"(audio|wav|clip|recording|sound)s?(files|data)?|data")
+_FOLD_LIST = re.compile(r"fold(\d+)_(train|evaluate|test)\.(?:txt|csv|tsv)")
+_NO_COLUMNS: dict[str, str] = {}
+
+type _Folders = dict[str, list[str]]
+"""The clips under each of a folder's folders, by its name."""
 
 
 def open_dataset(
@@ -29,15 +54,19 @@ def open_dataset(
     fold_column: str | None = None,
     group_column: str | None = None,
 ) -> Dataset:
-    """List the clips at ``path``, and check that they exist. No audio is decoded.
+    """Open a folder per class, a manifest, or a folder that holds a manifest.
 
-    A manifest's paths are relative to ``root``, which defaults to the manifest's folder. Its
-    columns need naming only where their headings are not the usual ones.
+    A manifest's paths start at ``root``, which defaults to the manifest's folder. Its columns need
+    naming only where their headings are not the usual ones. ``label_column="folders"`` takes the
+    class folders although a table lies beside them.
+
+    Pieces and copies of one recording are put in one group, unless a column gives their groups.
+    ``group_column="none"`` makes each file a recording of its own.
     """
-    names = ColumnNames(path_column, label_column, fold_column, group_column)
-    dataset, problems = survey(path, root, names)
+    columns = {"path": path_column, "label": label_column, "fold": fold_column}
+    dataset, problems = survey(path, root, columns | {"group": group_column})
     if problems:
-        raise _refusal(problems)
+        raise refusal(problems)
     return dataset
 
 
@@ -45,136 +74,337 @@ def as_dataset(data: PathLike | Dataset) -> Dataset:
     return data if isinstance(data, Dataset) else open_dataset(data)
 
 
-def survey(path: PathLike, root: PathLike | None, names: ColumnNames) -> tuple[Dataset, list[str]]:
+def survey(
+    path: PathLike, root: PathLike | None, columns: Mapping[str, str | None]
+) -> tuple[Dataset, list[str]]:
     """As much of the data set as makes sense, and what is wrong with the rest."""
     source = as_path(path, "a path, or a Dataset such as from Dataset.from_arrays")
     if not source.exists():
         raise InputError(f"{source} does not exist.")
     if names_a_clip(source.name) and not source.is_dir():
         raise InputError(f"{source} is one clip. Give a manifest, or a folder per class.")
+    chosen = {kind: name for kind, name in columns.items() if name is not None}
+    ungrouped = chosen.get("group") == "none" and chosen.pop("group")
+    by_folder = source.is_dir() and chosen.get("label") == "folders" and chosen.pop("label")
+    tables = [] if by_folder else _manifests_in(source) if source.is_dir() else [source]
+
     problems: list[str] = []
-    manifest = manifest_in(source) if source.is_dir() else source
-    if manifest is not None:
-        dataset = _from_manifest(manifest, None if root is None else Path(root), names, problems)
-    elif root is not None or names.chosen:
-        raise InputError(f"--root and the column options need a manifest, and {source} holds none.")
+    if source.is_dir() and root is None and not chosen:
+        dataset = _from_folder(source, tables, problems)
+    elif tables:
+        dataset = _from_manifest(_only(tables), root, chosen, problems)
     else:
-        dataset = _from_class_folders(source, problems)
+        raise InputError(f"--root and the column options need a manifest, and {source} holds none.")
     if not dataset.clips:
-        raise _refusal(problems)
+        raise refusal(problems)
+    refuse_joined_labels(dataset.source, labels_of(dataset.clips))
+    if ungrouped:
+        for clip in dataset.clips:
+            clip.group = None
+    else:
+        infer_groups(dataset.clips)
     return dataset, problems
 
 
-def _refusal(problems: list[str]) -> InputError:
-    lines = problems[:_MOST_PROBLEMS_IN_AN_ERROR]
-    if rest := len(problems) - len(lines):
-        lines.append(f"That leaves {counted(rest, 'more problem')}.")
-    return InputError("\n".join(lines))
+def _manifests_in(folder: Path) -> list[Path]:
+    """Those in the folder itself, or else in its folder of tables."""
+    inner = [Path(e) for e in visible_entries(folder) if e.name.lower() in TABLE_FOLDERS]
+    for place in (folder, *filter(Path.is_dir, inner)):
+        names = (e for e in visible_entries(place) if not names_a_clip(e.name) and e.is_file())
+        files = [*map(Path, names)]
+        if found := [f for f in files if f.name.lower() in ("meta.txt", "meta.csv", "meta.tsv")]:
+            return found
+        if found := [f for f in files if f.suffix.lower() in (".csv", ".tsv") and _names_clips(f)]:
+            return found
+    return []
 
 
-def _from_class_folders(folder: Path, problems: list[str]) -> Dataset:
-    entries = visible_entries(folder)
-    clips = [
-        _clip(path, as_label(entry.name), None, {})
-        for entry in entries
-        if entry.is_dir()
-        for path in clips_under(Path(entry))
-    ]
-    if not clips:
+def _names_clips(table: Path) -> bool:
+    with table.open("rb") as file:
+        # Without its zeros UTF-16 matches too, and is then refused rather than overlooked.
+        start = file.read(2**14).replace(b"\0", b"").lower()
+    return any(suffix.encode() in start for suffix in CLIP_SUFFIXES)
+
+
+def _only(tables: list[Path]) -> Path:
+    if len(tables) > 1:
         raise InputError(
-            f"{folder} holds neither a manifest nor folders of audio. "
-            "Put each class in a folder of its own, or list files and labels in meta.csv."
+            f"{tables[0].parent} holds several manifests. Name one: {some_of(tables)}."
         )
-    if (names := {clip.label.lower() for clip in clips}) <= _PARTS_OF_A_SPLIT:
-        raise InputError(
-            f"The folders in {folder} ({some_of(sorted(names))}) are parts of a split, "
-            "not classes. Name one of them."
+    return tables[0]
+
+
+def _from_folder(folder: Path, tables: list[Path], problems: list[str]) -> Dataset:
+    """By its class folders or by its manifest. If it has both, they must agree."""
+    entries = visible_entries(folder)
+    inner = [entry.name for entry in entries if entry.is_dir()]
+    if tables and (len(inner) < 2 or "evaluation_setup" in inner):
+        return _from_manifest(_only(tables), None, {}, problems)
+    folders = {name: files for name in inner if (files := [*map(str, clips_under(folder / name))])}
+    copied = _drop_features(folder, folders)
+    why_not = _why_not_classes(folder, folders)
+    holds_audio = any(_AUDIO_FOLDER.fullmatch(as_heading(name)) for name in folders)
+    if tables and (why_not or holds_audio or len(folders) < 2):
+        return _from_manifest(_only(tables), None, {}, problems)
+    if why_not:
+        raise InputError(why_not)
+
+    clips = [
+        _clip(file, label, None, _NO_COLUMNS)
+        for label, files in zip(map(as_label, folders), folders.values(), strict=True)
+        for file in files
+    ]
+    lost = [entry.path for entry in entries if is_lost_folder(entry)]
+    lost += [str(clip.file) for clip in clips if not names_a_clip(str(clip.file))]
+    problems += (
+        f"{link} is a link to {Path(link).readlink()}, which does not exist. "
+        "Restore its target, or remove the link."
+        for link in lost
+    )
+    clips = [clip for clip in clips if names_a_clip(str(clip.file))]
+    unique = tuple(dict.fromkeys(_first_mentions(folder, clips, problems)))
+    dataset = Dataset(folder, unique, layout="a folder per class")
+    if tables:
+        return _agreed(dataset, tables, problems)
+    if copied:
+        warnings.warn(
+            f"Left out, as features of the other folders: {some_of(copied)}.", stacklevel=4
         )
     if loose := [entry.name for entry in entries if entry.is_file() and names_a_clip(entry.name)]:
         warnings.warn(f"Left out, as they are in no class folder: {some_of(loose)}.", stacklevel=4)
-    return Dataset(folder, tuple(_by_place(folder, clips, problems).values()))
+    return dataset
+
+
+def _drop_features(folder: Path, folders: _Folders) -> list[str]:
+    """Remove the folders whose ``.npy`` files mirror the others, as ``features`` writes them."""
+
+    def stems(files: Iterable[str], start: Path) -> set[str]:
+        return {nfc(str(Path(file).relative_to(start).with_suffix(""))) for file in files}
+
+    dropped = []
+    for name in [name for name, files in folders.items() if _are_frames(files)]:
+        if mirrored := _class_subfolders(folder, name, folders):
+            originals = stems((file for other in mirrored for file in folders[other]), folder)
+            if not originals.isdisjoint(stems(folders[name], folder / name)):
+                dropped.append(name)
+                del folders[name]
+    return dropped
+
+
+def _are_frames(files: Iterable[str]) -> bool:
+    return all(file.lower().endswith(FRAMES_SUFFIX) for file in files)
+
+
+def _class_subfolders(folder: Path, name: str, folders: _Folders) -> list[str]:
+    """Its neighbours, where most of a folder's clips are in subfolders that have their names."""
+    skip, others = len(str(folder / name)) + 1, {nfc(other): other for other in folders}
+    del others[nfc(name)]
+    found = [others.get(nfc(file[skip:].partition("/")[0])) for file in folders[name]]
+    return sorted({*filter(None, found)}) if 2 * found.count(None) < len(found) else []
+
+
+def _why_not_classes(folder: Path, folders: _Folders) -> str | None:
+    """The message that refuses these folders as classes, if they are something else."""
+    if not folders:
+        lost = [entry.name for entry in visible_entries(folder) if is_lost_folder(entry)]
+        return (
+            f"{folder} holds neither a manifest nor folders of audio"
+            + (f", and these links are broken: {some_of(lost)}. " if lost else ". ")
+            + "Put each class in a folder of its own, or list files and labels in meta.csv."
+        )
+    folds = [name for name in folders if _FOLD_FOLDER.fullmatch(as_heading(name))]
+    parts = [name for name in folders if part_named(name)]
+    if folds or len({*map(part_named, parts)}) > 1 or len(parts) == len(folders):
+        return (
+            f"The folders in {folder} ({some_of(folds + parts)}) are parts of a split, not "
+            "classes. Name one of them, or list the files with their labels and folds in meta.csv."
+        )
+    way_out = "Move it elsewhere, or if it is a class, list the files and labels in a manifest."
+    frames = [name for name, files in folders.items() if _are_frames(files)]
+    audio = (file for name in folders if frames and name not in frames for file in folders[name])
+    stems = {nfc(Path(file).stem) for file in audio}
+    for name, files in folders.items():
+        if mirrored := _class_subfolders(folder, name, folders):
+            return (
+                f"{folder / name} is no class: it holds folders named as the classes beside it "
+                f"({some_of(mirrored)}). {way_out}"
+            )
+        if stems and name in frames and all(nfc(Path(file).stem) in stems for file in files):
+            return f"{folder / name} seems to hold features of the audio beside it. {way_out}"
+    return None
+
+
+def _agreed(by_folder: Dataset, tables: list[Path], problems: list[str]) -> Dataset:
+    """The table's reading, which may add folds and groups, if it labels the clips as folders do."""
+    folder, place_of, readings = by_folder.source, _place_finder(), []
+
+    def labels(dataset: Dataset) -> dict[str, str]:
+        return {nfc(place_of(clip)): spelling_key(clip.label) for clip in dataset.clips}
+
+    def summary(dataset: Dataset) -> str:
+        names = some_of(map(repr, labels_of(dataset.clips)))
+        return f"{counted(len(dataset.clips), 'clip')}, labelled {names}"
+
+    for table in tables:
+        faults: list[str] = []
+        try:
+            by_table = _from_manifest(table, None, {}, faults)
+        except InputError as error:
+            readings.append(f"{table}, which is refused: {error}")
+            continue
+        if len(tables) == 1 and labels(by_table) == labels(by_folder):
+            problems += faults
+            return by_table
+        if by_table.clips:
+            readings.append(f"{table}: {summary(by_table)}.")
+        else:
+            warnings.warn(f"{table} is ignored, as it lists no clip that is here.", stacklevel=5)
+    if not readings:
+        return by_folder
+    raise InputError(
+        f"{folder} can be read in more than one way.\n"
+        f"By its folders: {summary(by_folder)}.\n"
+        + "".join(f"By the table {reading}\n" for reading in readings)
+        + "To use the folders, add --label-column folders, or move the table elsewhere. "
+        f"To use a table, name it in place of the folder, as in {tables[0]}."
+    )
 
 
 def _from_manifest(
-    manifest: Path, root: Path | None, names: ColumnNames, problems: list[str]
+    path: Path, root: PathLike | None, chosen: Mapping[str, str], problems: list[str]
 ) -> Dataset:
-    entries = read_manifest(manifest, names, problems)
-    paths = locate(manifest, entries, root, problems)
-    listed = []
-    for entry in entries:
-        if entry.label is None:
-            raise InputError(f"{manifest} lists files but no labels. Add a column headed 'label'.")
-        if path := paths.get(entry.file):
-            listed.append((entry, _clip(path, entry.label, entry.group, entry.columns)))
-    clips = _by_place(manifest, [clip for _, clip in listed], problems)
+    manifest = read_manifest(path, chosen, problems)
+    if "label" not in manifest.columns:
+        raise InputError(f"{path} lists files but no labels. Add a column headed 'label'.")
+    start, files = locate(manifest, None if root is None else Path(root))
+    if lost := [row for row, file in zip(manifest.rows, files, strict=True) if not file]:
+        lines = some_of(row.line for row in lost[1:])
+        more = f" (and {len(lost) - 1} more: lines {lines})" if lines else ""
+        problems.append(
+            f"{path}, line {lost[0].line}: {manifest.file(lost[0])} does not exist{more}.\n"
+            f"Paths are read relative to {start.absolute()}; use --root to name another folder."
+        )
 
-    fold_at: dict[str, int | None] = {}
-    for entry, clip in listed:
-        if (other := fold_at.setdefault(clip.place, entry.fold)) != entry.fold:
+    rows = [row for row, file in zip(manifest.rows, files, strict=True) if file]
+    columns = {as_label(name): column for column, name in enumerate(manifest.headings) if name}
+    listed = [
+        _clip(file, manifest.label(row) or "", manifest.group(row), Cells(columns, row))
+        for row, file in zip(rows, filter(None, files), strict=True)
+    ]
+    listed = _first_mentions(path, listed, problems)
+    clips = tuple(dict.fromkeys(listed))
+
+    def one_each[Value](kind: str, values: Iterable[Value]) -> dict[Clip, Value]:
+        by_clip: dict[Clip, Value] = {}
+        for clip, value in zip(listed, values, strict=True) if kind in manifest.columns else ():
+            if (other := by_clip.setdefault(clip, value)) != value:
+                problems.append(
+                    f"{path}: {clip.path} is in {kind}s {other} and {value}, "
+                    "so it would be in both training and test. Keep one of its rows."
+                )
+        return by_clip
+
+    parts, split = one_each("split", map(manifest.part, rows)), None
+    if "test" in parts.values():
+        train, test = (tuple(c for c in clips if parts[c] == part) for part in ("train", "test"))
+        split = Fold(1, train, test)
+    numbers = one_each("fold", map(manifest.fold, rows))
+    folds = numbered_folds({c: fold for c, fold in numbers.items() if parts.get(c) != "test"})
+    layout = f"a manifest, with {manifest.description}"
+    dataset = Dataset(path, clips, folds or ((split,) if split else ()), split, layout, (path,))
+    if clips and not dataset.given_folds and path.stem.lower() == "meta":
+        return _with_fold_lists(
+            dataset, manifest, zip(map(manifest.file, rows), listed, strict=True), problems
+        )
+    return dataset
+
+
+def _with_fold_lists(
+    dataset: Dataset, manifest: Manifest, named: Iterable[tuple[str, Clip]], problems: list[str]
+) -> Dataset:
+    """With the folds of DCASE's ``evaluation_setup``, if any. ``named`` are the clips as listed."""
+    setup = manifest.path.parent / "evaluation_setup"
+    lists: dict[int, dict[str, Path]] = {}
+    for path in sorted(setup.glob("fold*")):
+        if match := _FOLD_LIST.fullmatch(path.name):
+            lists.setdefault(int(match[1]), {})[match[2]] = path
+    if not lists:
+        return dataset
+    clips: dict[str, Clip | None] = {nfc(manifest.file(row)): None for row in manifest.rows}
+    clips |= {nfc(name): clip for name, clip in named}  # a lost file has been reported already
+
+    def listed(path: Path) -> tuple[Clip, ...]:
+        table, found = read_manifest(path, {}, problems), {}
+        for row in table.rows:
+            name, label = nfc(table.file(row)), table.label(row)
+            where = f"{path}, line {row.line}: {name}"
+            if name not in clips:
+                problems.append(f"{where} is not in the data set's manifest.")
+            elif clip := clips[name]:
+                found[clip] = True
+                if label and spelling_key(label) != spelling_key(clip.label):
+                    problems.append(
+                        f"{where} is {label!r} here but {clip.label!r} in the manifest."
+                    )
+        return tuple(found)
+
+    folds = []
+    for number, parts in sorted(lists.items()):
+        train, test = parts.get("train"), parts.get("evaluate", parts.get("test"))
+        if train is None or test is None:
+            problems.append(f"{setup}: fold {number} needs a train list and an evaluate list.")
+            continue
+        folds.append(fold := Fold(number, listed(train), listed(test)))
+        if shared := sorted(clip.path for clip in {*fold.train} & {*fold.test}):
             problems.append(
-                f"{manifest}: {clip.path} is in folds {other} and {entry.fold}, "
-                "so it would be in both training and test. Keep one of its rows."
+                f"{train} and {test} share {counted(len(shared), 'file')}, so the test would "
+                f"not be fair. Remove from one list: {some_of(shared)}."
             )
-    folds = numbered_folds({clip: fold_at[place] for place, clip in clips.items()})
-    if clips and not folds and manifest.stem.lower() == "meta":
-        by_file: dict[str, Clip | None] = dict.fromkeys(entry.file for entry in entries)
-        by_file |= {entry.file: clips[clip.place] for entry, clip in listed}
-        folds = listed_folds(manifest.parent / "evaluation_setup", by_file, problems)
-    folds = folds or _split_fold(manifest, [clip for _, clip in listed], clips, problems)
-    return Dataset(manifest, tuple(clips.values()), folds)
+    tables = *dataset.tables, *(path for parts in lists.values() for path in parts.values())
+    layout = f"a DCASE folder, with {manifest.description}"
+    return replace(dataset, given_folds=tuple(folds), layout=layout, tables=tables)
 
 
-def _split_fold(
-    manifest: Path, rows: list[Clip], clips: Mapping[str, Clip], problems: list[str]
-) -> tuple[Fold, ...]:
-    """The one fold that a ``split`` column of train and test gives."""
-    places: dict[str, set[str]] = {}
-    for row in rows:
-        for heading, cell in row.columns.items():
-            if as_heading(heading) == "split":
-                places.setdefault(cell.casefold(), set()).add(row.place)
-    if places.keys() != {"train", "test"}:
-        if len(places) > 1:
-            warnings.warn(
-                f"{manifest}: the split column is ignored, as it holds "
-                f"{some_of(map(repr, sorted(places)))} and not just 'train' and 'test'.",
-                stacklevel=5,
-            )
-        return ()
-    if shared := sorted(clips[place].path for place in places["train"] & places["test"]):
-        problems.append(f"{manifest}: keep these in train or in test, not both: {some_of(shared)}.")
-    train, test = (
-        tuple(clip for place, clip in clips.items() if place in places[part])
-        for part in ("train", "test")
-    )
-    return (Fold(1, train, test),)
-
-
-def _clip(path: Path, label: str, group: str | None, columns: Mapping[str, str]) -> Clip:
+def _clip(file: str, label: str, group: str | None, columns: Mapping[str, str]) -> Clip:
     """The file's name fills in what the manifest does not say."""
-    facts = facts_in_name(path)
+    facts = facts_in_name(file)
     recording = facts.pop("recording", None)
-    headings = {*map(as_heading, columns)}
-    facts = {name: fact for name, fact in facts.items() if name not in headings}
-    return Clip(path, label, group or recording, {**columns, **facts})
+    if facts:
+        headings = {*map(as_heading, columns)}
+        columns = {**columns, **{name: facts[name] for name in facts if name not in headings}}
+    return Clip(file, label, group or recording, columns)
 
 
-def _by_place(source: Path, clips: list[Clip], problems: list[str]) -> dict[str, Clip]:
-    """Each file once, under one label, in one spelling."""
+def _place_finder() -> Callable[[Clip], str]:
+    """``Clip.place``, but quicker for many clips, as it resolves each folder once."""
+    real_folder = cache(os.path.realpath)
+
+    def place_of(clip: Clip) -> str:
+        folder, name = os.path.split(clip.file)
+        return clip.place if os.path.islink(clip.file) else f"{real_folder(folder)}/{name}"  # noqa: PTH114
+
+    return place_of
+
+
+def _first_mentions(source: Path, clips: list[Clip], problems: list[str]) -> list[Clip]:
+    """For each clip, the first that is the same file. Each label is given one spelling."""
     spellings = one_spelling((clip.label for clip in clips), source, problems)
-    firsts: dict[str, Clip] = {}
-    repeats = []
+    place_of, firsts, repeats = _place_finder(), [], []
+    by_place: dict[str, Clip] = {}
     for clip in clips:
-        label = spellings[clip.label]
-        if (first := firsts.get(clip.place)) is None:
-            firsts[clip.place] = clip if label == clip.label else replace(clip, label=label)
-        elif first.label == label:
-            repeats.append(clip.path)
-        else:
+        clip.label, place = spellings[clip.label], place_of(clip)
+        first = by_place.setdefault(nfc(place), clip)
+        # Linux holds a name in both Unicode forms as two files. They are one if they are equal.
+        if first is not clip and place_of(first) != place and not copies_among([first, clip]):
+            first = by_place.setdefault(f"\0{place}", clip)
+        firsts.append(first)
+        if first.label != clip.label:
             problems.append(
-                f"{clip.path} is labelled both {first.label!r} and {label!r}. "
+                f"{clip.path} is labelled both {first.label!r} and {clip.label!r}. "
                 "A clip has one label: keep one, or cut the file into clips."
             )
+        elif first is not clip:
+            repeats.append(clip.file)
     if repeats:
         warnings.warn(f"Listed more than once, and used once: {some_of(repeats)}.", stacklevel=5)
     return firsts

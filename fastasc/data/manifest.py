@@ -1,161 +1,341 @@
-"""Reads a table of clips, finding its columns by their headings or by what they hold."""
+"""Reads a table of clips: which column is which, and where the files that it names are."""
 
+import os
 import re
-from collections.abc import Mapping
-from dataclasses import astuple, dataclass
+import unicodedata
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
-from fastasc.data.files import names_a_clip
+from fastasc.data.files import PathLike, clips_under, names_a_clip
 from fastasc.data.labels import as_label
 from fastasc.data.table import LABEL_HEADINGS, Row, as_heading, label_in, read_table
+from fastasc.data.unsupported import refuse_times
+from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
 
-# In order of preference.
-PATH_HEADINGS = ("filename", "filepath", "path", "file", "fname", "audio", "slicefilename")
-FOLD_HEADINGS = ("fold",)
-GROUP_HEADINGS = ("group", "recording", "identifier", "srcfile", "fsid")
+HEADINGS = {
+    "path": ("filename", "filepath", "path", "file", "fname", "audio", "slicefilename"),
+    "label": (*LABEL_HEADINGS, "labels", "eventlabel", "eventlabels", "tags"),
+    "fold": ("fold",),
+    "group": ("group", "recording", "identifier", "srcfile", "fsid"),
+}
+"""The usual headings of each kind of column, in order of preference."""
+PARTS = {
+    **dict.fromkeys(("train", "training", "trn"), "train"),
+    **dict.fromkeys(("test", "testing", "tst", "eval", "evaluate", "evaluation"), "test"),
+    **dict.fromkeys(("holdout", "heldout"), "test"),
+    **dict.fromkeys(("val", "valid", "validate", "validation"), "validation"),
+    **dict.fromkeys(("dev", "devel", "development"), "development"),
+}
+"""What people call the parts of a split."""
+TABLE_FOLDERS = ("meta", "metadata")
+"""Where ESC-50 and UrbanSound8K keep their manifests, beside the folder of audio."""
 
-_FOLD = re.compile(r"(?:fold)?[ _]?(\d{1,9})(?:[.,]0*)?", re.IGNORECASE)
+_SPLIT_HEADING = re.compile(r".*split|subset|set|dataset|partition|part|usage|phase|fold")
+_FOLD = re.compile(r"(?:fold)?[ _-]?(\d{1,9})(?:[.,]0*)?", re.IGNORECASE)
+
+
+class Cells(Mapping[str, str]):
+    """A row by heading. All rows share the headings, so it is a fraction of a dict's size."""
+
+    __slots__ = ("_columns", "_row")
+
+    def __init__(self, columns: Mapping[str, int], row: Row) -> None:
+        self._columns, self._row = columns, row.cells
+
+    def __getitem__(self, heading: str) -> str:
+        column = self._columns[heading]
+        return as_label(self._row[column]) if column < len(self._row) else ""
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
 
 
 @dataclass(frozen=True)
-class ColumnNames:
-    """The headings that the user chose. The columns left at None are found by the usual ones."""
+class Manifest:
+    """A table with a row a clip. Its methods read one row, and give None for a missing column."""
 
-    path: str | None = None
-    label: str | None = None
-    fold: str | None = None
-    group: str | None = None
+    path: Path
+    headings: tuple[str, ...]
+    columns: Mapping[str, int]
+    """The position of each kind of column that it has: path, label, fold, group and split."""
+    rows: list[Row]
+    parts: Mapping[str, str]
+    """For each value of the split column: train, test, or validation, which is neither."""
 
     @property
-    def chosen(self) -> list[str]:
-        return [name for name in astuple(self) if name is not None]
+    def description(self) -> str:
+        columns = (f"{kind} in {self.headings[at]!r}" for kind, at in self.columns.items())
+        return ", ".join(columns)
+
+    def file(self, row: Row) -> str:
+        return row.cell(self.columns["path"]).replace("\\", "/")
+
+    def label(self, row: Row) -> str | None:
+        return label_in(row.cell(self.columns.get("label"))) or None
+
+    def fold(self, row: Row) -> int | None:
+        match = _FOLD.fullmatch(row.cell(self.columns.get("fold")))
+        return int(match[1]) if match else None
+
+    def group(self, row: Row) -> str | None:
+        return as_label(row.cell(self.columns.get("group"))).casefold() or None
+
+    def part(self, row: Row) -> str | None:
+        return self.parts.get(row.cell(self.columns.get("split")))
+
+    def fault(self, row: Row) -> str | None:
+        """Why the row cannot be used, if it cannot."""
+        if len(row.cells) > len(self.headings):
+            return (
+                f"there are {len(row.cells)} cells, not {len(self.headings)}. "
+                "Put quotes around a value that holds the separator."
+            )
+        for kind, column in self.columns.items():
+            cell = row.cell(column)
+            if kind == "group" or (kind == "fold" and self.part(row) == "test"):
+                continue
+            if not cell:
+                return f"the {kind} is missing. Fill it in, or remove the row."
+            if kind == "fold" and self.fold(row) is None:
+                return f"the fold {cell!r} is not a whole number."
+            if kind == "split" and self.part(row) is None:
+                return f"the split {cell!r} is none of train, val and test."
+        return None
 
 
-@dataclass(frozen=True)
-class Entry:
-    """A row of a manifest. What the manifest has no column for is None."""
+def read_manifest(
+    path: Path, chosen: Mapping[str, str], problems: list[str], *, labelled: bool = True
+) -> Manifest:
+    """The table, with the rows that make sense. Each other row adds a line to ``problems``.
 
-    line: int
-    file: str
-    label: str | None
-    fold: int | None
-    group: str | None
-    columns: Mapping[str, str]
-
-
-@dataclass(frozen=True)
-class _Columns:
-    file: int
-    label: int | None
-    fold: int | None
-    group: int | None
-    headings: tuple[str, ...]
-
-
-def read_manifest(path: Path, names: ColumnNames, problems: list[str]) -> list[Entry]:
-    """The rows that make sense. What is wrong with each other row is added to ``problems``."""
+    ``chosen`` has the headings that the user named, by kind of column. Unless it is to be
+    ``labelled``, only its path and split columns are read.
+    """
     rows = read_table(path)
-    preamble = list(takewhile(lambda row: not any(map(names_a_clip, row.cells)), rows))
-    if len(preamble) == len(rows):
-        raise InputError(
-            f"{path} names no audio or .npy file. A manifest has a row a clip, "
-            "with its file name, extension included, and its label."
-        )
-    known = {*PATH_HEADINGS, *LABEL_HEADINGS, *FOLD_HEADINGS, *GROUP_HEADINGS}
-    known.update(map(as_heading, names.chosen))
+    preamble = [*takewhile(lambda row: not any(map(names_a_clip, row.cells)), rows)]
+    known = {*map(as_heading, chosen.values())}.union(*HEADINGS.values())
 
     def known_headings(row: Row) -> int:
         return len(known.intersection(map(as_heading, row.cells)))
 
+    if len(preamble) == len(rows):
+        if rows:
+            refuse_times(path, rows[0], rows)
+        raise InputError(
+            f"{path} names no audio or .npy file. A manifest has a row a clip, "
+            "with its file name, extension included, and its label."
+        )
     first = rows[len(preamble)]
     header = max(reversed(preamble), key=known_headings, default=None)
     if header and (known_headings(header) or len(header.cells) > 1):
         rows = [row for row in rows if row.line > header.line and row.cells != header.cells]
-        columns = _columns_by_heading(f"{path}, line {header.line}", header, first, names)
-    elif names.chosen:
-        raise InputError(f"{path} has no header, so it has no column {names.chosen[0]!r}.")
+        refuse_times(path, header, rows)
+        headings = header.cells
+        columns = _columns_by_heading(path, header, first, chosen, labelled=labelled)
+    elif chosen:
+        raise InputError(f"{path} has no header, so it has no column {min(chosen.values())!r}.")
     else:
         rows = rows[len(preamble) :]
-        columns = _columns_by_content(rows)
+        refuse_times(path, None, rows)
+        headings, columns = _columns_by_content(rows)
+    parts = _find_split(path, headings, rows, columns)
+    if not labelled:
+        columns = {kind: columns[kind] for kind in ("path", "split") if kind in columns}
 
-    entries = []
+    manifest = Manifest(path, headings, columns, [], parts)
     for row in rows:
-        try:
-            entries.append(_entry(row, columns))
-        except InputError as error:
-            problems.append(f"{path}, line {row.line}: {error}")
-    return entries
+        if fault := manifest.fault(row):
+            problems.append(f"{path}, line {row.line}: {fault}")
+        else:
+            manifest.rows.append(row)
+    return manifest
 
 
-def _columns_by_heading(where: str, header: Row, first: Row, names: ColumnNames) -> _Columns:
-    headings = [as_heading(cell) for cell in header.cells]
+def _columns_by_heading(
+    path: Path, header: Row, first: Row, chosen: Mapping[str, str], *, labelled: bool
+) -> dict[str, int]:
+    where, headings = f"{path}, line {header.line}", [*map(as_heading, header.cells)]
 
-    def ask_for(role: str, cause: str) -> InputError:
+    def ask_for(kind: str, cause: str) -> InputError:
         choices = ", ".join(repr(cell) for cell in header.cells if cell)
-        return InputError(f"{where}: {cause}. Use --{role}-column to name one of {choices}.")
+        return InputError(f"{where}: {cause}. Use --{kind}-column to name one of {choices}.")
 
-    def find(role: str, chosen: str | None, usual: tuple[str, ...]) -> int | None:
-        for name in usual if chosen is None else (as_heading(chosen),):
+    columns = {}
+    for kind, usual in HEADINGS.items():
+        names = [as_heading(chosen[kind])] if kind in chosen else usual
+        if name := next((name for name in names if name in headings), None):
             if headings.count(name) > 1:
                 raise InputError(f"{where}: two columns are headed {name!r}. Rename one.")
-            if name in headings:
-                return headings.index(name)
-        if chosen is not None:
-            raise ask_for(role, f"no column is headed {chosen!r}")
-        return None
-
-    file = find("path", names.path, PATH_HEADINGS)
-    if file is None or (names.path is None and not names_a_clip(first.cell(file))):
+            columns[kind] = headings.index(name)
+        elif kind in chosen:
+            raise ask_for(kind, f"no column is headed {chosen[kind]!r}")
+    if "path" not in chosen and not names_a_clip(first.cell(columns.get("path"))):
         file, *others = _file_columns(first)
         if others:
             raise ask_for("path", "several columns name clips")
-    label = find("label", names.label, LABEL_HEADINGS)
-    if label is None and len(headings) > 1:
+        columns = {"path": file} | columns | {"path": file}
+    if labelled and "label" not in columns and len(headings) > 1:
         raise ask_for("label", "no column is headed 'label'")
-    fold = find("fold", names.fold, FOLD_HEADINGS)
-    return _Columns(file, label, fold, find("group", names.group, GROUP_HEADINGS), header.cells)
+    return columns
 
 
-def _columns_by_content(rows: list[Row]) -> _Columns:
+def _columns_by_content(rows: Sequence[Row]) -> tuple[tuple[str, ...], dict[str, int]]:
     """The file, then its label; then its fold, if that column counts from 1; then its group."""
     file, count = _file_columns(rows[0])[0], len(rows[0].cells)
-    others = *range(file + 1, count), *reversed(range(file))  # rightwards from the file, then left
-    label, fold, group = (*others, None, None, None)[:3]
-    values = {row.cell(fold) for row in rows}
-    if values != {str(number + 1) for number in range(len(values))}:
-        fold, group = None, fold
-    roles = {file: "filename", label: "label", fold: "fold", group: "group"}
-    headings = tuple(roles.get(column, f"column{column + 1}") for column in range(count))
-    return _Columns(file, label, fold, group, headings)
+    others = [*range(file + 1, count), *reversed(range(file))]  # rightwards, then leftwards
+    columns = {"path": file}
+    for column in others:
+        values = {row.cell(column) for row in rows}
+        is_split = all(as_heading(value) in PARTS for value in values)
+        if is_split and ("label" in columns or len(others) > 1 or len(values) > 1):
+            columns.setdefault("split", column)
+        elif "label" not in columns:
+            columns["label"] = column
+        elif "group" not in columns:
+            counts = values == {str(number + 1) for number in range(len(values))}
+            columns["fold" if counts and "fold" not in columns else "group"] = column
+    kinds = {column: kind for kind, column in columns.items()} | {file: "filename"}
+    return tuple(kinds.get(column, f"column{column + 1}") for column in range(count)), columns
 
 
 def _file_columns(row: Row) -> list[int]:
     return [column for column, cell in enumerate(row.cells) if names_a_clip(cell)]
 
 
-def _entry(row: Row, columns: _Columns) -> Entry:
-    if len(row.cells) > len(columns.headings):
-        raise InputError(
-            f"there are {len(row.cells)} cells, not {len(columns.headings)}. "
-            "Put quotes around a value that holds the separator."
+def _find_split(
+    path: Path, headings: Sequence[str], rows: Sequence[Row], columns: dict[str, int]
+) -> dict[str, str]:
+    """Add any split column to ``columns``, and return the part that each of its values means."""
+    names = [*map(as_heading, headings)]
+    for column in sorted(range(len(names)), key=lambda column: names[column] != "split"):
+        if not _SPLIT_HEADING.fullmatch(names[column]) or column == columns.get("label"):
+            continue
+        values = {row.cell(column) for row in rows}
+        parts = {value: part for value in values if (part := part_named(value))}
+        if not parts:
+            if names[column] == "split" and len(values) > 1 and column not in columns.values():
+                warnings.warn(
+                    f"{path}: the split column is ignored, as it holds neither 'train' nor "
+                    "'test'. If it numbers the folds, use --fold-column split.",
+                    stacklevel=2,
+                )
+            continue
+        columns["split"] = column
+        if columns.get("fold") == column:
+            del columns["fold"]
+        # DCASE trains on its development set. Beside a training set, it is for validation.
+        development = "validation" if "train" in parts.values() else "train"
+        parts = {value: development if p == "development" else p for value, p in parts.items()}
+        validation = "validation" if "test" in parts.values() else "test"
+        return {value: validation if p == "validation" else p for value, p in parts.items()}
+    return {}
+
+
+def part_named(name: str) -> str | None:
+    """The part of a split that a name such as ``Train``, ``test_set`` or ``val2`` stands for."""
+    return PARTS.get(re.sub(r"(set|data|split|audio)?\d*$", "", as_heading(name)))
+
+
+def locate(manifest: Manifest, root: Path | None) -> tuple[Path, list[str | None]]:
+    """The folder at which the paths start, and each row's file, or None if it is not there.
+
+    The whole table is read one way, so a lost file is never replaced by a namesake elsewhere.
+    """
+    start = root or manifest.path.parent
+    files = _find_all(manifest, _finder_below(start))
+    if not any(files) and root is None and start.resolve().name.lower() in TABLE_FOLDERS:
+        start = start.parent if start.name.lower() in TABLE_FOLDERS else start.resolve().parent
+        files = _find_all(manifest, _finder_below(start))
+    if (
+        not any(files)
+        and start.is_dir()
+        and not any("/" in manifest.file(r) for r in manifest.rows)
+    ):
+        files = _find_all(manifest, _finder_at_any_depth(start))
+    return start, files
+
+
+def _find_all(manifest: Manifest, find: Callable[[str], str | None]) -> list[str | None]:
+    return [find(manifest.file(row)) for row in manifest.rows]
+
+
+def nfc(name: str) -> str:
+    """One spelling of a name's accents. macOS and other systems differ, and tables travel."""
+    return unicodedata.normalize("NFC", name)
+
+
+def _finder_below(root: Path) -> Callable[[str], str | None]:
+    @cache
+    def spellings(folder: Path) -> dict[str, str]:
+        return (
+            {nfc(entry.name): entry.name for entry in folder.iterdir()} if folder.is_dir() else {}
         )
-    for name, column in (("file", columns.file), ("label", columns.label), ("fold", columns.fold)):
-        if column is not None and not row.cell(column):
-            raise InputError(f"the {name} is missing. Fill it in, or remove the row.")
-    fold = _FOLD.fullmatch(row.cell(columns.fold))
-    if columns.fold is not None and not fold:
-        raise InputError(f"the fold {row.cell(columns.fold)!r} is not a whole number.")
-    return Entry(
-        row.line,
-        file=row.cell(columns.file).replace("\\", "/"),
-        label=label_in(row.cell(columns.label)) or None,
-        fold=int(fold[1]) if fold else None,
-        group=as_label(row.cell(columns.group)).casefold() or None,
-        columns={
-            as_label(heading): as_label(row.cell(column))
-            for column, heading in enumerate(columns.headings)
-            if heading
-        },
+
+    def find(name: str) -> str | None:
+        path = root / name
+        if not name.isascii() and not path.exists():
+            path = root
+            for part in Path(name).parts:
+                path /= spellings(path).get(nfc(part), part)
+        return str(path) if os.path.isfile(path) else None  # noqa: PTH113, as 3.12's may raise
+
+    return find
+
+
+def _finder_at_any_depth(root: Path) -> Callable[[str], str | None]:
+    by_name = defaultdict(list)
+    for path in clips_under(root):
+        by_name[nfc(path.name)].append(str(path))
+
+    def find(name: str) -> str | None:
+        namesakes = by_name.get(nfc(name), [])
+        if len({*map(nfc, namesakes)}) > 1:
+            raise InputError(
+                f"{name} could be any of {some_of(namesakes)}. "
+                "List it with its folder, or use --root to name the folder of the audio."
+            )
+        return namesakes[0] if namesakes else None
+
+    return find
+
+
+def listed_files(
+    path: PathLike, root: PathLike | None = None, path_column: str | None = None
+) -> tuple[list[Path], str]:
+    """The files that a table lists, each once, and a line that says how it was read.
+
+    The table needs no labels. If a split column marks test rows, only those are given. A file
+    that does not exist is given too, to be reported when it is opened.
+    """
+    problems: list[str] = []
+    chosen = {} if path_column is None else {"path": path_column}
+    manifest = read_manifest(Path(path), chosen, problems, labelled=False)
+    if problems:
+        raise refusal(problems)
+    start, found = locate(manifest, None if root is None else Path(root))
+    wanted = "test" if "test" in manifest.parts.values() else None
+    files = dict.fromkeys(
+        Path(file) if file else start / manifest.file(row)
+        for row, file in zip(manifest.rows, found, strict=True)
+        if wanted in (None, manifest.part(row))
     )
+    rows = counted(len(files), "test file" if wanted else "file")
+    return [*files], f"{path}: a list, with {manifest.description}; {rows}."
+
+
+def refusal(problems: Sequence[str], most: int = 10) -> InputError:
+    """One error that lists the first of the problems."""
+    rest = [f"That leaves {counted(len(problems) - most, 'more problem')}."]
+    return InputError("\n".join([*problems[:most], *rest * (len(problems) > most)]))

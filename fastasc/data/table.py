@@ -3,7 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +16,13 @@ LABEL_HEADINGS = ("label", "scenelabel", "scene", "category", "classname", "clas
 """In a manifest or a taxonomy, in order of preference."""
 _DELIMITERS = "\t;,|"
 _ROWS_TO_JUDGE_BY = 200
+_SHARED_CELLS = 2**14
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
 class Row(NamedTuple):
+    """A row of a table, and the line of the file on which it starts."""
+
     line: int
     cells: tuple[str, ...]
     """Trimmed, and without the empty ones at the end."""
@@ -27,32 +32,36 @@ class Row(NamedTuple):
 
 
 def read_table(path: Path) -> list[Row]:
-    """The rows that are not blank."""
+    """The rows that are not blank. The separator is the one that most lines have."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise _not_utf8(path) from error
-    if "\0" in text:
-        raise _not_utf8(path)
+        with path.open(encoding="utf-8-sig") as file:
+            sample = [*islice(file, _ROWS_TO_JUDGE_BY)]
+            if any("\0" in line for line in sample):
+                raise UnicodeError
+            unquoted = [re.sub(r'"[^"]*"', "", line) for line in sample]
+            delimiter = max(_DELIMITERS, key=lambda mark: sum(mark in line for line in unquoted))
+            return [*_rows(path, chain(sample, file), delimiter)]
+    except UnicodeError as error:
+        raise InputError(
+            f'{path} is not UTF-8 text. In a spreadsheet, save it as "CSV UTF-8".'
+        ) from error
 
-    sample = text.split("\n", _ROWS_TO_JUDGE_BY)[:_ROWS_TO_JUDGE_BY]
-    unquoted = [re.sub(r'"[^"]*"', "", line) for line in sample]
-    delimiter = max(_DELIMITERS, key=lambda mark: sum(mark in line for line in unquoted))
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    rows, line = [], 1
+
+def _rows(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
+    shared = lru_cache(_SHARED_CELLS)(trimmed)  # a label on a million rows is held once
     try:
         for fields in reader:
             if reader.line_num > line and _swallows_rows(fields, delimiter):
                 raise csv.Error("its cell takes in the next rows")
-            cells = [trimmed(field) for field in fields]
+            cells = [*map(shared, fields)]
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
-                rows.append(Row(line, tuple(cells)))
+                yield Row(line, tuple(cells))
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: a quote is not closed ({error}).") from error
-    return rows
 
 
 def as_heading(text: str) -> str:
@@ -79,7 +88,3 @@ def _swallows_rows(fields: list[str], delimiter: str) -> bool:
     """A note may have several lines, but not lines with as many cells as its own row."""
     inner_lines = (line for field in fields for line in field.split("\n")[1:])
     return any(line.count(delimiter) >= max(len(fields) - 1, 1) for line in inner_lines)
-
-
-def _not_utf8(path: Path) -> InputError:
-    return InputError(f'{path} is not UTF-8 text. In a spreadsheet, save it as "CSV UTF-8".')

@@ -4,17 +4,18 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import batched
 
 from fastasc.backend import select_backend
 from fastasc.backend.cpu.machine import instruction_sets, usable_cores
+from fastasc.data.audio import open_audio
 from fastasc.data.cache_folder import describe_cache
-from fastasc.data.copies import copies_among
 from fastasc.data.dataset import Clip, Dataset, Fold, labels_of
-from fastasc.data.files import PathLike, as_path, holds_frames
+from fastasc.data.files import PathLike, Sound, as_path, holds_frames
 from fastasc.data.folds import check_fold, folds_of
-from fastasc.data.inspection import Content, content_of
+from fastasc.data.frame_files import frame_blocks, open_frames
+from fastasc.data.groups import copies_among
 from fastasc.data.layouts import survey
-from fastasc.data.manifest import ColumnNames
 from fastasc.data.taxonomy import Taxonomy, as_taxonomy
 from fastasc.data.wording import some_of
 from fastasc.errors import DeviceError, InputError
@@ -24,9 +25,14 @@ from fastasc.learning.recipe import Recipe
 from fastasc.workflows.progress import Meter, Progress
 from fastasc.workflows.recipes import settle
 
+_VALUES_PER_BLOCK = 2**20
+_CLIPS_IN_FLIGHT = 1024
+
 
 @dataclass(frozen=True)
 class Devices:
+    """The processor and the GPU that fastasc can use, or why it can use no GPU."""
+
     cpu: str
     instruction_sets: tuple[str, ...]
     gpu: str | None
@@ -66,24 +72,16 @@ class ModelSummary:
 
 @dataclass(frozen=True)
 class DataSummary:
+    """What a data set holds, and all that is wrong with it."""
+
     dataset: Dataset
     """As much of it as makes sense."""
-    contents: Mapping[Clip, Content]
+    formats: Counter[str]
+    """How many files have each sample rate, or each width of frame."""
+    seconds: Mapping[str, float]
+    """Of audio, by label. Frames count as 0, since their rate is not known."""
     folds: tuple[Fold, ...]
     problems: tuple[str, ...]
-
-    @property
-    def formats(self) -> Counter[str]:
-        """How many files have each sample rate, or each width of frame."""
-        return Counter(content.format for content in self.contents.values() if content.format)
-
-    @property
-    def seconds(self) -> dict[str, float]:
-        """Of audio, by label."""
-        seconds = dict.fromkeys(labels_of(self.contents), 0.0)
-        for clip, content in self.contents.items():
-            seconds[clip.label] += content.seconds
-        return seconds
 
 
 def info(
@@ -126,8 +124,8 @@ def info(
         )
     if path.is_file() and (path.suffix == ".npz" or is_model(path)):
         return ModelSummary(load(path), path.stat().st_size)
-    names = ColumnNames(path_column, label_column, fold_column, group_column)
-    return _summarise(*survey(path, root, names), channel, progress)
+    columns = {"path": path_column, "label": label_column, "fold": fold_column}
+    return _summarise(*survey(path, root, columns | {"group": group_column}), channel, progress)
 
 
 def _recipe(
@@ -153,51 +151,70 @@ def _devices() -> Devices:
 def _summarise(
     dataset: Dataset, problems: list[str], channel: int | None, progress: Progress | None
 ) -> DataSummary:
+    formats: Counter[str] = Counter()
+    seconds, widths = dict.fromkeys(labels_of(dataset.clips), 0.0), {}
+    meter = Meter(progress, "Reading", len(dataset.clips))
     with ThreadPoolExecutor(usable_cores()) as pool:
-        read = pool.map(lambda clip: content_of(clip.sound, channel), dataset.clips)
-        meter = Meter(progress, "Reading", len(dataset.clips))
-        contents = dict(zip(dataset.clips, meter.over(read), strict=True))
-    problems += _faults_of_files(contents)
-    problems += _faults_of_labels(dataset)
+        for clips in batched(dataset.clips, _CLIPS_IN_FLIGHT):
+            read = meter.over(pool.map(lambda clip: _read(clip.sound, channel), clips))
+            for clip, (format_, duration, fault) in zip(clips, read, strict=True):
+                seconds[clip.label] += duration
+                if fault:
+                    problems.append(f"{clip.path}: {fault}")
+                if format_:
+                    formats[format_] += 1
+                if format_ and not duration:
+                    widths[format_] = clip.file
+    if len(widths) > 1:
+        examples = some_of(f"{file} has {width}" for width, file in widths.items())
+        problems.append(f"The .npy files must be of one width, but {examples}.")
+    copies = copies_among(dataset.clips)
+    problems += _faults_of_labels(dataset, copies)
     try:
         folds = folds_of(dataset)
     except InputError as error:
         folds = ()
         problems.append(str(error))
-    problems += _faults_of_folds(folds)
-    return DataSummary(dataset, contents, folds, tuple(problems))
+    problems += _faults_of_folds(folds, copies)
+    return DataSummary(dataset, formats, seconds, folds, tuple(problems))
 
 
-def _faults_of_files(contents: Mapping[Clip, Content]) -> Iterator[str]:
-    yield from (f"{clip.path}: {found.fault}" for clip, found in contents.items() if found.fault)
-    widths = {
-        found.format: clip.path
-        for clip, found in contents.items()
-        if found.format and holds_frames(clip.sound)
-    }
-    if len(widths) > 1:
-        examples = some_of(f"{path} has {width}" for width, path in widths.items())
-        yield f"The .npy files must be of one width, but {examples}."
+def _read(sound: Sound, channel: int | None) -> tuple[str | None, float, str | None]:
+    """Read a clip to its end. Return its format, its seconds of audio, and any fault."""
+    try:
+        if holds_frames(sound):
+            dims = open_frames(sound).shape[1]
+            for _ in frame_blocks(sound, dims=dims, size=max(_VALUES_PER_BLOCK // dims, 1)):
+                pass  # each block is checked as it is read
+            return f"frames of {dims} values", 0.0, None
+        with open_audio(sound, channel) as audio:
+            sounding = [block.any() for block in audio.blocks(_VALUES_PER_BLOCK)]
+    except InputError as error:
+        return None, 0.0, str(error)
+    except OSError as error:
+        return None, 0.0, f"{error.strerror}."
+    fault = None if any(sounding) else "It is silent, so it will be left out."
+    return f"{audio.sample_rate} Hz", audio.position / audio.sample_rate, fault
 
 
-def _faults_of_labels(dataset: Dataset) -> Iterator[str]:
+def _faults_of_labels(dataset: Dataset, copies: list[list[Clip]]) -> Iterator[str]:
     if len(labels := labels_of(dataset.clips)) == 1:
         yield f"Every clip is labelled {labels[0]!r}. Training needs two classes."
-    for copies in copies_among(dataset.clips):
-        if len(labels_of(copies)) > 1:
-            yield f"These copies of one file have different labels: {_paths(copies)}."
+    for alike in copies:
+        if len(labels_of(alike)) > 1:
+            yield f"These copies of one file have different labels: {_paths(alike)}."
 
 
-def _faults_of_folds(folds: tuple[Fold, ...]) -> Iterator[str]:
+def _faults_of_folds(folds: tuple[Fold, ...], copies: list[list[Clip]]) -> Iterator[str]:
     for fold in folds:
         try:
             check_fold(fold)
         except InputError as error:
             yield str(error)
-        train = {*fold.train}
-        for copies in copies_among((*fold.train, *fold.test)):
-            if len({clip in train for clip in copies}) > 1:
-                yield f"Fold {fold.number} has a copy in training and test: {_paths(copies)}."
+        train, test = {*fold.train}, {*fold.test}
+        for alike in copies:
+            if not train.isdisjoint(alike) and not test.isdisjoint(alike):
+                yield f"Fold {fold.number} has a copy in training and test: {_paths(alike)}."
 
 
 def _paths(clips: list[Clip]) -> str:

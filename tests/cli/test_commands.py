@@ -77,7 +77,7 @@ def test_features_and_info(trained, tmp_path):
     assert "120 > 16 > 4" in run("info m.npz").stdout
     assert "Instruction sets" in run("info").stdout
     touch(tmp_path, "data/hum/empty.wav")
-    result = run("info data")
+    result = run("info data", status=1)
     assert "hum          5       5      2.0" in result.stdout
     assert "empty.wav: The file is empty." in result.stderr
 

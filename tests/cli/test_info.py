@@ -20,7 +20,7 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
 def info(*arguments):
     """The cells of each line of the result, and the lines of problems."""
     result = CliRunner().invoke(main, ["info", *arguments], catch_exceptions=False)
-    assert result.exit_code == 0, result.output
+    assert result.exit_code == ("Problem: " in result.stderr), result.output
     return [re.split(r"  +", line) for line in result.stdout.splitlines()], result.stderr
 
 
@@ -51,7 +51,10 @@ def test_a_data_set_shows_its_classes_rates_folds_and_columns(tmp_path):
         ["Columns: file, kind, part, site"],
         ["4 clips, no problems."],
     ]
-    assert not problems
+    assert problems == (
+        "Data: meta.csv: a manifest, with path in 'file', label in 'kind', fold in 'part', "
+        "group in 'site'; 4 clips, 2 classes, 3 groups, 2 given folds.\n"
+    )
 
 
 def test_every_problem_is_listed_at_once(tmp_path):

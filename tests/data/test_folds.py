@@ -73,12 +73,3 @@ def test_given_folds_are_checked():
         check_fold(Fold(1, (a, c), (b,)))
     with pytest.raises(InputError, match="tests 'b' but has no such clip"):
         check_fold(Fold(1, (a, b), (c,)))
-
-
-def test_one_sound_in_several_formats_shares_a_fold():
-    names = [f"a/x.{take}.{suffix}" for take in range(5) for suffix in ("wav", "npy", "MP3")]
-    clips = tuple(Clip(Path(name), "a") for name in names)
-    folds = folds_of(Dataset(Path("data"), clips))
-    assert [fold.test for fold in folds] == [clips[start : start + 3] for start in range(0, 15, 3)]
-    with pytest.warns(UserWarning, match=r"tests another.*x\.0\.wav"):
-        check_fold(Fold(1, clips[:1], clips[1:]))

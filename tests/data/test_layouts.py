@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastasc import InputError, open_dataset
-from fastasc.data.manifest import ColumnNames, read_manifest
+from fastasc.data.manifest import read_manifest
 from tests.sounds import touch
 
 CLEAN = "filename,label,fold,group\nx/a.wav,park,1,g1\nx/b.wav,bus,2,g2\nx/c.wav,bus,1,g3\n"
@@ -73,7 +73,8 @@ def test_labels_stay_the_text_that_was_written(tmp_path_factory, labels, delimit
     csv.writer(text, delimiter=delimiter).writerows([("file", "label"), *rows])
     path = tmp_path_factory.getbasetemp() / "labels.csv"
     path.write_bytes(text.getvalue().encode())
-    assert [entry.label for entry in read_manifest(path, ColumnNames(), [])] == labels
+    manifest = read_manifest(path, {}, [])
+    assert [*map(manifest.label, manifest.rows)] == labels
 
 
 def test_both_unicode_forms_are_one_label_and_one_file(tmp_path, opened):
@@ -224,13 +225,3 @@ def test_lists_that_leak_or_disagree_are_refused(dcase, rows, message):
     (dcase / "evaluation_setup/fold1_evaluate.txt").write_text(rows)
     with pytest.raises(InputError, match=message):
         open_dataset(dcase)
-
-
-def test_a_split_column_of_train_and_test_is_one_fold(opened):
-    text = "file,label,Split\nx/a.wav,park,train\nx/b.wav,bus,Test\nx/c.wav,bus,train\n"
-    (fold,) = opened(text).given_folds
-    assert (names(fold.train), names(fold.test)) == (["a.wav", "c.wav"], ["b.wav"])
-    with pytest.warns(UserWarning, match="split column is ignored.*'val'"):
-        assert not opened(text.replace("Test", "val")).given_folds
-    with pytest.warns(UserWarning), pytest.raises(InputError, match=r"not both.*a\.wav"):
-        opened(text + "x/a.wav,park,test\n")

@@ -139,7 +139,7 @@ def test_labels_stay_text_and_never_become_paths(data):
         files = sorted(path.relative_to(data) for path in data.glob("*/*.wav"))
         cells = [f"'{label}" if label == "'@a" else label for label in labels]
         csv.writer(file).writerows([("path", "label"), *zip(files, cells, strict=True)])
-    fastasc.corpus(data, "out", seconds=0.5)
+    fastasc.corpus(data / "meta.csv", "out", seconds=0.5)
     clips = fastasc.open_dataset("out").clips
     assert [clip.label for clip in clips] == sorted(labels)
     assert {clip.path.parent.parent for clip in clips} == {Path("out/audio")}

@@ -1,0 +1,356 @@
+"""Finds the clips that no split may part: pieces of one recording, and copies of one clip.
+
+Names are asked first. Where they cannot tell, a few clips are decoded: pieces run on into each
+other, and a converted copy has the fine spectrum of its original.
+"""
+
+import os
+import re
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, pairwise
+from operator import attrgetter
+
+import numpy as np
+
+from fastasc.backend.values import Floats
+from fastasc.data.audio import open_audio
+from fastasc.data.dataset import Clip
+from fastasc.data.files import FRAMES_SUFFIX
+from fastasc.data.labels import as_label
+from fastasc.data.wording import counted, some_of
+from fastasc.errors import InputError
+
+HOW_TO_REGROUP = (
+    "To set the groups yourself, add a group column to a manifest. "
+    "If each file is a recording of its own, use --group-column none."
+)
+
+_PUBLIC_STYLES = (
+    # TUT: a001_30_60
+    re.compile(r"(?P<recording>[a-z]+\d+)_\d+_\d+"),
+    # TAU: bus-lyon-1001-40001-a
+    re.compile(r"[a-z_]+-(?P<recording>(?P<city>[a-z]+)-\d+)-\d+(?:-\d+)?-(?P<device>[a-z]\d*)"),
+    # ESC: 1-19898-A
+    re.compile(r"\d-(?P<recording>\d+)-[A-Z](?:-\d+)?"),
+    # UrbanSound8K: 100263-2-0-117
+    re.compile(r"(?P<recording>\d+)-\d-\d+-\d+"),
+)
+_PIECE = r"(?:part|pt|piece|chunk|seg|segment|slice|split|cut|win|window|frame|excerpt)"
+_PIECE_WORD = re.compile(rf"(?<![a-z]){_PIECE}[\W_]*\d")
+_NUMBERED = (
+    re.compile(r"(.*\d)[-_ ][a-z]()"),  # rec7_a
+    # The last number that stands alone or follows a word for a piece: rec7_001, rec7-part2_mic1
+    re.compile(rf"(.*)(?:(?<![^\W_])|(?<![a-z])(?:{_PIECE}|clip|[pst]))\d+(?:m?s)?(?![^\W_])(.*)"),
+)
+_TIME_RANGE = re.compile(r"(.+?)[-_ ]+(\d+(?:\.\d+)?)(?:m?s)?(?:[-_]|to)(\d+(?:\.\d+)?)(?:m?s)?")
+_TIMESTAMP = re.compile(r"(?<!\d)20\d\d(?:[-_.]?[0-3]\d){2}[-_ t]?\d\d(?:[-_:.hm]?[0-5]\d){1,2}")
+_COMMON_WORDS = re.compile(
+    rf"{_PIECE}s?|(audio|sound|clip|sample|file|track|take|rec|record|recording|example|wav)s?"
+    r"|new|untitled|data|train|test|val|(fold|batch|class)\d+|\d+k(hz)?"
+)
+_LEAST_NAMES = 3
+_MOST_OF_A_CLASS = 0.8
+
+_JOIN_SAMPLES, _JOIN_ORDER = 1024, 16
+_JOIN_EVIDENCE = 3.0
+"""A log likelihood ratio. Unrelated clips reach it at most once in e³, or 20, times."""
+_JOINS_TO_TRY = 4
+
+_SPECTRUM_SECONDS = 10
+_SPECTRUM_HERTZ = slice(150, 3222, 3)
+"""Below the Nyquist frequency of 8 kHz audio, where codecs keep most."""
+_LEAST_CORRELATION = 0.4
+_CODEC_PADDING_SECONDS = 0.25
+
+
+def facts_in_name(file: str) -> dict[str, str]:
+    """What a public corpus's name tells: the ``recording``, and TAU's ``city`` and ``device``."""
+    stem = file.rpartition("/")[2].rpartition(".")[0]
+    return next((m.groupdict() for style in _PUBLIC_STYLES if (m := style.fullmatch(stem))), {})
+
+
+def groups_of(clips: Sequence[Clip]) -> list[list[Clip]]:
+    """The clips, in lists that must stay together: those of one ``group``, or with equal bytes.
+
+    Files are in the order of their paths, and arrays in the order given.
+    """
+
+    def rank(clip: Clip) -> str:
+        return f"{clip.in_memory.index:12}" if clip.in_memory else str(clip.file).replace("/", "\0")
+
+    return _connected(sorted(clips, key=rank), copies_among(clips))
+
+
+def copies_among(clips: Iterable[Clip]) -> list[list[Clip]]:
+    """The sets of clips that have the same bytes. Only files that look alike are read whole."""
+    return [
+        copies
+        for suspects in _alike(clips, attrgetter("checksum"))
+        for copies in _alike(suspects, Clip.digest)
+    ]
+
+
+def infer_groups(clips: Sequence[Clip]) -> None:
+    """Give the pieces and the converted copies of one recording one ``group``, and say so."""
+    links: list[Sequence[Clip]] = []
+    for own in _by(clips, attrgetter("label")):
+        links += _named_copies(own)
+        if not all(clip.group for clip in own):
+            links += _converted_copies(own)
+    pieces = _named_pieces([clip for clip in clips if not clip.group])
+    named = {*chain(*pieces)}
+    for own in _by((c for c in clips if not c.group and c not in named), attrgetter("label")):
+        links += _continuous_pieces(own)
+    if not (links := [*links, *pieces]):
+        return
+    groups = [g for g in _connected(clips, links) if len({c.group or c for c in g}) > 1]
+    names: Counter[str] = Counter()
+    for group in groups:
+        names[name := group[0].path.name] += 1
+        for clip in group:
+            clip.group = name if names[name] == 1 else f"{name} ({names[name]})"
+    if groups:
+        examples = (f"{group[0].file} with {len(group) - 1} more" for group in groups[:3])
+        warnings.warn(
+            f"{sum(map(len, groups)):,} clips are pieces or copies of "
+            f"{counted(len(groups), 'recording')}, and are grouped so that no split parts them, "
+            f"such as {some_of(examples)}. {HOW_TO_REGROUP}",
+            stacklevel=4,
+        )
+
+
+def _connected(clips: Sequence[Clip], links: Iterable[Sequence[Clip]]) -> list[list[Clip]]:
+    """The components that groups and links make, by union-find."""
+    parents: dict[Hashable, Hashable] = {}
+
+    def root(clip: Clip) -> Hashable:
+        node: Hashable = clip.group or clip
+        while node in parents:
+            parents[node] = parents.get(parents[node], parents[node])
+            node = parents[node]
+        return node
+
+    for first, *others in links:
+        for other in others:
+            if root(other) != root(first):
+                parents[root(other)] = root(first)
+    return _by(clips, root)
+
+
+def _by(clips: Iterable[Clip], key: Callable[[Clip], Hashable]) -> list[list[Clip]]:
+    by_key = defaultdict(list)
+    for clip in clips:
+        by_key[key(clip)].append(clip)
+    return [*by_key.values()]
+
+
+def _alike(clips: Iterable[Clip], key: Callable[[Clip], Hashable]) -> list[list[Clip]]:
+    """The sets of several clips that share a key. An empty key matches nothing."""
+    firsts: dict[Hashable, Clip] = {}
+    sets: dict[Clip, list[Clip]] = {}
+    for clip in clips:
+        with suppress(OSError):  # reported when the clip is decoded, with the other bad files
+            if (found := key(clip)) and (first := firsts.setdefault(found, clip)) is not clip:
+                sets.setdefault(first, [first]).append(clip)
+    return [*sets.values()]
+
+
+def _name(clip: Clip) -> tuple[str, str, str]:
+    """Its folder, stem and extension, in one case and one Unicode form."""
+    folder, _, name = as_label(os.fspath(clip.file)).casefold().rpartition("/")
+    stem, _, extension = name.rpartition(".")
+    return folder, stem, f".{extension}"
+
+
+# Copies
+
+
+def _named_copies(clips: Sequence[Clip]) -> Iterator[Sequence[Clip]]:
+    """Within a class: ``x.wav`` and ``mp3/x.mp3``, or ``x7.wav`` and ``x7_16k.wav``."""
+    for namesakes in _alike(clips, lambda clip: _name(clip)[1]):
+        if len({_name(clip)[2] for clip in namesakes}) > 1:
+            yield namesakes
+    by_stem = {_name(clip)[1]: clip for clip in clips if not clip.group}
+    for stem, clip in by_stem.items():
+        for cut in re.finditer(r"(?<=\d)[\W_]", stem):
+            if (start := stem[: cut.start()]) in by_stem and start != clip.label.casefold():
+                yield by_stem[start], clip
+
+
+def _converted_copies(clips: Sequence[Clip]) -> Iterator[Sequence[Clip]]:
+    """Within a class: clips of one length, in two formats, whose fine spectra match."""
+    formats: dict[Hashable, int] = {}
+    headers = []
+    for clip in clips:
+        if (extension := _name(clip)[2]) != FRAMES_SUFFIX:
+            with suppress(InputError, OSError), open_audio(clip.sound) as audio:
+                layout = audio._layout
+                format_ = extension, layout.sample_rate, layout.channels, layout.encoding
+                number = formats.setdefault(format_, len(formats))
+                headers.append((layout.frames / layout.sample_rate, number, clip))
+    if len(formats) < 2:
+        return
+    headers.sort(key=lambda header: header[0])
+    seconds, numbers = np.array([header[:2] for header in headers]).T
+    ends = np.searchsorted(seconds, seconds + _CODEC_PADDING_SECONDS)
+    spectra = np.zeros(
+        (len(headers), len(range(_SPECTRUM_HERTZ.stop)[_SPECTRUM_HERTZ])), np.float32
+    )
+    decoded = np.zeros(len(headers), bool)
+    for first, end in enumerate(ends):
+        others = first + np.flatnonzero(numbers[first:end] != numbers[first])
+        for index in (first, *others[~decoded[others]]) if len(others) else ():
+            if not decoded[index]:
+                decoded[index] = True
+                with suppress(InputError, OSError):
+                    spectra[index] = _fine_spectrum(headers[index][2])
+        for other in others[spectra[others] @ spectra[first] > _LEAST_CORRELATION]:
+            yield headers[first][2], headers[other][2]
+
+
+def _fine_spectrum(clip: Clip) -> Floats:
+    """A unit vector of whether the spectrum of the clip's start peaks or dips at each frequency.
+
+    That is noise, even for clips that sound alike, and it outlasts resampling, gain and codecs.
+    """
+    with open_audio(clip.sound) as audio:
+        rate = audio.sample_rate
+        samples = next(audio.blocks(_SPECTRUM_SECONDS * rate))
+    ramp = np.hanning(2 * min(rate // 20, len(samples) // 2)).reshape(2, -1)
+    samples[: ramp.shape[1]] *= ramp[0]
+    samples[len(samples) - ramp.shape[1] :] *= ramp[1]
+    # Adding up the seconds samples the spectrum at whole hertz, whatever the rate.
+    folded = np.pad(samples, (0, -len(samples) % rate)).reshape(-1, rate).sum(axis=0)
+    levels = np.zeros(_SPECTRUM_HERTZ.stop + _SPECTRUM_HERTZ.step)
+    spectrum = np.abs(np.fft.rfft(folded))[: len(levels)]
+    levels[: len(spectrum)] = spectrum
+    step = _SPECTRUM_HERTZ.step
+    sides = np.roll(levels, step) * np.roll(levels, -step)
+    signs: Floats = np.sign(levels**2 - sides)[_SPECTRUM_HERTZ]
+    signs -= signs.mean()
+    return signs / (np.linalg.norm(signs) or 1)
+
+
+# Pieces
+
+
+def _named_pieces(clips: Sequence[Clip]) -> list[list[Clip]]:
+    """The series such as ``rec7_001``, ``rec7_002`` whose name is that of a recording.
+
+    A name that says no more than the label, or that a whole class shares, only counts clips.
+    """
+    series = _series(clips)
+    sizes = Counter(clip.label for clip in clips)
+    names = Counter(label for _, own in series for label in {clip.label for clip in own})
+
+    def is_recording(name: str, own: list[Clip]) -> bool:
+        shares = Counter(clip.label for clip in own)
+        if all(count > _MOST_OF_A_CLASS * sizes[label] for label, count in shares.items()):
+            return False
+        is_marked = re.search(r"\d", name) or _PIECE_WORD.search(_name(own[0])[1])
+        return bool(is_marked) or any(names[label] >= _LEAST_NAMES for label in shares)
+
+    def shape(name: str) -> str:
+        return re.sub(r"\d+", "0", name)
+
+    series = [(name, own) for name, own in series if len(own) > 1]
+    shapes = {shape(name) for name, own in series if is_recording(name, own)}
+    return [own for name, own in series if shape(name) in shapes]
+
+
+def _series(clips: Sequence[Clip]) -> list[tuple[str, list[Clip]]]:
+    """Clips whose names differ only in a number or a range of times, by the rest of the name."""
+    by_name = defaultdict(list)
+    for clip in clips:
+        if name := _series_name(clip):
+            by_name[name].append(clip)
+    for name in [name for name, own in by_name.items() if len(own) == 1]:
+        match = _TIME_RANGE.fullmatch(_name(clip := by_name[name][0])[1])
+        if match and float(match[2]) < float(match[3]) and not _TIMESTAMP.search(match[0]):
+            by_name[name].remove(clip)
+            by_name[_telling(match[1], clip.label)].append(clip)
+
+    series = []
+    for name, own in by_name.items():
+        # Where dog/rec1_001 and cat/rec1_001 both exist, each class has a rec1 of its own.
+        restarts = len({(c.label, _name(c)[1]) for c in own}) > len({_name(c)[1] for c in own})
+        parts = _by(own, attrgetter("label")) if restarts else [own]
+        series += [(name, part) for part in parts if name and part]
+    return series
+
+
+def _series_name(clip: Clip) -> str:
+    """What is left of its name without the number of the piece; or else its folder's name."""
+    folder, stem, _ = _name(clip)
+    stem = _TIMESTAMP.sub(lambda time: "d" + re.sub(r"\D", "", time[0]), stem)
+    match = _NUMBERED[0].fullmatch(stem) or _NUMBERED[1].fullmatch(stem)
+    if not match:
+        return ""
+    if name := _telling(match[1] or match[2], clip.label):
+        return name
+    return _telling(folder.rpartition("/")[2], clip.label)
+
+
+def _telling(name: str, label: str) -> str:
+    """The name as words, or nothing if it says no more than the label and words such as clip."""
+    words, known = re.findall(r"[^\W_]+", name), re.findall(r"[^\W_]+", label.casefold())
+    known.append("".join(known))
+    if all(word in known or _COMMON_WORDS.fullmatch(word) for word in words):
+        return ""
+    return " ".join(word for word in words if not re.fullmatch(_PIECE, word))
+
+
+def _continuous_pieces(clips: Sequence[Clip]) -> Iterator[Sequence[Clip]]:
+    """Within a class: neighbours by number whose waveforms run on into each other."""
+
+    def numbers(clip: Clip) -> list[int]:
+        return [*map(int, re.findall(r"\d+", _name(clip)[1]))]
+
+    def pattern(clip: Clip) -> Hashable:
+        folder, stem, extension = _name(clip)
+        return extension != FRAMES_SUFFIX and (folder, re.sub(r"\d+", "0", stem), extension)
+
+    for run in _alike(clips, pattern):
+        run.sort(key=numbers)
+        evidence, clear = [], 0
+        for first, second in pairwise(map(_ends, run)):
+            forwards = _join_evidence(first[1], second[0])
+            # Synthetic tones that all start alike join as well to their own start. Pieces do not.
+            control = max(_join_evidence(first[1], first[0]), _join_evidence(second[1], first[0]))
+            clear += forwards - max(control, 0) > _JOIN_EVIDENCE
+            evidence.append(forwards)
+            if len(evidence) >= _JOINS_TO_TRY * (clear + 1):
+                break  # these are separate clips, and the rest need not be decoded
+        else:
+            if clear >= max(2, len(evidence) / 3):
+                joins = zip(pairwise(run), evidence, strict=True)
+                yield from (pair for pair, found in joins if found > 0)
+
+
+def _ends(clip: Clip) -> tuple[Floats, Floats]:
+    """Its first and last samples, which are none if it cannot be read."""
+    head = tail = np.empty(0, np.float32)
+    with suppress(InputError, OSError), open_audio(clip.sound) as audio:
+        for block in audio.blocks(2**20, _JOIN_SAMPLES):
+            head, tail = head if len(head) else block[:_JOIN_SAMPLES], block[-_JOIN_SAMPLES:]
+    return head, tail
+
+
+def _join_evidence(before: Floats, after: Floats) -> float:
+    """The log likelihood ratio of one Gaussian process across the join, to two separate ones."""
+    if min(len(before), len(after)) < _JOIN_SAMPLES or not (before.any() and after.any()):
+        return 0.0
+    power = sum(np.abs(np.fft.rfft(end * np.hanning(len(end)))) ** 2 for end in (before, after))
+    lags = np.arange(2 * _JOIN_ORDER)
+    covariance = np.fft.irfft(power)[abs(lags - lags[:, None])] / (0.75 * _JOIN_SAMPLES)
+    covariance += 1e-9 * covariance[0, 0] * np.eye(len(lags))
+
+    def log_likelihood(samples: Floats) -> float:
+        own = covariance[: len(samples), : len(samples)]
+        return float(samples @ np.linalg.solve(own, samples) + np.linalg.slogdet(own)[1]) / -2
+
+    last, first = before[-_JOIN_ORDER:], after[:_JOIN_ORDER]
+    return log_likelihood(np.r_[last, first]) - log_likelihood(last) - log_likelihood(first)

@@ -44,6 +44,7 @@ def evaluate(as_json: bool, **chosen: Any) -> None:
 @click.command()
 @options.recipe_options
 @options.seeds_option
+@options.force_option
 @_scoring_options
 def crossval(as_json: bool, **chosen: Any) -> None:
     """Train and score a recipe on every fold.

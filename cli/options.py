@@ -155,7 +155,7 @@ def scheduler_option(command: Command) -> Command:
     def connected(executor: str | None, **options: Any) -> Any:
         if executor is None:
             return command(**options)
-        from fastasc.workflows.cluster import dask_executor
+        from fastasc.workflows.parallel import dask_executor
 
         with dask_executor(executor) as cluster:
             return command(executor=cluster, **options)

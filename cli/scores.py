@@ -4,8 +4,7 @@ import os
 
 from fastasc.cli.console import fits, fitted_table, table
 from fastasc.data.wording import counted, percent
-from fastasc.learning.cross_validation import CrossValidation
-from fastasc.learning.metrics import Report
+from fastasc.learning.metrics import CrossValidation, Report
 
 _MOST_EXAMPLES = 5
 _MOST_VALUES = 20

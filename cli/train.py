@@ -20,6 +20,7 @@ from fastasc.learning.model import Model
 @click.option(
     "--plot", type=PATH, metavar="FILE", help="Draw the learning curves: PNG, SVG or PDF."
 )
+@options.force_option
 @options.recipe_options
 @options.data_argument
 @options.device_options

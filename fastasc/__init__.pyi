@@ -13,7 +13,7 @@ from fastasc.frontend.logmel import LogMel as LogMel
 from fastasc.frontend.waveforms import logmel as logmel
 from fastasc.frontend.waveforms import mfcc as mfcc
 from fastasc.frontend.waveforms import resample as resample
-from fastasc.learning.cross_validation import CrossValidation as CrossValidation
+from fastasc.learning.metrics import CrossValidation as CrossValidation
 from fastasc.learning.metrics import Report as Report
 from fastasc.learning.model import Model as Model
 from fastasc.learning.model_file import load as load

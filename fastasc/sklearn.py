@@ -2,9 +2,10 @@
 
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any, Literal, Self, get_args
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, Self, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,7 +13,8 @@ from scipy.special import log_softmax
 
 from fastasc.backend import Device, Precision, select_backend
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Floats
+from fastasc.backend.values import Clips, Floats, Network
+from fastasc.data.dataset import Clip
 from fastasc.data.files import PathLike
 from fastasc.data.labels import as_label
 from fastasc.data.limits import require_count, require_number
@@ -20,11 +22,12 @@ from fastasc.data.taxonomy import Taxonomy, open_taxonomy
 from fastasc.data.wording import some_of
 from fastasc.errors import InputError
 from fastasc.learning.built_in import dnn, hierarchical
-from fastasc.learning.descent import Divergence
-from fastasc.learning.journal import Journal
-from fastasc.learning.lessons import Lesson, learn
+from fastasc.learning.callbacks import Divergence
+from fastasc.learning.examples import Examples
+from fastasc.learning.fit import fit
+from fastasc.learning.head import Softmax
 from fastasc.learning.recipe import Decay, Stage
-from fastasc.learning.standardiser import Standardiser
+from fastasc.learning.splits import Split
 from fastasc.learning.weights import Weights
 
 try:
@@ -38,6 +41,15 @@ except ImportError as error:
         "pip install --upgrade scikit-learn"
     ) from error
 
+type Table = NDArray[np.floating]
+"""Samples × features."""
+
+_BLOCK_VALUES = 2**15
+"""So few stay in the cache from one operation to the next."""
+_MOST_DEVIATIONS = 1e6
+"""Further values are clipped, or they might overflow on their way through the layers."""
+_LEAST_SPREAD = 4
+"""In units of a column's last bit. One that varies less is a constant, rounded in several ways."""
 _BATCH_SIZE = 200
 _EPOCHS, _FEWEST_STEPS = 30, 400
 _RATE, _WIDTH = 0.1, 100
@@ -85,36 +97,39 @@ class HierarchicalMLP(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.precision = precision
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Train on ``X``, of samples × features, with a label in ``y`` for each sample."""
         table, y = validate_data(self, X, y, dtype=(np.float64, np.float32))
         check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)
         taxonomy = _as_taxonomy(self.taxonomy, classes.tolist())
         stages = self._stages(taxonomy.levels, *table.shape)
-        backend, standardiser = self._backend(), Standardiser.of(table)
-        rows, features = backend.hold(standardiser.clips(table)), table.shape[1]
-        as_they_are = np.zeros(features, np.float32), np.ones(features, np.float32)
+        backend, standardiser = self._backend(), _Standardiser.of(table)
+        # A sample is a clip of one row, and the samples of a class can share a Clip.
+        clips = np.array([Clip(Path(), label) for label in taxonomy.labels])[labels]
+        examples = Examples(tuple(clips), backend.hold(standardiser.clips(table)), moments=())
+        unchanged = np.zeros(table.shape[1], np.float32), np.ones(table.shape[1], np.float32)
         try:
-            learnt = list(
-                learn(
-                    backend,
-                    [Lesson(stage, taxonomy, rows, labels) for stage in stages],
-                    Weights(*as_they_are, context=1, hidden=(), heads={}),
-                    seed=check_random_state(self.random_state).randint(2**31 - 1),
-                    advance=lambda steps: None,
-                    journal=Journal(),
-                )
+            fitted = fit(
+                backend,
+                stages,
+                Softmax(taxonomy, equal_priors=False),
+                Weights(*unchanged, context=1),
+                examples,
+                Split(np.arange(len(table))),
+                seed=check_random_state(self.random_state).randint(2**31 - 1),
             )
         except Divergence:
             raise InputError(
                 f"Training diverged. Try learning_rate_init={stages[0].learning_rate / 10:g}."
             ) from None
         self.classes_, self._standardiser = classes, standardiser
-        self.history_ = tuple(record for record, _ in learnt)
-        last, self._network = learnt[-1]
-        self.n_iter_, self.loss_ = last.epochs, last.loss
+        self.history_ = tuple(stage.record for stage in fitted)
+        self.n_iter_, self.loss_ = self.history_[-1].epochs, self.history_[-1].loss
+        self._network = cast(Network, fitted[-1].predictor.network)
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """The most probable of ``classes_`` for each row of ``X``."""
         winners = self._logits(X).argmax(axis=1)
         return np.asarray(self.classes_[winners])
 
@@ -123,6 +138,7 @@ class HierarchicalMLP(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.exp(self.predict_log_proba(X))
 
     def predict_log_proba(self, X: ArrayLike) -> NDArray[np.float64]:
+        """The natural logarithm of ``predict_proba``, as samples × classes."""
         return log_softmax(self._logits(X).astype(np.float64), axis=1)
 
     def _logits(self, X: ArrayLike) -> Floats:
@@ -201,3 +217,42 @@ def _ancestors(above: Any) -> list[str]:
     many = isinstance(above, Iterable) and not isinstance(above, str | bytes)
     names = [*map(str, above if many else [above])]
     return [str(names[level:]) for level in range(len(names))]
+
+
+@dataclass(frozen=True, eq=False)
+class _Standardiser:
+    """Brings the columns of a table, in any units, to a mean of 0 and a deviation of 1."""
+
+    mean: NDArray[np.float64]
+    scale: NDArray[np.float64]
+    """0 for a constant, since nothing can be learnt of what its other values mean."""
+
+    @classmethod
+    def of(cls, table: Table) -> Self:
+        origin, moments = table[0].astype(np.float64), np.zeros((2, table.shape[1]))
+        for block in _blocks(table):
+            moved = table[block].astype(np.float64)
+            moved -= origin  # else the squares of large values would drown their differences
+            moments += np.einsum("sf->f", moved), np.einsum("sf,sf->f", moved, moved)
+        if not np.isfinite(moments).all():
+            raise InputError("A feature is too large to square. Scale it down.")
+        shift, square = moments / len(table)
+        deviation, limits = np.sqrt((square - shift**2).clip(0)), np.finfo(table.dtype)
+        varies = deviation > _LEAST_SPREAD * limits.eps * np.abs(origin) + limits.tiny
+        return cls(origin + shift, 1 / np.where(varies, deviation, np.inf))
+
+    def clips(self, table: Table) -> Clips:
+        """A clip for each sample. It is centred in its own type: float32 holds no timestamp."""
+        mean, scale = self.mean.astype(table.dtype), self.scale.astype(table.dtype)
+        rows = np.empty(table.shape, np.float32)
+        with np.errstate(over="ignore"):
+            for block in _blocks(table):
+                centred = table[block] - mean
+                centred *= scale
+                centred.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS, out=rows[block])
+        return Clips.packed(rows, np.ones(len(rows), np.int64))
+
+
+def _blocks(table: Table) -> Iterator[slice]:
+    size = max(_BLOCK_VALUES // table.shape[1], 16)
+    return (slice(start, start + size) for start in range(0, len(table), size))

@@ -1,11 +1,6 @@
 """The recipes that have names: the default one, and the systems of Xu's and Mun's papers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
-
-import numpy as np
-from numpy.typing import NDArray
+from dataclasses import replace
 
 from fastasc.data.taxonomy import LEAF
 from fastasc.frontend.logmel import LogMel
@@ -19,45 +14,9 @@ DEFAULT_FRONT_END = LogMel(bands=60, context=1, texture=200)
 _MUNS_WIDTH = 512
 """The paper gives none."""
 _RATE, _BATCH_SIZE, _INPUTS = 0.06, 128, 512
-_FEWEST_FRAMES = 16
-_MOST_MEL_BANDS = 256
-_ROUGHEST_SPECTRUM = 0.7
 
 
-@dataclass(frozen=True)
-class TypicalFile:
-    """Of a data set of ``.npy`` files."""
-
-    frames: int
-    bands: int
-    roughness: float
-    """The squared difference of neighbouring values over that of distant ones: 1 if unordered."""
-
-    @classmethod
-    def among(cls, files: Sequence[NDArray[Any]]) -> Self:
-        widths = [file.shape[1] for file in files]
-        bands = max(widths, key=widths.count)
-        sample = np.concatenate(
-            [file[:: len(file) // 8 + 1] for file in files if file.shape[1] == bands], dtype=float
-        )
-        with np.errstate(all="ignore"):  # silence has no ratio, and a bad file is reported later
-            near, far = (((sample - np.roll(sample, n, 1)) ** 2).sum(1) for n in (1, bands // 2))
-            ratios = near / far
-        ratios = ratios[np.isfinite(ratios)]
-        roughness = float(np.median(ratios)) if len(ratios) else 1.0
-        return cls(int(np.median([*map(len, files)])), bands, roughness)
-
-    @property
-    def is_log_mel(self) -> bool:
-        """Else it is taken for embeddings."""
-        return (
-            self.frames >= _FEWEST_FRAMES
-            and self.bands <= _MOST_MEL_BANDS
-            and self.roughness < _ROUGHEST_SPECTRUM
-        )
-
-
-def default(npy: TypicalFile | None = None, source: LogMel | None = None) -> Recipe:
+def default(source: LogMel | None = None, *, embeddings: bool = False) -> Recipe:
     """One hidden layer, or a source's, on textures of 4 s or on embeddings as they are."""
     front_end = DEFAULT_FRONT_END
     stage = Stage(
@@ -71,7 +30,7 @@ def default(npy: TypicalFile | None = None, source: LogMel | None = None) -> Rec
         mixup=0.5,
         gain=7.0,
     )
-    if npy and not npy.is_log_mel:
+    if embeddings:
         front_end, stage = replace(front_end, texture=0), replace(stage, gain=0, weight_decay=0.03)
     if source and source.texture:  # a source that reads frames loses by the full rate
         stage = replace(stage, source_rate=1.0)
@@ -98,7 +57,7 @@ def hierarchical(levels: int = 2) -> Recipe:
     return Recipe(LogMel(), [Stage(f"dnn{number}", heads) for number, heads in objectives])
 
 
-def transfer(npy: TypicalFile | None = None, *, has_source: bool = False) -> Recipe:
+def transfer(front_end: LogMel, *, has_source: bool = False) -> Recipe:
     """Mun's Fig. 1: four hidden layers for a source task, or two more on a source's, frozen."""
     stage = Stage(
         "target" if has_source else "source",
@@ -112,19 +71,12 @@ def transfer(npy: TypicalFile | None = None, *, has_source: bool = False) -> Rec
         momentum=0.9,
         weight_decay=0.0005,
     )
-    return Recipe(_muns_front_end(npy), [stage])
+    return Recipe(front_end, [stage])
 
 
-def gmm(npy: TypicalFile | None = None) -> Recipe:
+def gmm(front_end: LogMel) -> Recipe:
     """The baseline of DCASE 2016, on MFCCs with their deltas and accelerations."""
-    return Recipe(replace(_muns_front_end(npy), context=1), [Gmm("gmm")])
-
-
-def _muns_front_end(npy: TypicalFile | None) -> LogMel:
-    """Embeddings have no cepstrum, and are read as they are."""
-    if npy and not npy.is_log_mel:
-        return LogMel(context=1)
-    return LogMel(cepstra=min(20, npy.bands) if npy else 20, context=9)
+    return Recipe(replace(front_end, context=1), [Gmm("gmm")])
 
 
 def dnn_gmm() -> Recipe:
@@ -133,13 +85,20 @@ def dnn_gmm() -> Recipe:
     return Recipe(LogMel(), [*dnn().stages, Gmm("gmm", least_variance=3.0)], calibrate=True)
 
 
-def built_in(name: str, levels: int, npy: TypicalFile | None, source: LogMel | None) -> Recipe:
-    """The recipe with one of the ``NAMES``, for so many levels and for a source's front end."""
+def built_in(
+    name: str, levels: int, source: LogMel | None, *, bands: int | None, embeddings: bool
+) -> Recipe:
+    """The recipe with one of the ``NAMES``, for a taxonomy of so many levels.
+
+    ``source`` is the front end of a source model, and ``bands`` the width of ``.npy`` frames.
+    If those are ``embeddings``, they have no texture or cepstrum and are read as they are.
+    """
+    mfccs = LogMel(context=1) if embeddings else LogMel(cepstra=min(bands or 20, 20), context=9)
     return {
-        "default": default(npy, source),
+        "default": default(source, embeddings=embeddings),
         "dnn": dnn(),
         "hierarchical": hierarchical(max(levels, 2)),
-        "transfer": transfer(npy, has_source=bool(source)),
-        "gmm": gmm(npy),
+        "transfer": transfer(mfccs, has_source=bool(source)),
+        "gmm": gmm(mfccs),
         "dnn-gmm": dnn_gmm(),
     }[name]

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Clips, Floats
+from fastasc.backend.values import Clips, Floats, Indices
 from fastasc.data.dataset import Clip
 
 _LEAST_DEVIATION = 0.01
@@ -46,6 +46,14 @@ class Examples:
         chosen = [index[clip] for clip in clips]
         moments = tuple(self.moments[position] for position in chosen)
         return replace(self, clips=tuple(clips), frames=self.frames.take(chosen), moments=moments)
+
+    def at(self, positions: Indices) -> Self:
+        """The clips at these positions, without copying their frames."""
+        if np.array_equal(positions, np.arange(len(self.clips))):
+            return self
+        chosen = positions.tolist()
+        clips, moments = [self.clips[i] for i in chosen], [self.moments[i] for i in chosen]
+        return replace(self, clips=(*clips,), frames=self.frames.take(chosen), moments=(*moments,))
 
     def with_rows(self, pieces: Iterable[tuple[int, Floats]], width: int) -> "Examples":
         """The same clips with new rows, which come in order, each piece after its clip's number."""

@@ -1,27 +1,30 @@
-"""How well a set of clips was classified."""
+"""How well clips were classified: in one test set, or in every fold of a cross-validation."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastasc.backend.values import Indices
 from fastasc.data.dataset import Clip
-from fastasc.data.folds import groups_of
+from fastasc.data.groups import groups_of
 from fastasc.data.limits import as_list
 from fastasc.data.table import as_heading
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.data.wording import some_of, suggestion
 from fastasc.errors import InputError
-from fastasc.learning.interval import accuracy_interval
+from fastasc.learning.recipe import StageRecord
 
 _LEAST_PROBABILITY = 1e-15
 _CONFIDENCE_BINS = 10
+_Z = 1.959963984540054
+"""95 % of a normal distribution lies within so many deviations."""
 
 
 @dataclass(frozen=True)
@@ -239,3 +242,118 @@ def _column_of(clips: Sequence[Clip], name: str) -> list[str]:
         raise InputError(f"The data has no column {name!r}. {advice}")
     heading = name if name in alike else alike[0]
     return [clip.columns.get(heading, "") for clip in clips]
+
+
+def accuracy_interval(right: NDArray[np.bool_], groups: NDArray[np.integer]) -> tuple[float, float]:
+    """Wilson's 95 % interval, for as many independent clips as these are worth.
+
+    Groups are numbered from 0. If each clip is its own, they are worth their number.
+    """
+    sizes, hits = np.bincount(groups), np.bincount(groups, right)
+    clips, share = len(right), float(right.mean())
+    between_groups = np.sum((hits - share * sizes) ** 2)
+    if_independent = clips * share * (1 - share)
+    # Their ratio is the design effect. A few mistakes cannot show that whole recordings fail, so
+    # each gets half of what one such recording, of the usual size, would add.
+    usual = np.sum(sizes**2) / clips
+    effect = (between_groups + usual**2 / 2) / (if_independent + usual / 2)
+    pull = _Z**2 * max(float(effect), 1) / clips
+    centre, radius = share + pull / 2, math.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    return max((centre - radius) / (1 + pull), 0.0), min((centre + radius) / (1 + pull), 1.0)
+
+
+@dataclass(frozen=True)
+class FoldScore:
+    """What a stage has learnt, on one fold's test clips."""
+
+    record: StageRecord
+    report: Report
+    frame_accuracy: float
+
+
+@dataclass(frozen=True)
+class StageScore:
+    name: str
+    level: int
+    """The finest that the stage predicts, and the one on which it is scored."""
+    folds: tuple[FoldScore, ...]
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.mean([fold.report.accuracy for fold in self.folds]))
+
+    @property
+    def frame_accuracy(self) -> float:
+        return float(np.mean([fold.frame_accuracy for fold in self.folds]))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "level": self.level,
+            "accuracy": self.accuracy,
+            "frame_accuracy": self.frame_accuracy,
+            "fold_accuracy": [fold.report.accuracy for fold in self.folds],
+            "fold_frame_accuracy": [fold.frame_accuracy for fold in self.folds],
+            "fold_steps": [fold.record.steps for fold in self.folds],
+        }
+
+
+class Spread(NamedTuple):
+    mean: float
+    deviation: float | None
+    """The sample's standard deviation, which one value does not have."""
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """The scores of one seed. If there were several it is the first, and ``seeds`` has them all."""
+
+    fold_numbers: tuple[int, ...]
+    stages: tuple[StageScore, ...]
+    given_folds: bool
+    """Whether the folds came with the data."""
+    grouped: bool
+    """Whether anything was known of which clips share a recording."""
+    seed: int
+    later_seeds: tuple["CrossValidation", ...] = field(default=(), repr=False)
+
+    @property
+    def accuracy(self) -> float:
+        """By clip, after the last stage: the mean over folds."""
+        return self.stages[-1].accuracy
+
+    @property
+    def folds(self) -> dict[int, Report]:
+        """By the fold's number, after the last stage."""
+        reports = (fold.report for fold in self.stages[-1].folds)
+        return dict(zip(self.fold_numbers, reports, strict=True))
+
+    @property
+    def pooled(self) -> Report:
+        """All folds' test clips as one set."""
+        return Report.pooled([*self.folds.values()])
+
+    @property
+    def seeds(self) -> dict[int, "CrossValidation"]:
+        """By the seed, what it gives alone."""
+        return {each.seed: each for each in (replace(self, later_seeds=()), *self.later_seeds)}
+
+    def over_seeds(self, stage: int = -1) -> Spread:
+        """Of a stage's accuracy, by default the last one's."""
+        scores = [each.stages[stage].accuracy for each in self.seeds.values()]
+        return Spread(float(np.mean(scores)), float(np.std(scores, ddof=1)) if scores[1:] else None)
+
+    def to_dict(self) -> dict[str, Any]:
+        scores = self.pooled.to_dict() | {
+            "accuracy": self.accuracy,
+            "folds": [{"fold": number} | report.to_dict() for number, report in self.folds.items()],
+            "stages": [stage.to_dict() for stage in self.stages],
+        }
+        if self.later_seeds:
+            scores["over_seeds"] = self.over_seeds()._asdict()
+            scores["seeds"] = [
+                {"seed": seed, "accuracy": each.accuracy}
+                | {"stages": [stage.to_dict() for stage in each.stages]}
+                for seed, each in self.seeds.items()
+            ]
+        return scores

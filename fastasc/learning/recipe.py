@@ -77,7 +77,13 @@ class Stage:
         """The levels of its heads, finest first."""
         return sorted(self.heads)
 
+    @property
+    def stops_early(self) -> bool:
+        """Whether validation decides its length. A given number of epochs is always kept to."""
+        return self.decay == "plateau" and self.epochs is None
+
     def frozen_layers(self, source_layers: int) -> int:
+        """How many of the first layers do not learn, if so many come from a source model."""
         return self.frozen if self.source_rate else max(self.frozen, source_layers)
 
 

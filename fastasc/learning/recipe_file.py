@@ -1,9 +1,9 @@
-"""A recipe as plain tables: the form of a user's TOML file, and of a model's header."""
+"""A recipe's settings by name: in ``--set``, in a user's TOML file and in a model's header."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +11,55 @@ import numpy as np
 
 from fastasc.data.limits import require_type
 from fastasc.data.taxonomy import LEAF
+from fastasc.data.wording import suggestion
 from fastasc.errors import InputError
 from fastasc.frontend.logmel import LogMel
+from fastasc.learning.built_in import DEFAULT_FRONT_END
 from fastasc.learning.recipe import Gmm, Recipe, Stage
-from fastasc.learning.settings import FRONT_END_KEYS, RECIPE_KEYS, chosen, keys_of, require_known
 
+FRONT_END_KEYS = tuple(field.name for field in fields(LogMel))
+RECIPE_KEYS = tuple(f.name for f in fields(Recipe) if f.name not in ("front_end", "stages"))
 _KINDS = ("network", "gmm")
+_WORDS = {"none": None, "true": True, "false": False}
+
+
+def with_settings(recipe: Recipe, settings: Mapping[str, object]) -> Recipe:
+    """The recipe with some settings changed. A value may be the text that ``--set`` takes.
+
+    ``bands`` sets the front end, ``epochs`` every stage, and ``dnn2.epochs`` one of them.
+    ``embeddings`` has had its effect already, in the choice of a built-in recipe.
+    """
+    shared = dict.fromkeys(key for stage in recipe.stages for key in _keys_of(stage))
+    scoped = [f"{stage.name}.{key}" for stage in recipe.stages for key in _keys_of(stage)]
+    _require_known(settings, (*FRONT_END_KEYS, *shared, *RECIPE_KEYS, "embeddings"), scoped)
+
+    def changed(stage: Stage | Gmm) -> Stage | Gmm:
+        keys = _keys_of(stage)
+        return replace(stage, **_chosen(settings, keys) | _chosen(settings, keys, f"{stage.name}."))
+
+    return replace(
+        recipe,
+        front_end=replace(recipe.front_end, **_chosen(settings, FRONT_END_KEYS)),
+        stages=[*map(changed, recipe.stages)],
+        **_chosen(settings, RECIPE_KEYS),
+    )
+
+
+def front_end_of(settings: Mapping[str, object]) -> LogMel:
+    """The default front end with some settings changed, for writing log-mel frames alone."""
+    require_settings(settings)
+    _require_known(
+        settings, [k for k in FRONT_END_KEYS if k not in ("cepstra", "context", "texture")]
+    )
+    return replace(DEFAULT_FRONT_END, texture=0, **_chosen(settings, FRONT_END_KEYS))
+
+
+def require_settings(settings: object) -> None:
+    require_type("settings", settings, Mapping, 'a dictionary, such as {"bands": 60}')
 
 
 def as_table(recipe: Recipe) -> dict[str, Any]:
+    """Every setting, in the dictionaries and lists that ``from_table`` reads."""
     stages = [
         {"name": stage.name, "kind": "gmm" if isinstance(stage, Gmm) else "network"} | asdict(stage)
         for stage in recipe.stages
@@ -28,22 +68,23 @@ def as_table(recipe: Recipe) -> dict[str, Any]:
 
 
 def from_table(table: Mapping[str, Any], front_end: LogMel, source_layers: int | None) -> Recipe:
-    """The other arguments stand for what the table leaves out."""
+    """The recipe that a table describes. The other arguments stand for what it leaves out."""
     _require_in_place(table, ("front_end", "stages", *RECIPE_KEYS))
     changes, stages = table.get("front_end", {}), table.get("stages")
     if not isinstance(stages, list) or not all(isinstance(t, dict) for t in (changes, *stages)):
         raise InputError("A recipe has a [[stages]] table for each stage, and one [front_end].")
     with _within("front_end"):
         _require_in_place(changes, FRONT_END_KEYS)
-        front_end = replace(front_end, **chosen(changes, FRONT_END_KEYS))
+        front_end = replace(front_end, **_chosen(changes, FRONT_END_KEYS))
     return Recipe(
         front_end,
         [_stage(stage, number) for number, stage in enumerate(stages, start=1)],
-        **chosen({"source_layers": source_layers, **table}, RECIPE_KEYS),
+        **_chosen({"source_layers": source_layers, **table}, RECIPE_KEYS),
     )
 
 
 def read_recipe(path: Path, front_end: LogMel, source_layers: int | None) -> Recipe:
+    """The recipe in a TOML file. The other arguments stand for what it leaves out."""
     import tomllib  # prediction does not pay for the import
 
     with _within(str(path)):
@@ -73,6 +114,46 @@ def as_toml(recipe: Recipe) -> str:
     )
 
 
+def parsed(key: str, value: object) -> object:
+    """A setting's value, from text if need be. The recipe itself refuses a wrong type or range."""
+    if key in ("hidden", "heads") and isinstance(value, str):
+        items = [item for item in value.strip("[](){} ").split(",") if item]
+        value = items if key == "hidden" else dict(item.partition(":")[::2] for item in items)
+    if key == "heads" and isinstance(value, Mapping):  # TOML and JSON have only text for keys
+        return {_scalar(level): _scalar(weight) for level, weight in value.items()}
+    if key == "hidden":
+        return tuple(map(_scalar, value if isinstance(value, Iterable) else [value]))
+    return _scalar(value)
+
+
+def _scalar(value: object) -> object:
+    if not isinstance(value, str):
+        return value.item() if isinstance(value, np.generic) else value
+    with suppress(ValueError):
+        return int(value)
+    with suppress(ValueError):
+        return float(value)
+    return _WORDS.get(value.strip().lower(), value.strip())
+
+
+def _chosen(settings: Mapping[str, object], keys: Iterable[str], scope: str = "") -> dict[str, Any]:
+    """Those of the keys that are set, each with its value in the right form."""
+    return {key: parsed(key, settings[scope + key]) for key in keys if scope + key in settings}
+
+
+def _keys_of(stage: Stage | Gmm) -> list[str]:
+    return [field.name for field in fields(stage) if field.name != "name"]
+
+
+def _require_known(given: Iterable[str], keys: Sequence[str], scoped: Sequence[str] = ()) -> None:
+    for key in given:
+        if key not in keys and key not in scoped:
+            raise InputError(
+                f"There is no setting {key!r}.{suggestion(key, [*keys, *scoped])}\n"
+                f"The settings are {', '.join(keys)}."
+            )
+
+
 def _toml(value: object) -> str:
     if isinstance(value, Mapping):
         return "{ " + ", ".join(f"{key} = {_toml(item)}" for key, item in value.items()) + " }"
@@ -87,21 +168,21 @@ def _stage(table: Mapping[str, Any], number: int) -> Stage | Gmm:
         if kind not in _KINDS:
             raise InputError(f"kind must be {' or '.join(_KINDS)}, not {kind!r}.")
         stage = Gmm(name) if kind == "gmm" else Stage(name, {LEAF: 1.0})
-        _require_in_place(table, ("name", "kind", *keys_of(stage)))
-        return replace(stage, **chosen(table, keys_of(stage)))
+        _require_in_place(table, ("name", "kind", *_keys_of(stage)))
+        return replace(stage, **_chosen(table, _keys_of(stage)))
 
 
 def _require_in_place(table: Mapping[str, Any], keys: Sequence[str]) -> None:
     places = {
         "before the first table": RECIPE_KEYS,
         "under [front_end]": FRONT_END_KEYS,
-        "under the [[stages]] of a network": keys_of(Stage("", {LEAF: 1.0})),
-        'under [[stages]] with kind = "gmm"': keys_of(Gmm("")),
+        "under the [[stages]] of a network": _keys_of(Stage("", {LEAF: 1.0})),
+        'under [[stages]] with kind = "gmm"': _keys_of(Gmm("")),
     }
     for place, known in places.items():
         if strays := [key for key in table if key in known and key not in keys]:
             raise InputError(f"{strays[0]} belongs {place}.")
-    require_known(table, keys)
+    _require_known(table, keys)
 
 
 @contextmanager

@@ -27,8 +27,8 @@ from fastasc.data.limits import as_list, require_count
 from fastasc.data.wording import some_of
 from fastasc.errors import InputError
 from fastasc.workflows.job import report_left_out
-from fastasc.workflows.plan import require_every_class
 from fastasc.workflows.progress import Meter, Progress
+from fastasc.workflows.train import require_every_class
 
 _MOST_THREADS = 16
 

@@ -1,33 +1,51 @@
 """Scores a recipe on every fold, with one seed or several."""
 
-from collections.abc import Mapping, Sequence
-from concurrent.futures import Executor
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 
 from fastasc.backend import Device, Precision
-from fastasc.data.dataset import Dataset
+from fastasc.backend.protocol import Backend
+from fastasc.backend.values import Clips, Indices, Scores
+from fastasc.data.dataset import Clip, Dataset, Fold
 from fastasc.data.files import PathLike
 from fastasc.data.folds import check_fold, folds_of
 from fastasc.data.layouts import as_dataset
 from fastasc.data.limits import require_count, require_seed
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.errors import InputError
-from fastasc.learning.cross_validation import CrossValidation, FoldScore, StageScore
+from fastasc.learning.callbacks import ReportProgress
+from fastasc.learning.examples import Examples
+from fastasc.learning.fit import fit_recipe, total_steps
+from fastasc.learning.head import Head
 from fastasc.learning.judge import Decision, require_decision
-from fastasc.learning.metrics import Report, require_columns
+from fastasc.learning.metrics import CrossValidation, FoldScore, StageScore, require_columns
 from fastasc.learning.model import Model
-from fastasc.learning.recipe import Recipe
-from fastasc.plots.canvas import require_plotting
+from fastasc.learning.recipe import Recipe, StageRecord
+from fastasc.learning.scoring import score
+from fastasc.learning.splits import Split
+from fastasc.learning.weights import Pretrained
+from fastasc.plots.canvas import require_free_plot
 from fastasc.plots.confusion import draw_confusion
 from fastasc.workflows.job import Job
 from fastasc.workflows.leaks import warn_of_copies, warn_of_known_clips
-from fastasc.workflows.plan import Plan, require_every_class
-from fastasc.workflows.progress import Progress
-from fastasc.workflows.trials import Outcome, Trial, outcomes_of
+from fastasc.workflows.parallel import MOST_AHEAD, ordered_map
+from fastasc.workflows.progress import Meter, Progress
+from fastasc.workflows.recipes import configure
+from fastasc.workflows.train import require_every_class
 
 _MOST_SEEDS = 1000
+_MOST_BYTES_UNDER_WAY = 2**31
+
+type _StageScores = list[tuple[StageRecord, Scores]]
 
 
 def crossval(
@@ -44,6 +62,7 @@ def crossval(
     decision: Decision = "confidence",
     by: str | Sequence[str] = (),
     plot: PathLike | None = None,
+    force: bool = False,
     channel: int | None = None,
     skip_bad: bool = False,
     device: Device = "auto",
@@ -52,28 +71,22 @@ def crossval(
     executor: Executor | None = None,
     progress: Progress | None = None,
 ) -> CrossValidation:
-    """Score a recipe on every fold. Each has the result of ``train`` and ``eval`` on that fold.
+    """Train and score a recipe on every fold, each as ``train`` and ``eval`` would.
 
-    ``by`` and ``plot`` are as for ``eval``, over all folds' test clips. It is all done with so
-    many ``seeds``, from ``seed`` on. An ``executor``'s workers share the clips, and then the folds.
+    ``decision``, ``by`` and ``plot`` are as for ``eval``, over all folds' test clips, and the other
+    options as for ``train``. It is all done with so many ``seeds``, from ``seed`` on.
+    An ``executor``'s workers share the reading of the clips, and then the folds.
     """
     require_count("seeds", seeds, 1, _MOST_SEEDS)
-    require_decision(decision)
-    if plot is not None:
-        require_plotting(plot)
-    dataset = as_dataset(data)
-    plan = Plan.of(
-        dataset.clips,
-        recipe,
-        source,
-        taxonomy,
-        settings,
-        epochs=epochs,
-        batch_size=batch_size,
-        seed=seed,
-    )
+    require_seed(seed)
     all_seeds = range(int(seed), int(seed) + seeds)
     require_seed(all_seeds[-1], "The last seed")
+    require_decision(decision)
+    dataset = as_dataset(data)
+    require_free_plot(plot, force=force, inputs=chain((recipe, source, taxonomy), dataset.files))
+    recipe, head, pretrained = configure(
+        dataset.clips, recipe, source, taxonomy, settings, epochs=epochs, batch_size=batch_size
+    )
     folds = folds_of(dataset)
     for fold in folds:
         check_fold(fold)
@@ -81,45 +94,166 @@ def crossval(
 
     job = Job.open(device, threads, precision, channel, progress, executor)
     used = dict.fromkeys(clip for fold in folds for clip in (*fold.train, *fold.test))
-    examples = job.examples(plan.recipe.front_end, list(used), skip_bad=skip_bad)
-    left, splits = {*examples.clips}, {}
-    for fold in folds:
-        train, test = ([clip for clip in part if clip in left] for part in (fold.train, fold.test))
-        require_every_class(fold.train, train)
-        if not test:
-            raise InputError(f"Fold {fold.number} has no clip left to test on.")
-        splits[fold.number] = examples.take(train), examples.take(test)
-    warn_of_copies(splits.values())
-    tested = {clip for _, test in splits.values() for clip in test.clips}
-    warn_of_known_clips(tested, source_trained_on=plan.source_trained_on)
+    examples = job.examples(recipe.front_end, list(used), skip_bad=skip_bad)
+    splits = [_split_of(fold, examples.clips) for fold in folds]
+    parts = [(examples.at(split.train), examples.at(split.test)) for split in splits]
+    known = pretrained.trained_on if pretrained else frozenset()
+    warn_of_copies(parts)
+    warn_of_known_clips({clip for _, test in parts for clip in test.clips}, source_trained_on=known)
 
-    first = [Trial(plan.on(train), test) for train, test in splits.values()]
-    trials = [replace(each, run=each.run.with_seed(seed)) for seed in all_seeds for each in first]
-    outcomes = iter(outcomes_of(job, trials, examples))
+    splits = [split.with_held_out(recipe, examples.clips, known) for split in splits]
+    heads = [head.restricted_to(train) for train, _ in parts]
+    tasks = [
+        _FoldTask(recipe, head, split, seed, pretrained)
+        for seed in all_seeds
+        for head, split in zip(heads, splits, strict=True)
+    ]
+    outcomes = iter(_run_folds(job, tasks, examples))
+
+    def fold_scores(head: Head, test: Examples) -> Iterator[FoldScore]:
+        for stage, (record, scores) in zip(recipe.stages, next(outcomes), strict=True):
+            level = stage.levels[0]
+            report = head.report(scores, test, level, by_votes=decision == "votes", columns=columns)
+            yield FoldScore(record, report, head.row_accuracy(scores, test, level))
+
+    numbers = tuple(fold.number for fold in folds)
     given, grouped = bool(dataset.given_folds), any(clip.group for clip in dataset.clips)
     results = []
     for seed in all_seeds:
-        by_fold = [_scores(trial, next(outcomes), decision, columns) for trial in first]
+        by_fold = [[*fold_scores(head, test)] for head, (_, test) in zip(heads, parts, strict=True)]
         stages = tuple(
             StageScore(stage.name, stage.levels[0], scores)
-            for stage, scores in zip(plan.recipe.stages, zip(*by_fold, strict=True), strict=True)
+            for stage, scores in zip(recipe.stages, zip(*by_fold, strict=True), strict=True)
         )
-        results.append(CrossValidation(tuple(splits), stages, given, grouped, seed))
+        results.append(CrossValidation(numbers, stages, given, grouped, seed))
     if plot is not None:
         draw_confusion(plot, results[0].pooled)
     return replace(results[0], later_seeds=tuple(results[1:]))
 
 
-def _scores(
-    trial: Trial, outcomes: list[Outcome], decision: Decision, columns: tuple[str, ...]
-) -> list[FoldScore]:
-    course, test, results = trial.run.course, trial.test, []
-    for stage, (record, confidence, votes) in zip(course.recipe.stages, outcomes, strict=True):
-        level = stage.levels[0]
-        truth = course.taxonomy.targets(test.labels, level)
-        predicted = (votes if decision == "votes" else confidence).argmax(axis=1)
-        classes = Taxonomy(tuple(dict.fromkeys(row[level:] for row in course.taxonomy.lineages)))
-        report = Report(classes, test.clips, truth, predicted, confidence, columns)
-        by_frame = np.average(votes[np.arange(len(truth)), truth], weights=test.frames.lengths)
-        results.append(FoldScore(record, report, float(by_frame)))
-    return results
+def _split_of(fold: Fold, clips: Sequence[Clip]) -> Split:
+    """The fold as positions among the clips that could be read."""
+    positions = {clip: position for position, clip in enumerate(clips)}
+    train, test = ([c for c in part if c in positions] for part in (fold.train, fold.test))
+    require_every_class(fold.train, train)
+    if not test:
+        raise InputError(f"Fold {fold.number} has no clip left to test on.")
+    return Split(np.array([positions[c] for c in train]), np.array([positions[c] for c in test]))
+
+
+class _FoldTask(NamedTuple):
+    """One fold with one seed. It holds no frames, so it is cheap to send to a worker."""
+
+    recipe: Recipe
+    head: Head
+    split: Split
+    seed: int
+    pretrained: Pretrained | None
+
+
+def _run_fold(
+    backend: Backend, examples: Examples, advance: Callable[[int], None], task: _FoldTask
+) -> _StageScores:
+    """Each stage's scores of the test clips. Those of the last are calibrated."""
+    recipe, head, split, seed, pretrained = task
+    callbacks = [ReportProgress(advance)]
+    fitted, head = fit_recipe(
+        backend,
+        recipe,
+        head,
+        examples,
+        split,
+        seed=seed,
+        pretrained=pretrained,
+        callbacks=callbacks,
+    )
+    test = examples.at(split.test)
+    *scores, last = (score(backend, stage.predictor, test, advance) for stage in fitted)
+    last = replace(last, confidence=head.probabilities(last.confidence.astype(np.float64)))
+    return [(stage.record, each) for stage, each in zip(fitted, [*scores, last], strict=True)]
+
+
+def _run_folds(job: Job, tasks: Sequence[_FoldTask], examples: Examples) -> list[_StageScores]:
+    """On the job's executor, or else on as many threads as the device gains by."""
+    steps = [total_steps(task.recipe, task.head, examples, task.split) for task in tasks]
+    meter = Meter(job.progress, "Training", sum(steps))
+    if job.executor is None:
+        with ThreadPoolExecutor(job.backend.jobs, "fastasc-fold") as pool:
+            try:
+                run = partial(_run_fold, job.backend, examples, meter.advance)
+                return [*ordered_map(pool, run, tasks)]
+            finally:  # after Ctrl-C or a failure, the other folds must not run on
+                meter.stop()
+
+    finished: list[_StageScores] = []
+
+    def run_on(executor: Executor, supply: Examples | _ExamplesOnDisk, ahead: int) -> None:
+        run = partial(_run_fold_on_worker, job.for_worker(), supply)
+        with closing(ordered_map(executor, run, tasks[len(finished) :], ahead)) as results:
+            for result in results:
+                meter.advance(steps[len(finished)])
+                finished.append(result)
+
+    bare = (replace(clip, file="", columns={}, in_memory=None) for clip in examples.clips)
+    examples = replace(examples, clips=tuple(bare))
+    with suppress(_OutOfReach), _on_disk(examples) as on_disk:
+        run_on(job.executor, on_disk, MOST_AHEAD)
+    # If a worker did not see the folder, each task that is left carries the frames.
+    copies = _MOST_BYTES_UNDER_WAY // examples.frames.values.nbytes
+    run_on(job.executor, examples, min(max(copies, 2), MOST_AHEAD))
+    return finished
+
+
+class _OutOfReach(Exception):
+    """The temporary folder cannot be written, a worker does not see it, or its run has ended."""
+
+
+@dataclass(frozen=True, eq=False)
+class _ExamplesOnDisk:
+    """Examples whose frames lie in a temporary folder, for workers to map."""
+
+    folder: Path
+    clips: tuple[Clip, ...]
+    starts: Indices
+    lengths: Indices
+
+    def open(self) -> Examples:
+        with _reaching():
+            values = np.asarray(np.load(self.folder / "frames.npy", mmap_mode="r"))
+            moments = np.asarray(np.memmap(self.folder / "moments", np.float64, "r"))
+        by_clip = tuple(moments.reshape(len(self.clips), 2, -1))
+        return Examples(self.clips, Clips(values, self.starts, self.lengths), by_clip)
+
+
+@contextmanager
+def _on_disk(examples: Examples) -> Iterator[_ExamplesOnDisk]:
+    with _reaching():
+        temporary = TemporaryDirectory(prefix="fastasc-")
+    with temporary:
+        folder, frames = Path(temporary.name).absolute(), examples.frames
+        with _reaching(), (folder / "moments").open("wb") as file:
+            np.save(folder / "frames.npy", frames.values)
+            file.writelines(moments.data for moments in examples.moments)
+        yield _ExamplesOnDisk(folder, examples.clips, frames.starts, frames.lengths)
+
+
+def _run_fold_on_worker(
+    job: Job, supply: Examples | _ExamplesOnDisk, task: _FoldTask
+) -> _StageScores:
+    if isinstance(supply, Examples):
+        return _run_fold(job.backend, supply.held_by(job.backend), lambda _: None, task)
+
+    def stop_if_abandoned(_: int) -> None:
+        """An executor cannot stop a task that has begun, so it ends once its folder is gone."""
+        with _reaching():
+            supply.folder.stat()
+
+    return _run_fold(job.backend, supply.open().held_by(job.backend), stop_if_abandoned, task)
+
+
+@contextmanager
+def _reaching() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise _OutOfReach(error) from error

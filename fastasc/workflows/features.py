@@ -20,7 +20,7 @@ from fastasc.errors import InputError
 from fastasc.frontend.logmel import LogMel
 from fastasc.learning.activations import Tap
 from fastasc.learning.model import Model
-from fastasc.learning.settings import front_end_of
+from fastasc.learning.recipe_file import front_end_of
 from fastasc.workflows.job import Job, device_for, require_readable
 from fastasc.workflows.progress import Progress
 

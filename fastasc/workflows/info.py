@@ -23,7 +23,7 @@ from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model, is_model, load
 from fastasc.learning.recipe import Recipe
 from fastasc.workflows.progress import Meter, Progress
-from fastasc.workflows.recipes import settle
+from fastasc.workflows.recipes import resolve_recipe
 
 _VALUES_PER_BLOCK = 2**20
 _CLIPS_IN_FLIGHT = 1024
@@ -134,7 +134,7 @@ def _recipe(
     model = None if source is None else as_model(source)
     taxonomy = None if taxonomy is None else as_taxonomy(taxonomy)
     levels = taxonomy.restricted_to(taxonomy.labels).levels if taxonomy else 1
-    return settle(recipe, model, {}, levels)[0]
+    return resolve_recipe(recipe, model, {}, levels)[0]
 
 
 def _devices() -> Devices:

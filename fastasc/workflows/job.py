@@ -86,11 +86,11 @@ class Job:
         if self.executor is None:
             yield from work(self, items)
             return
-        from fastasc.workflows.tasks import results_of, shares_of
+        from fastasc.workflows.parallel import batches_of, ordered_map
 
-        tasks = (partial(_listed, work, self.for_worker(), share) for share in shares_of(items))
+        task = partial(_listed, work, self.for_worker())
         meter = Meter(self.progress, "Reading", len(items))
-        with closing(results_of(self.executor, tasks)) as shares:
+        with closing(ordered_map(self.executor, task, batches_of(items))) as shares:
             yield from meter.over(chain.from_iterable(shares))
 
     def frames(self, front_end: LogMel, sounds: Sequence[Sound]) -> Iterator[Iterator[Array]]:

@@ -1,66 +1,153 @@
-"""Settles a recipe from its name or file, the user's settings and any source model."""
+"""Decides what will be trained, from a recipe's name or file, the settings and the clips.
+
+All of it is checked before any audio is read.
+"""
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
+from statistics import median, mode
 
-from fastasc.data.files import PathLike, as_path
+from fastasc.data.dataset import Clip, labels_of
+from fastasc.data.files import PathLike, as_path, holds_frames
+from fastasc.data.frame_files import open_frames
+from fastasc.data.taxonomy import Taxonomy, as_taxonomy
 from fastasc.data.wording import counted, some_of, suggestion
 from fastasc.errors import InputError
 from fastasc.frontend.logmel import LogMel
-from fastasc.learning.built_in import NAMES, TypicalFile, built_in, stable_rate
+from fastasc.learning.built_in import NAMES, built_in, stable_rate
+from fastasc.learning.head import Head, Softmax
 from fastasc.learning.model import Model
+from fastasc.learning.model_file import as_model
 from fastasc.learning.recipe import Recipe
-from fastasc.learning.recipe_file import read_recipe
-from fastasc.learning.settings import with_settings
-from fastasc.learning.source import Source
+from fastasc.learning.recipe_file import parsed, read_recipe, require_settings, with_settings
+from fastasc.learning.weights import Pretrained
+from fastasc.workflows.job import require_readable
+
+_FILES_TO_MEASURE = 99
+_FEWEST_MEL_FRAMES, _MOST_MEL_BANDS = 16, 256
+_NARROWEST_EMBEDDING = 128
+"""From this width up to the most bands, both log-mel frames and embeddings are common."""
 
 
-def settle(
+def configure(
+    clips: Sequence[Clip],
+    recipe: PathLike | Recipe,
+    source: PathLike | Model | None,
+    taxonomy: PathLike | Taxonomy | None,
+    settings: Mapping[str, object] | None,
+    **options: int | None,
+) -> tuple[Recipe, Head, Pretrained | None]:
+    """The recipe and the head for these clips, and what they take over from a ``source`` model.
+
+    ``options`` are the settings that have keywords of their own. None leaves one as it is.
+    """
+    require_settings(settings := settings or {})
+    settings = {key: value for key, value in options.items() if value is not None} | {**settings}
+    labels = labels_of(clips)
+    if len(labels) < 2:
+        raise InputError(f"Every clip is labelled {labels[0]!r}. Training needs two classes.")
+    taxonomy = Taxonomy.flat(labels) if taxonomy is None else as_taxonomy(taxonomy)
+    taxonomy = taxonomy.restricted_to(labels)
+    model = None if source is None else as_model(source)
+    if model:
+        require_readable(model, [clip.sound for clip in clips])
+
+    recipe, pretrained = resolve_recipe(recipe, model, settings, taxonomy.levels, _npy_shape(clips))
+    recipe.require_size(len(labels), pretrained.widths if pretrained else ())
+    if recipe.levels > taxonomy.levels:
+        raise InputError(
+            f"The recipe needs {recipe.levels} levels of classes, and these labels have "
+            f"{taxonomy.levels}. Give a --taxonomy that puts them under different parents."
+        )
+    return recipe, Softmax(taxonomy), pretrained
+
+
+def resolve_recipe(
     recipe: PathLike | Recipe,
     model: Model | None,
     settings: Mapping[str, object],
     levels: int,
-    npy: TypicalFile | None = None,
-) -> tuple[Recipe, Source | None]:
-    """The recipe for a taxonomy of so many levels, and what it takes over from ``model``."""
-    base = _opened(recipe, model, levels, npy)
-    if "batch_size" in settings and not base.network_stages:
-        warnings.warn("A GMM has no batches, so their size is ignored.", stacklevel=4)
-        settings = {key: value for key, value in settings.items() if key != "batch_size"}
-    if recipe == "default":
-        settings = {"learning_rate": stable_rate(with_settings(base, settings)), **settings}
-    settled = with_settings(base, settings)
-    if model:
-        source = _source(model, settled)
-        return replace(settled, source_layers=len(source.widths)), source
-    if settled.source_layers:
-        raise InputError("The recipe keeps a source model's layers. Name that model with --from.")
-    return settled, None
+    npy_shape: tuple[int, int] | None = None,
+) -> tuple[Recipe, Pretrained | None]:
+    """The recipe for a taxonomy of so many levels, and what it takes over from ``model``.
 
-
-def _opened(
-    recipe: PathLike | Recipe, model: Model | None, levels: int, npy: TypicalFile | None
-) -> Recipe:
+    ``npy_shape`` is the frames × values of a typical clip, if no clip is audio.
+    """
+    bands = npy_shape[1] if npy_shape else None
+    settings = {"bands": bands, **settings} if bands else {**settings}
+    embeddings = _are_embeddings(recipe, settings, npy_shape)
     layers = (model and model.network and len(model.network.layers) - 1) or None
     if isinstance(recipe, Recipe):
-        return replace(recipe, source_layers=recipe.source_layers or layers)
-    if recipe in NAMES:
-        base = built_in(str(recipe), levels, npy, model.front_end if model else None)
-        if model and base.network_stages:
-            return replace(base, front_end=model.front_end, source_layers=layers)
-        return base
-    if not as_path(recipe, "a recipe's name or file, or a Recipe").is_file():
+        base = replace(recipe, source_layers=recipe.source_layers or layers)
+    elif recipe in NAMES:
+        theirs = model.front_end if model else None
+        base = built_in(str(recipe), levels, theirs, bands=bands, embeddings=embeddings)
+        if theirs and base.network_stages:
+            base = replace(base, front_end=theirs, source_layers=layers)
+    elif as_path(recipe, "a recipe's name or file, or a Recipe").is_file():
+        base = read_recipe(Path(recipe), model.front_end if model else LogMel(), layers)
+    else:
         raise InputError(
             f"There is no recipe {os.fspath(recipe)!r}. Name a TOML file, or one of "
             f"{some_of(NAMES)}.{suggestion(os.fspath(recipe), NAMES)}"
         )
-    return read_recipe(Path(recipe), model.front_end if model else LogMel(), layers)
+
+    if "batch_size" in settings and not base.network_stages:
+        warnings.warn("A GMM has no batches, so their size is ignored.", stacklevel=4)
+        del settings["batch_size"]
+    if recipe == "default":
+        settings.setdefault("learning_rate", stable_rate(with_settings(base, settings)))
+    resolved = with_settings(base, settings)
+    if model:
+        pretrained = _pretrained(model, resolved)
+        return replace(resolved, source_layers=len(pretrained.widths)), pretrained
+    if resolved.source_layers:
+        raise InputError("The recipe keeps a source model's layers. Name that model with --from.")
+    return resolved, None
 
 
-def _source(model: Model, recipe: Recipe) -> Source:
+def _npy_shape(clips: Sequence[Clip]) -> tuple[int, int] | None:
+    """From an even sample of the files. Bad ones are reported later, with all the others."""
+    if not all(holds_frames(clip.sound) for clip in clips):
+        return None
+    shapes = []
+    for clip in clips[:: -(-len(clips) // _FILES_TO_MEASURE)]:
+        with suppress(InputError, OSError):
+            shapes.append(open_frames(clip.sound).shape)
+    return (int(median(s[0] for s in shapes)), mode(s[1] for s in shapes)) if shapes else None
+
+
+def _are_embeddings(
+    recipe: PathLike | Recipe, settings: Mapping[str, object], npy_shape: tuple[int, int] | None
+) -> bool:
+    """As the setting says, or else whether the files have a shape that log-mel frames do not."""
+    if "embeddings" in settings:
+        said = parsed("embeddings", settings["embeddings"])
+        if not isinstance(said, bool):
+            raise InputError(f"embeddings must be true or false, not {said!r}.")
+        if said and not npy_shape:
+            raise InputError("embeddings is true, but not all clips are .npy files that open.")
+        return said
+    if not npy_shape:
+        return False
+    frames, width = npy_shape
+    if frames < _FEWEST_MEL_FRAMES or width > _MOST_MEL_BANDS:
+        return True
+    matters = recipe in ("default", "transfer", "gmm") and not {"texture", "cepstra"} & {*settings}
+    if matters and width >= _NARROWEST_EMBEDDING:
+        warnings.warn(
+            f"Frames of {width} values may be log-mel or embeddings, and are read as log-mel. "
+            "Say which with --set embeddings=true or --set embeddings=false.",
+            stacklevel=5,
+        )
+    return False
+
+
+def _pretrained(model: Model, recipe: Recipe) -> Pretrained:
     if not recipe.network_stages:
         raise InputError("A GMM cannot take over a model's layers. Leave out --from.")
     if not model.network or len(model.network.layers) < 2:
@@ -76,4 +163,4 @@ def _source(model: Model, recipe: Recipe) -> Source:
             f"The source model's front end comes with it, and there {'; '.join(conflicts)}.\n"
             "Keep to that in the recipe, its settings and any .npy files, or train another source."
         )
-    return Source.of(model.network, kept, model.known_clips)
+    return Pretrained.of(model.network, kept, model.known_clips)

@@ -1,28 +1,36 @@
 """From labelled clips to a model."""
 
-import os
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
+
 from fastasc.backend import Device, Precision
-from fastasc.data.dataset import Dataset
-from fastasc.data.files import PathLike, as_path
-from fastasc.data.folds import fold_of
+from fastasc.data.dataset import Clip, Dataset, labels_of
+from fastasc.data.files import PathLike, as_path, holds_frames
+from fastasc.data.folds import clips_to_train
 from fastasc.data.layouts import as_dataset
-from fastasc.data.outputs import require_not_an_input
+from fastasc.data.limits import require_seed
+from fastasc.data.outputs import require_free
 from fastasc.data.taxonomy import Taxonomy
+from fastasc.data.wording import some_of
 from fastasc.errors import InputError
+from fastasc.learning.callbacks import Callback, LearningCurves, ReportProgress
 from fastasc.learning.checkpoint import Checkpoint
-from fastasc.learning.journal import Journal
+from fastasc.learning.fit import fit_recipe, total_steps
 from fastasc.learning.model import Model
-from fastasc.learning.model_file import require_destination, save
+from fastasc.learning.model_file import is_model, save
 from fastasc.learning.recipe import Recipe
-from fastasc.plots.canvas import require_plotting
+from fastasc.learning.splits import Split
+from fastasc.plots.canvas import require_free_plot
 from fastasc.plots.curves import draw_curves
 from fastasc.workflows.job import Job
-from fastasc.workflows.plan import Plan, require_every_class, warn_of_single_clips
 from fastasc.workflows.progress import Meter, Progress
+from fastasc.workflows.recipes import configure
 
 
 def train(
@@ -39,6 +47,7 @@ def train(
     settings: Mapping[str, object] | None = None,
     resume: bool = False,
     plot: PathLike | None = None,
+    force: bool = False,
     channel: int | None = None,
     skip_bad: bool = False,
     device: Device = "auto",
@@ -46,66 +55,106 @@ def train(
     precision: Precision = "auto",
     progress: Progress | None = None,
 ) -> Model:
-    """Train on all of ``data``, or on one fold's training part, and save to ``output`` if given.
+    """Train a model on labelled clips, and save it to ``output`` if that is given.
 
-    A checkpoint lies beside ``output`` until then, from which ``resume`` goes on. ``plot`` is a
-    file for the learning curves. ``source`` is a model whose hidden layers the new one takes over.
+    ``data`` is a folder, a manifest or a ``Dataset``. With ``fold``, only that fold's training
+    clips are used. ``recipe`` is a name, a TOML file or a ``Recipe``, which ``epochs``,
+    ``batch_size`` and ``settings`` (as in ``{"bands": 40}``) change. ``source`` is a model whose
+    hidden layers the new one takes over. ``plot`` is a file for the learning curves.
+
+    Until the model is saved, a checkpoint lies beside ``output``, from which ``resume`` goes on.
+    An earlier model at ``output`` is replaced, and any other file only with ``force``.
     """
-    _require_destinations(output, plot, resume=resume)
-    if output is not None and isinstance(source, str | os.PathLike):
-        require_not_an_input(Path(output), [Path(source)])
+    if output is not None:
+        output = as_path(
+            output, "data and then a path for the model (Dataset.from_arrays takes labels)"
+        )
+    elif resume:
+        raise InputError("To resume, name the output, beside which the checkpoint lies.")
+    require_seed(seed)
     dataset = as_dataset(data)
-    clips = dataset.clips if fold is None else fold_of(dataset, fold).train
-    plan = Plan.of(
-        clips, recipe, source, taxonomy, settings, epochs=epochs, batch_size=batch_size, seed=seed
+    _require_destinations(output, plot, dataset, (recipe, source, taxonomy), force=force)
+    clips = clips_to_train(dataset, fold)
+    recipe, head, pretrained = configure(
+        clips, recipe, source, taxonomy, settings, epochs=epochs, batch_size=batch_size
     )
-    if plot is not None and not plan.recipe.network_stages:
+    if plot is not None and not recipe.network_stages:
         raise InputError("A GMM has no learning curve to draw. Leave out --plot.")
-    warn_of_single_clips(clips)
-    checkpoint = None
-    if output:
-        checkpoint = Checkpoint(Path(output), plan.recipe, plan.source, seed, resume=resume)
+    _warn_of_single_clips(clips)
+    checkpoint = output and Checkpoint(output, recipe, pretrained, seed, resume=resume)
 
     job = Job.open(device, threads, precision, channel, progress)
-    examples = job.examples(plan.recipe.front_end, clips, skip_bad=skip_bad)
+    examples = job.examples(recipe.front_end, clips, skip_bad=skip_bad)
     require_every_class(clips, examples.clips)
-    fingerprints = frozenset(clip.fingerprint for clip in examples.clips)
-    run = plan.on(examples)
-    journaling: AbstractContextManager[Journal] = (
-        checkpoint.journal(examples, plan.taxonomy, fine_curves=bool(plot))
-        if checkpoint
-        else nullcontext(Journal(fine_curves=bool(plot)))
-    )
-    with journaling as journal:
-        meter = Meter(progress, "Training", run.steps, journal.steps)
-        history, judges = zip(*run.course.run(job.backend, meter.advance, journal), strict=True)
-        journal.fine_curves = False  # the runs that calibrate are not drawn
+    trained_on = frozenset(clip.fingerprint for clip in examples.clips)
+    known = pretrained.trained_on if pretrained else frozenset()
+    split = Split(np.arange(len(examples.clips))).with_held_out(recipe, examples.clips, known)
+
+    curves = LearningCurves(0 if plot is None else len(recipe.network_stages))
+    with checkpoint.running(examples, head.taxonomy) if checkpoint else nullcontext():
+        steps = total_steps(recipe, head, examples, split)
+        meter = Meter(progress, "Training", steps, checkpoint.steps if checkpoint else 0)
+        callbacks: list[Callback] = [curves, ReportProgress(meter.advance)]
+        if checkpoint:
+            callbacks.append(checkpoint)
+        fitted, head = fit_recipe(
+            job.backend,
+            recipe,
+            head,
+            examples,
+            split,
+            seed=seed,
+            pretrained=pretrained,
+            callbacks=callbacks,
+        )
         model = Model(
-            plan.recipe,
-            plan.taxonomy,
-            judges[-1].network,
+            recipe,
+            head.taxonomy,
+            fitted[-1].predictor.network,
             seed,
-            history,
-            plan.reads_audio,
-            fingerprints,
-            run.sharpness(job.backend, meter.advance, journal),
-            judges[-1].mixtures,
-            plan.source_trained_on,
+            tuple(stage.record for stage in fitted),
+            not all(holds_frames(clip.sound) for clip in clips),
+            trained_on,
+            head.inverse_temperature,
+            fitted[-1].predictor.mixtures,
+            known,
         )
         if output is not None:
             save(model, output)
     if plot is not None:
-        draw_curves(plot, plan.taxonomy, run.course.schedules, journal.descents)
+        draw_curves(plot, head.taxonomy, curves.curves)
     return model
 
 
-def _require_destinations(output: PathLike | None, plot: PathLike | None, *, resume: bool) -> None:
-    if output is not None:
-        wanted = "data and then a path for the model (Dataset.from_arrays takes labels)"
-        require_destination(as_path(output, wanted))
-    elif resume:
-        raise InputError("To resume, name the output, beside which the checkpoint lies.")
-    if plot is not None:
-        require_plotting(plot)
-    if output and plot and Path(output).resolve() == Path(plot).resolve():
+def require_every_class(wanted: Sequence[Clip], left: Sequence[Clip]) -> None:
+    """Refuse to go on if a class of the ``wanted`` clips has none ``left`` after reading."""
+    if lost := sorted({*labels_of(wanted)} - {*labels_of(left)}):
+        raise InputError(
+            f"No clip of {some_of(map(repr, lost))} is left to train on: "
+            "each is silent or cannot be read. Add clips, or remove the class."
+        )
+
+
+def _require_destinations(
+    output: Path | None,
+    plot: PathLike | None,
+    dataset: Dataset,
+    others: Sequence[object],
+    *,
+    force: bool,
+) -> None:
+    over_a_model = output is not None and output.is_file() and is_model(output)
+    require_free(output, force=over_a_model or force, inputs=chain(others, dataset.files))
+    require_free_plot(plot, force=force, inputs=chain(others, dataset.files))
+    if output and plot and output.resolve() == Path(plot).resolve():
         raise InputError(f"The model and the plot cannot both be {plot}. Choose another name.")
+
+
+def _warn_of_single_clips(clips: Sequence[Clip]) -> None:
+    counts = Counter(clip.label for clip in clips)
+    if single := sorted(label for label, count in counts.items() if count == 1):
+        warnings.warn(
+            f"There is only one clip of {some_of(map(repr, single))}. Check the spelling, or add "
+            "clips: a class that is learnt from one is seldom recognised.",
+            stacklevel=3,
+        )

@@ -86,7 +86,7 @@ def test_features_and_info(trained, tmp_path):
     ("command", "status", "message"),
     [
         ("train nowhere -o x.npz", 1, "nowhere does not exist"),
-        ("train data -o data/taxonomy.csv", 1, "is not a model"),
+        ("train data -o data/taxonomy.csv", 1, "exists already"),
         ("train data -o m.npz --set learning_rate=1e6", 1, "diverged"),
         ("features data -o m.npz", 1, "m.npz/beep: Not a directory"),
         ("train data -o x.npz --set epochs", 2, "KEY=VALUE"),

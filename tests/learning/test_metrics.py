@@ -9,7 +9,7 @@ from sklearn import metrics
 
 from fastasc import InputError, Report, Taxonomy
 from fastasc.data.dataset import Clip, Dataset
-from fastasc.learning.interval import accuracy_interval
+from fastasc.learning.metrics import accuracy_interval
 
 TAXONOMY = Taxonomy((("a", "x"), ("b", "y"), ("c", "x"), ("d", "y")))
 

@@ -1,11 +1,13 @@
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastasc import LEAF, PARENT, InputError, LogMel, Recipe, Stage
 from fastasc.learning.built_in import hierarchical
+from fastasc.learning.callbacks import rate_share_after
+from fastasc.learning.recipe_file import with_settings
 from fastasc.learning.schedule import Schedule
-from fastasc.learning.settings import with_settings
 
 
 def test_hierarchical_is_xus_three_networks():
@@ -31,6 +33,13 @@ def test_settings_reach_the_front_end_every_stage_or_one():
     assert recipe.front_end == LogMel(bands=60)
     assert [(s.epochs, s.hidden) for s in recipe.stages] == [(n, (64, 32)) for n in (2, 7, 2)]
     assert recipe.stages[2].heads == {LEAF: 0.7, PARENT: 0.3}
+
+
+def test_a_value_needs_no_text_form():
+    changes = {"hidden": np.array([64, 32]), "epochs": np.int64(3), "dnn3.heads": {LEAF: 1 / 3}}
+    stage = with_settings(hierarchical(), changes).stages[2]
+    assert (stage.hidden, stage.epochs, stage.heads) == ((64, 32), 3, {LEAF: 1 / 3})
+    assert with_settings(hierarchical(), {"hidden": 64}).stages[0].hidden == (64,)
 
 
 @pytest.mark.parametrize(
@@ -67,17 +76,17 @@ def test_stages_need_names_of_their_own():
 @given(frames=st.integers(1, 10**5), batch_size=st.integers(16, 5000), epochs=st.integers(1, 5))
 def test_a_schedule_shows_every_frame_exactly_so_many_times(frames, batch_size, epochs):
     schedule = Schedule(Stage("a", {LEAF: 1}, epochs=epochs, batch_size=batch_size), frames)
-    slices, rates = zip(*schedule.slices(), strict=True)
+    slices, rates, _ = zip(*schedule.slices(), strict=True)
     batches = epochs * len(range(0, frames, batch_size))
     assert [step for steps in slices for step in steps] == list(range(batches))
-    assert schedule.frames_shown(batches) == epochs * frames
+    assert schedule.rows_shown(batches) == epochs * frames
     assert all(len(steps) % 32 == 0 for steps in slices[:-1])
     assert list(rates) == sorted(rates, reverse=True) and 0 < rates[-1] <= rates[0] <= 0.01
 
 
 def test_frames_that_fill_a_quarter_of_a_batch_get_a_quarter_of_the_rate():
     stage = Stage("a", {LEAF: 1}, batch_size=40, learning_rate=0.2, decay="constant")
-    assert {rate for _, rate in Schedule(stage, frames=10).slices()} == {0.05}
+    assert {rate for _, rate, _ in Schedule(stage, rows=10).slices()} == {0.05}
 
 
 @pytest.mark.parametrize(("frames", "epochs"), [(9, 200), (10**4, 20), (10**5, 10), (10**7, 1)])
@@ -104,5 +113,5 @@ def test_the_limit_on_weights_counts_the_head():
 def test_each_plateau_divides_the_rate_by_ten_and_the_third_stops(losses, share, share_with_epochs):
     checks = [(100 * number, loss) for number, loss in enumerate(losses, start=1)]
     stages = (Stage("a", {LEAF: 1}, decay="plateau", epochs=epochs) for epochs in (None, 9))
-    shares = [Schedule(stage, 1000).share_after(checks) for stage in stages]
+    shares = [rate_share_after(checks, stage) for stage in stages]
     assert shares == pytest.approx([share, share_with_epochs])

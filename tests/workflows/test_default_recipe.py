@@ -1,5 +1,7 @@
 """With no setting chosen, on the kinds of data that people have."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -82,13 +84,31 @@ def test_rare_classes_are_learnt_beside_a_common_and_a_long_one(tmp_path):
     assert [label_of(model, tone(hertz, 0.2, seed=1)) for hertz in PITCHES.values()] == [*PITCHES]
 
 
-@pytest.mark.parametrize("shape", [(128,), (1, 2048), (3, 768), (20, 128)])
-def test_embeddings_are_read_as_they_are(tmp_path, shape):
+def arrays_of(shape):
     rng = np.random.default_rng(0)
-    for label in "abc":
-        (tmp_path / label).mkdir()
-        centre = rng.normal(5, 1, shape[-1])
-        for clip in range(2):
-            np.save(tmp_path / label / f"{clip}.npy", rng.normal(centre, 1, shape))
-    assert fastasc.crossval(tmp_path, device="cpu").accuracy == 1
-    assert fastasc.train(tmp_path, epochs=1, device="cpu").network.layers[0].inputs == shape[-1]
+    centres = (rng.normal(5, 1, shape[-1]) for _ in "abc")
+    arrays = [rng.normal(centre, 1, shape) for centre in centres for _ in range(2)]
+    return fastasc.Dataset.from_arrays(arrays, [*"aabbcc"])
+
+
+@pytest.mark.parametrize(
+    ("shape", "settings"),
+    [((1, 128), {}), ((1, 2048), {}), ((30, 768), {}), ((20, 128), {"embeddings": "true"})],
+)
+def test_embeddings_are_read_as_they_are(shape, settings):
+    options = {"data": arrays_of(shape), "settings": settings, "device": "cpu"}
+    assert fastasc.crossval(**options).accuracy == 1
+    assert fastasc.train(epochs=1, **options).network.layers[0].inputs == shape[-1]
+
+
+def test_a_shape_that_could_be_frames_or_embeddings_is_asked_about():
+    def texture(shape, **settings):
+        return fastasc.train(arrays_of(shape), epochs=1, settings=settings).front_end.texture
+
+    with pytest.warns(UserWarning, match="read as log-mel.*embeddings=true"):
+        assert texture((20, 128)) == 200
+    with warnings.catch_warnings(action="error"):
+        assert texture((20, 128), embeddings=False) == texture((20, 64)) == 200
+        assert texture((5, 64), embeddings=False) == 200
+    with pytest.raises(fastasc.InputError, match="embeddings must be true or false"):
+        texture((20, 128), embeddings="perhaps")

@@ -20,9 +20,8 @@ import pytest
 
 import fastasc
 from fastasc.backend import select_backend
-from fastasc.workflows import cluster as cluster_module
-from fastasc.workflows import parcels, tasks
-from fastasc.workflows.trials import Trial
+from fastasc.workflows import crossval as folds
+from fastasc.workflows import parallel
 from tests.cli.test_commands import run
 from tests.sounds import SMALL, tone, write, write_classes
 from tests.test_manual import run_examples
@@ -85,7 +84,9 @@ def observed(verb, *args, **options):
 
 
 def files_under(folder):
-    paths = filter(Path.is_file, Path(folder).rglob("*"))
+    paths = (
+        path for path in Path(folder).rglob("*") if path.is_file() and path.suffix != ".resume"
+    )
     return {path.relative_to(folder): path.read_bytes() for path in paths}
 
 
@@ -177,7 +178,7 @@ def test_the_commands_take_a_scheduler(model, classes, client, tmp_path, monkeyp
     for command in (
         f"predict m.npz {classes} --json",
         f"eval m.npz {classes}",
-        f"features {classes} -o frames",
+        f"features {classes} -o frames --force",
         f"crossval {classes} --epochs 1 --set hidden=16 --seeds 2 --device cpu",
     ):
         before = client.cluster.scheduler.n_tasks
@@ -192,7 +193,7 @@ def test_the_commands_take_a_scheduler(model, classes, client, tmp_path, monkeyp
 @pytest.mark.parametrize("listens", [False, True])
 def test_an_address_that_does_not_answer_is_bad_input(classes, monkeypatch, address, listens):
     pytest.importorskip("distributed")
-    monkeypatch.setattr(cluster_module, "_SECONDS_TO_ANSWER", 0.2)
+    monkeypatch.setattr(parallel, "_SECONDS_TO_ANSWER", 0.2)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         if listens:
@@ -224,7 +225,7 @@ class Recording(Executor):
         if len(self.futures) <= self._runs:
             try:
                 future.set_result(pickle.loads(self.tasks[-1])())
-            except parcels.OutOfReach as error:
+            except folds._OutOfReach as error:
                 future.set_exception(error)
         return future
 
@@ -237,21 +238,21 @@ def test_ctrl_c_cancels_the_pending_tasks_and_few_are_ever_pending(model, classe
     with pytest.raises(KeyboardInterrupt) as held:
         paths = [classes / "hum/0.wav"] * 20_000
         fastasc.predict(model, paths, device="cpu", executor=executor, on_result=interrupt)
-    assert held.traceback and len(executor.futures) == tasks.MOST_AHEAD
+    assert held.traceback and len(executor.futures) == parallel.MOST_AHEAD
     assert all(future.cancelled() for future in executor.futures[1:])
 
 
 def test_a_fold_that_has_begun_ends_with_its_caller(classes, tmp_path, monkeypatch, interruptible):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    outcomes, ended = Trial.outcomes, []
+    run_fold, ended = folds._run_fold, []
 
-    def interrupt_and_train(trial, backend, advance):
+    def interrupt_and_train(*arguments):
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        with pytest.raises(parcels.OutOfReach):
-            outcomes(trial, backend, advance)
-        ended.append(trial)
+        with pytest.raises(folds._OutOfReach):
+            run_fold(*arguments)
+        ended.append(arguments)
 
-    monkeypatch.setattr(Trial, "outcomes", interrupt_and_train)
+    monkeypatch.setattr(folds, "_run_fold", interrupt_and_train)
     with ThreadPoolExecutor(1) as pool, pytest.raises(KeyboardInterrupt):
         fastasc.crossval(classes, settings=SMALL, epochs=10**5, device="cpu", executor=pool)
     assert len(ended) == 1 and not [*tmp_path.iterdir()]
@@ -276,10 +277,10 @@ def test_frames_are_sent_only_to_workers_that_cannot_map_them(classes, monkeypat
     assert confidences(crossval(executor=(near := Recording()))) == here
     assert len(near.tasks) == 4 + 4 and sum(map(len, near.tasks)) < frame_bytes / 2
 
-    def on_another_machine(shelf, state):
-        vars(shelf).update(state, folder=state["folder"] / "absent")
+    def on_another_machine(examples, state):
+        vars(examples).update(state, folder=state["folder"] / "absent")
 
-    monkeypatch.setattr(parcels.Shelf, "__setstate__", on_another_machine, raising=False)
+    monkeypatch.setattr(folds._ExamplesOnDisk, "__setstate__", on_another_machine, raising=False)
     assert confidences(crossval(executor=(far := Recording()))) == here
     assert len(far.tasks[-1]) > frame_bytes
 

@@ -14,7 +14,6 @@ import fastasc
 from fastasc import LEAF, PARENT, InputError, LogMel, Recipe, Stage
 from fastasc.backend.cpu.trainer import CpuTrainer
 from fastasc.backend.cuda.trainer import CudaTrainer
-from fastasc.learning import journal
 from fastasc.workflows import job
 from tests.conftest import open_backend
 from tests.sounds import SMALL, tone, weights_of, write, write_classes
@@ -30,8 +29,8 @@ RECIPE = Recipe(
     calibrate=True,
 )
 KILLED_MIDWAY = """
-import os, signal, sys, fastasc.learning.journal
-fastasc.learning.journal.SECONDS_BETWEEN_SAVES = 0
+import os, signal, sys, fastasc.learning.checkpoint
+fastasc.learning.checkpoint.SECONDS_BETWEEN_SAVES = 0
 def kill(task, done, total):
     if task == "Training" and done > total / 2:
         os.kill(os.getpid(), signal.SIGKILL)
@@ -77,7 +76,7 @@ def checkpoint(classes, output):
 
 @pytest.fixture
 def always_due(monkeypatch):
-    monkeypatch.setattr(journal, "SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr("fastasc.learning.checkpoint.SECONDS_BETWEEN_SAVES", 0)
 
 
 @pytest.mark.usefixtures("always_due")
@@ -129,7 +128,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(classes, unbroken, output, checkp
         raise OSError(errno.ENOSPC, "No space")
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space.*checkpoint"):
-        patch.setattr(journal, "SECONDS_BETWEEN_SAVES", 0)
+        patch.setattr("fastasc.learning.checkpoint.SECONDS_BETWEEN_SAVES", 0)
         patch.setattr(os, "fsync", full)
         train(classes, output, resume=True)
     assert [*output.parent.iterdir()] == [checkpoint]

@@ -10,9 +10,9 @@ import fastasc
 from fastasc import LEAF, InputError, LogMel, Recipe, Stage
 from fastasc.backend.cpu.trainer import CpuTrainer
 from fastasc.cli.main import main
-from fastasc.learning import built_in, journal
+from fastasc.learning import built_in
+from fastasc.learning.splits import Split
 from fastasc.workflows import job
-from fastasc.workflows.plan import Plan
 from tests.sounds import PITCHES, tone, touch, weights_of, write
 from tests.test_manual import ROOT, run_examples
 from tests.workflows.test_resume import assert_same, stop
@@ -187,7 +187,7 @@ def test_classes_too_small_to_validate_still_stop(tmp_path):
 def test_a_run_resumes_between_plateaus_and_after_them(
     source, target, tmp_path, monkeypatch, share
 ):
-    monkeypatch.setattr(journal, "SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr("fastasc.learning.checkpoint.SECONDS_BETWEEN_SAVES", 0)
     options = {"recipe": "transfer", "source": source, "settings": {"calibrate": share > 0.2}}
     stop(target, tmp_path / "m.npz", share, **options | {"settings": NARROW | options["settings"]})
     reports = []
@@ -234,14 +234,9 @@ def test_clips_that_the_source_learnt_do_not_calibrate(classes, source, target, 
         assert fastasc.train(classes, source=source, epochs=1).sharpness == 1
     mixed = shutil.copytree(target, shutil.copytree(classes, tmp_path / "x"), dirs_exist_ok=True)
     clips = fastasc.open_dataset(mixed).clips
-    plan = Plan.of(clips, "default", source, None, None, epochs=1, batch_size=None, seed=0)
-    examples = job.Job.open("cpu", 1, "fp32", None, None).examples(
-        source.front_end, clips, skip_bad=False
-    )
-    assert {label for _, held in plan.on(examples).rehearsals for label in held.labels} == {
-        "low",
-        "high",
-    }
+    recipe = fastasc.info(recipe="default", source=source)
+    split = Split(np.arange(len(clips))).with_held_out(recipe, clips, source.known_clips)
+    assert {clips[i].label for fold in split.calibration for i in fold.test} == {"low", "high"}
 
 
 @pytest.mark.parametrize(

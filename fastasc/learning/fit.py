@@ -1,0 +1,241 @@
+"""Trains a recipe's stages on labelled rows, on any backend."""
+
+from __future__ import annotations  # numpy.random is slow to import
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from fastasc.backend.protocol import Backend
+from fastasc.backend.training import Training
+from fastasc.backend.values import Floats, Network, Scores
+from fastasc.learning.callbacks import Callback, Divergence, EarlyStopping, State
+from fastasc.learning.examples import Examples
+from fastasc.learning.head import Head
+from fastasc.learning.judge import Judge, outputs_of
+from fastasc.learning.mixtures import fit_mixtures
+from fastasc.learning.recipe import Gmm, Recipe, Stage, StageRecord
+from fastasc.learning.schedule import Schedule
+from fastasc.learning.scoring import score
+from fastasc.learning.splits import Split
+from fastasc.learning.weights import Pretrained, Weights, initial_weights
+
+_DIVERGED = 20
+"""Training has diverged when its loss is so many times that of guessing."""
+_CLIPS_FOR_GMM_LOSS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class FittedStage:
+    """What a stage has learnt. The predictor scores the classes of the stage's finest level."""
+
+    record: StageRecord
+    predictor: Judge
+
+
+def fit(
+    backend: Backend,
+    stages: Sequence[Stage | Gmm],
+    head: Head,
+    weights: Weights,
+    examples: Examples,
+    split: Split,
+    *,
+    seed: int,
+    decibel: Floats | None = None,
+    callbacks: Sequence[Callback] = (),
+) -> list[FittedStage]:
+    """Train the stages in turn on ``split.train``, each from the weights that the last one left.
+
+    ``decibel`` is how a row moves when its sound is 1 dB louder, for the stages that have a gain.
+    A stage draws its new weights, batches and dropout from the seed and its own position, so the
+    result depends on no other run and on no callback.
+    """
+    fitted, network = [], None
+    progress = partial(_report_progress, callbacks)
+    for index, stage in enumerate(stages):
+        rng = np.random.default_rng([seed, index])
+        positions, held_out = split.for_stage(stage)
+        train = examples.at(positions)
+        if isinstance(stage, Gmm):
+            fitted.append(_fit_gmm(backend, stage, head, network, train, rng, progress))
+            continue
+
+        # Build the network, and what it learns from.
+        weights = weights.for_stage(stage, head.taxonomy, rng)
+        training = Training(
+            weights.network(stage.levels),
+            train.frames,
+            head.targets(train, stage.levels),
+            head_weights=tuple(stage.heads[level] for level in stage.levels),
+            dropout=weights.dropout(stage),
+            rate_shares=weights.rate_shares(stage),
+            frozen=stage.frozen_layers(weights.pretrained),
+            batch_size=stage.batch_size,
+            momentum=stage.momentum,
+            weight_decay=stage.weight_decay,
+            mixup=stage.mixup,
+            jitter=np.float32(stage.gain) * decibel if stage.gain and decibel is not None else None,
+            seed=int(rng.integers(2**32)),
+        )
+        stage_callbacks = [*callbacks]
+        if held_out is not None:
+            validate = partial(_loss, backend, head, weights, examples.at(held_out), progress)
+            stage_callbacks.append(EarlyStopping(validate))
+        elif stage.decay == "plateau":
+            stage_callbacks.append(EarlyStopping())
+
+        # Take the steps.
+        state = State(Schedule(stage, train.frames.total), training.network.layers)
+        _run_sgd(backend, training, head, state, stage_callbacks)
+
+        # Keep every head for the next stage, and the finest for prediction.
+        weights = weights.with_layers(state.layers, stage.levels)
+        network = head.with_priors(weights.network(stage.levels[:1]), train, stage.levels[0])
+        epochs = math.ceil(state.step / state.schedule.steps_per_epoch)
+        record = StageRecord(stage.name, epochs, state.step, state.epoch_loss)
+        fitted.append(FittedStage(record, Judge(network)))
+    return fitted
+
+
+def _run_sgd(
+    backend: Backend, training: Training, head: Head, state: State, callbacks: Sequence[Callback]
+) -> None:
+    """Take a stage's steps in slices, between which the rate is set and the callbacks are run."""
+    for callback in callbacks:
+        callback.on_stage_begin(state)  # a checkpoint may move the state on
+    if not state.finished:
+        network = replace(training.network, layers=state.layers)
+        state.trainer = backend.trainer(
+            replace(training, network=network, velocity=state.velocity, first_step=state.step)
+        )
+        chance = np.dot(training.head_weights, [*map(head.chance_loss, network.heads)])
+        for steps, rate, ends_epoch in state.schedule.slices(state.step, state.longest_slice):
+            state.trainer.run(len(steps), state.rate_share * rate)
+            state.step, state.ends_epoch = steps.stop, ends_epoch
+            if ends_epoch:
+                state.last_epoch = state.last_epoch[1], state.read_loss()
+                if not state.epoch_loss <= _DIVERGED * chance:
+                    raise Divergence.of(state.schedule.stage)
+                for callback in callbacks:
+                    callback.on_epoch_end(state)
+            for callback in callbacks:
+                callback.on_slice_end(state)
+            _report_progress(callbacks, len(steps))
+            if state.finished:
+                break
+        state.read_weights()
+        del state.trainer  # the next stage needs the device's memory
+    for callback in callbacks:
+        callback.on_stage_end(state)
+    _report_progress(callbacks, state.schedule.steps - state.step)
+
+
+def fit_recipe(
+    backend: Backend,
+    recipe: Recipe,
+    head: Head,
+    examples: Examples,
+    split: Split,
+    *,
+    seed: int,
+    pretrained: Pretrained | None = None,
+    callbacks: Sequence[Callback] = (),
+) -> tuple[list[FittedStage], Head]:
+    """Fit a recipe's stages on ``split.train``, and calibrate the head on its calibration folds."""
+
+    def fit_on(part: Split) -> list[FittedStage]:
+        return fit(
+            backend,
+            recipe.stages,
+            head,
+            initial_weights(recipe, examples.at(part.train), pretrained),
+            examples,
+            part,
+            seed=seed,
+            decibel=recipe.front_end.decibel,
+            callbacks=callbacks,
+        )
+
+    def scored(fold: Split) -> tuple[Scores, Examples]:
+        predictor, test = fit_on(fold)[-1].predictor, examples.at(fold.test)
+        return score(backend, predictor, test, partial(_report_progress, callbacks)), test
+
+    fitted = fit_on(split)
+    return fitted, head.calibrated([*map(scored, split.calibration)]) if split.calibration else head
+
+
+def total_steps(recipe: Recipe, head: Head, examples: Examples, split: Split) -> int:
+    """The steps that ``fit_recipe`` reports. A step of a GMM is an iteration for one class."""
+    steps = sum(total_steps(recipe, head, examples, fold) for fold in split.calibration)
+    for stage in recipe.stages:
+        if isinstance(stage, Gmm):
+            steps += stage.epochs * len(head.taxonomy.labels)
+        else:
+            rows = examples.frames.lengths[split.for_stage(stage)[0]].sum()
+            steps += Schedule(stage, int(rows)).steps
+    return steps
+
+
+def _fit_gmm(
+    backend: Backend,
+    stage: Gmm,
+    head: Head,
+    network: Network | None,
+    examples: Examples,
+    rng: np.random.Generator,
+    progress: Callable[[int], None],
+) -> FittedStage:
+    """A mixture for each class, on the network's probabilities or else on the rows themselves."""
+    if network:
+        outputs = _outputs_on_host(backend, network, examples)
+        examples = examples.with_rows(outputs, network.heads[0])
+    rows, (_, scale) = examples.held_by(backend).frames, examples.normaliser()
+    targets = head.taxonomy.targets(examples.labels)
+    mixtures = fit_mixtures(
+        backend,
+        rows,
+        targets,
+        components=stage.components,
+        iterations=stage.epochs,
+        least_variance=stage.least_variance / scale**2,
+        rng=rng,
+        advance=progress,
+    )
+    some = np.arange(0, len(rows), -(-len(rows) // _CLIPS_FOR_GMM_LOSS))
+    logs = backend.to_host(Judge(None, mixtures).scoring(backend)(rows.take(some)).confidence)
+    loss = -np.average(logs[np.arange(len(some)), targets[some]], weights=rows.lengths[some])
+    by_normalised_row = round(float(loss + np.log(scale).sum()), 4)
+    steps = stage.epochs * mixtures.classes
+    record = StageRecord(stage.name, stage.epochs, steps, by_normalised_row)
+    return FittedStage(record, Judge(network, mixtures))
+
+
+def _outputs_on_host(
+    backend: Backend, network: Network, examples: Examples
+) -> Iterator[tuple[int, Floats]]:
+    for clips, pieces in outputs_of(backend, network)(examples.frames):
+        on_host = replace(pieces, values=backend.to_host(pieces.values))
+        yield from ((clip, on_host[index]) for index, clip in enumerate(clips))
+
+
+def _loss(
+    backend: Backend,
+    head: Head,
+    weights: Weights,
+    validation: Examples,
+    progress: Callable[[int], None],
+    state: State,
+) -> float:
+    """The loss of the validation clips, on the stage's finest level, as the network stands."""
+    levels = state.schedule.stage.levels
+    finest = weights.with_layers(state.trainer.network().layers, levels).network(levels[:1])
+    return head.loss(score(backend, Judge(finest), validation, progress), validation, levels[0])
+
+
+def _report_progress(callbacks: Sequence[Callback], steps: int) -> None:
+    for callback in callbacks:
+        callback.on_progress(steps)

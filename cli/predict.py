@@ -13,9 +13,9 @@ from fastasc.cli import forms, options
 from fastasc.cli.console import ProgressBar, complain
 from fastasc.cli.options import PATH
 from fastasc.cli.results import require_output, writing_results
+from fastasc.data.audio import SAMPLE_FORMATS, STREAM
 from fastasc.data.files import find_clips
 from fastasc.data.resume_log import stamp_of
-from fastasc.frontend.streams import SAMPLE_FORMATS, STREAM
 from fastasc.learning.smoothing import SMOOTH_SECONDS
 from fastasc.workflows.answer import require_unambiguous
 

@@ -10,12 +10,12 @@ import click
 
 from fastasc.cli.console import complain, show, show_data
 from fastasc.cli.signals import ending_input_on_signal
+from fastasc.data.audio import STREAM
 from fastasc.data.files import names_a_clip
 from fastasc.data.outputs import remove_drafts, replacing, require_free
 from fastasc.data.resume_log import ResumeLog, Stamp, stamp_of
 from fastasc.data.wording import counted
 from fastasc.errors import InputError
-from fastasc.frontend.streams import STREAM
 
 _NO_BEARING_ON_RESULTS = ("model", "paths", "output", "force", "threads", "executor")
 

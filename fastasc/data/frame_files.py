@@ -1,72 +1,103 @@
-"""Reads and writes ``.npy`` files of frames × dims, which can stand in for audio."""
+"""Reads ``.npy`` files of frames × dims, which can stand in for audio."""
 
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
-from io import BytesIO
+import math
+import os
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastasc.backend.values import Floats
+from fastasc.backend.values import Array, Floats
 from fastasc.data.files import InMemory, Sound
-from fastasc.data.outputs import drafting, write_at
 from fastasc.errors import InputError
 
 NPY_ERRORS = (ValueError, EOFError, OverflowError, TypeError, SyntaxError, TokenError)
 """What NumPy raises on a damaged header."""
 MOST_DIMS = 8192
 _LARGEST_VALUE = 1e15
+_NOT_WHOLE = "It is not a whole .npy file of numbers."
 
 
-def open_frames(sound: Sound) -> NDArray[Any]:
-    """Map the file into memory, having read only its header."""
+def shape_of(sound: Sound) -> tuple[int, int]:
+    """The number of frames and of values in each, from the header alone."""
     if isinstance(sound, InMemory):
-        return np.asarray(sound.read())
-    try:
-        frames: NDArray[Any] = np.lib.format.open_memmap(sound, mode="r")
-    except NPY_ERRORS as error:
-        raise InputError("It is not a whole .npy file of numbers.") from error
-    if frames.ndim == 1 and len(frames) <= MOST_DIMS:  # one vector; a longer one is a waveform
-        frames = frames[None]
-    if frames.ndim != 2 or not frames.size or frames.dtype.kind not in "fiu":
-        raise InputError(
-            f"It holds {frames.dtype} of shape {frames.shape}, not real numbers as frames × dims."
-        )
-    return frames
+        frames, dims = sound.read().shape
+        return frames, dims
+    with sound.open("rb") as file:
+        return _read_header(file)[0]
+
+
+def open_frames(sound: Sound) -> Floats:
+    """All of a clip's frames."""
+    frames, dims = shape_of(sound)
+    return next(frame_blocks(sound, dims=dims, size=frames))
 
 
 def frame_blocks(sound: Sound, *, dims: int, size: int) -> Iterator[Floats]:
-    """The file's frames, ``size`` at a time."""
-    frames = open_frames(sound)
-    if frames.shape[1] != dims:
-        hint = " It may be transposed: save frames × dims." if len(frames) == dims else ""
-        raise InputError(f"Its frames have {frames.shape[1]} values, not {dims}.{hint}")
-    for start in range(0, len(frames), size):
+    """A clip's frames as float32 blocks of ``size`` × ``dims``. The last may be shorter."""
+    if isinstance(sound, InMemory):
+        frames = sound.read()
+        _require_dims(frames.shape, dims)
+        blocks = (frames[start : start + size] for start in range(0, len(frames), size))
+    else:
+        blocks = _blocks_in_file(sound, dims, size)
+    for number, stored in enumerate(blocks):
         with np.errstate(over="ignore"):
-            block = np.array(frames[start : start + size], np.float32, order="C")
+            block = np.ascontiguousarray(stored, np.float32)
         if not -_LARGEST_VALUE < block.min() <= block.max() < _LARGEST_VALUE:
-            frame = start + np.abs(block).max(axis=1).argmax()  # both let a NaN win
+            frame = number * size + np.abs(block).max(axis=1).argmax()  # both let a NaN win
             raise InputError(f"Frame {frame} holds a value that is NaN, infinite or far too large.")
         yield block
 
 
-def write_frames(path: Path, blocks: Iterable[Floats], *, dims: int) -> None:
-    """Write the blocks as one array, without holding them all."""
-    blocks = iter(blocks)
-    first = next(blocks, np.empty((0, dims), np.float32))
-    with drafting(path) as file:
-        end, rows = write_at(file, _header(len(first), dims) + first.tobytes(), 0), len(first)
-        for block in blocks:
-            end, rows = write_at(file, block.tobytes(), end), rows + len(block)
-        if rows > len(first):  # the format leaves room for the first axis to grow
-            write_at(file, _header(rows, dims), 0)
+def _blocks_in_file(path: Path, dims: int, size: int) -> Generator[Array]:
+    """They are read, not mapped: a map kills the process if its file is cut meanwhile."""
+    with path.open("rb") as file:
+        (frames, _), dtype, by_column = header = _read_header(file)
+        _require_dims(header[0], dims)
+        origin = file.tell()
+
+        def read(first: int, count: int) -> Array:
+            file.seek(origin + first * dtype.itemsize)
+            if (
+                file.readinto((values := np.empty(count, dtype)).view(np.uint8).data)
+                < values.nbytes
+            ):
+                raise InputError("It was cut short while it was being read.")
+            return values
+
+        for start in range(0, frames, size):
+            count = min(size, frames - start)
+            if not by_column:
+                yield read(start * dims, count * dims).reshape(count, dims)
+            elif count == frames:
+                yield read(0, count * dims).reshape(dims, count).T
+            else:
+                yield np.array([read(dim * frames + start, count) for dim in range(dims)]).T
 
 
-@lru_cache(maxsize=64)
-def _header(rows: int, dims: int) -> bytes:
-    header = {"descr": np.dtype(np.float32).str, "fortran_order": False, "shape": (rows, dims)}
-    np.lib.format.write_array_header_1_0(file := BytesIO(), header)
-    return file.getvalue()
+def _read_header(file: BinaryIO) -> tuple[tuple[int, int], np.dtype[Any], bool]:
+    """The shape, the type, and whether the values are in Fortran's order."""
+    npy = np.lib.format
+    try:
+        is_first = npy.read_magic(file) == (1, 0)
+        read = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+        shape, by_column, dtype = read(file)
+    except NPY_ERRORS as error:
+        raise InputError(_NOT_WHOLE) from error
+    held = os.fstat(file.fileno()).st_size - file.tell()
+    if dtype.hasobject or held < math.prod(shape) * dtype.itemsize:
+        raise InputError(_NOT_WHOLE)
+    if len(shape) == 1 and shape[0] <= MOST_DIMS:  # one vector; a longer one is a waveform
+        shape = (1, *shape)
+    if len(shape) != 2 or min(shape) < 1 or dtype.kind not in "fiu":
+        raise InputError(f"It holds {dtype} of shape {shape}, not real numbers as frames × dims.")
+    return (shape[0], shape[1]), dtype, by_column
+
+
+def _require_dims(shape: tuple[int, int], dims: int) -> None:
+    if shape[1] != dims:
+        hint = " It may be transposed: save frames × dims." if shape[0] == dims else ""
+        raise InputError(f"Its frames have {shape[1]} values, not {dims}.{hint}")

@@ -187,7 +187,7 @@ def _converted_copies(clips: Sequence[Clip]) -> Iterator[Sequence[Clip]]:
     for clip in clips:
         if (extension := _name(clip)[2]) != FRAMES_SUFFIX:
             with suppress(InputError, OSError), open_audio(clip.sound) as audio:
-                layout = audio._layout
+                layout = audio.layout
                 format_ = extension, layout.sample_rate, layout.channels, layout.encoding
                 number = formats.setdefault(format_, len(formats))
                 headers.append((layout.frames / layout.sample_rate, number, clip))

@@ -1,91 +1,92 @@
 """Decodes all but plain WAV, through soundfile, and explains what that cannot read."""
 
-import mmap
 import os
 import re
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import numpy as np
 import soundfile
 
+from fastasc.data.containers import UNKNOWN_LENGTH, Layout, Part, RawFile
 from fastasc.data.files import FOREIGN_SUFFIXES
-from fastasc.data.pcm import Layout, ReadInto
 from fastasc.errors import InputError
 
 _UNIMPLEMENTED = 18
 """libsndfile's error for a sound file in an encoding that it lacks, such as 64-bit integers."""
 _INTEGERS = {"PCM_16": ("s16", "int16"), "PCM_24": ("s32", "int32"), "PCM_32": ("s32", "int32")}
 """The kernel turns these into floats several times as fast as libsndfile."""
+_CORRECTED_SIZE = re.compile(r"(?:riff|Data Size) *: (\d+) \(should be (\d+)\)")
+"""How libsndfile's log says that a W64 or AU file is not as long as its header claims."""
+_MOST_MP3_BYTES_PER_SAMPLE = 3
 
-_MP3_FRAME = rb"(?P<sync>\xff[\xe2\xe3\xf2\xf3\xfa\xfb])(?P<rates>.)(?P<rest>.{40})"
-_MP3_PADDED = 0b10
 
+class Decoder(soundfile.SoundFile):  # type: ignore[misc]
+    """Reads one part of a file from start to end. ``is_whole`` says that there is no other."""
 
-class _ForwardReader(soundfile.SoundFile):  # type: ignore[misc]
-    def __init__(self, path: Path) -> None:
-        super().__init__(os.fsencode(path))
-        encoding, self._dtype = _INTEGERS.get(self.subtype, ("f32", "float32"))
-        self.layout = Layout(self.samplerate, self.channels, encoding, self.frames)
-        self.decoded = 0
+    def __init__(self, file: RawFile, part: Part, *, is_whole: bool) -> None:
+        self._path, self._decoded, self.cut_off = file.path, 0, part.cut_off
+        try:
+            super().__init__(_source(file, part, is_whole))
+        except soundfile.LibsndfileError as error:
+            raise _explained(error, file.path) from error
+        subtype, frames = self.subtype, self.frames
+        encoding, self._dtype = _INTEGERS.get(subtype, ("f32", "float32"))
+        if subtype.startswith("MPEG"):  # the decoder's count may be an estimate
+            frames = part.counted or UNKNOWN_LENGTH
+        elif self.format in ("AU", "W64"):
+            sizes = _CORRECTED_SIZE.findall(self.extra_info)
+            self.cut_off = any(int(declared) > int(found) + 8 for declared, found in sizes)
+        self.layout = Layout(self.samplerate, self.channels, encoding, frames)
 
     def seekable(self) -> bool:
         """Else soundfile seeks after each read, which corrupts variable-rate MP3."""
         return False
 
     def read_into(self, data: memoryview) -> int:
-        # An error's traceback keeps soundfile's hold on its buffer, and CPython crashes if it
-        # collects a memoryview that is held. Behind an array, it is never collected first.
-        frames: int = self.buffer_read_into(np.frombuffer(data, np.uint8), self._dtype)
-        self.decoded += frames
+        try:
+            # An error's traceback keeps soundfile's hold on its buffer, and CPython crashes if it
+            # collects a memoryview that is held. Behind an array, it is never collected first.
+            frames: int = self.buffer_read_into(np.frombuffer(data, np.uint8), self._dtype)
+        except soundfile.LibsndfileError as error:
+            is_at_end = isinstance(self.name, int) and not os.read(self.name, 1)
+            if not (self.format == "FLAC" and is_at_end):
+                raise _explained(error, self._path) from error
+            self.cut_off, frames = True, self.tell() - self._decoded  # these came before the cut
+        self._decoded += frames
         return frames * self.layout.frame_bytes
 
 
-@contextmanager
-def decoding(path: Path, descriptor: int) -> Iterator[tuple[Layout, ReadInto]]:
-    """``descriptor`` is ``path``, opened."""
-    try:
-        with _ForwardReader(path) as reader:
-            yield reader.layout, reader.read_into
-            if (
-                reader.subtype == "MPEG_LAYER_III"
-                and reader.decoded == reader.frames
-                and _misjudges_mp3(descriptor, reader.frames, reader.samplerate)
-            ):
-                raise InputError(
-                    "Its bit rate varies and its header gives no length, so only a part of "
-                    f"it can be read. {_how_to_convert(path)}"
-                )
-    except soundfile.LibsndfileError as error:
-        if path.suffix.lower() in (".csv", ".tsv", ".txt"):
-            raise InputError(
-                "It is not audio. Name recordings or folders; `fastasc eval` takes manifests."
-            ) from error
-        if path.suffix.lower() in FOREIGN_SUFFIXES or error.code == _UNIMPLEMENTED:
-            raise InputError(f"This format cannot be read. {_how_to_convert(path)}") from error
-        raise InputError(
-            "It is damaged, or not audio in a format that can be read "
-            f"(libsndfile: {error.error_string.removeprefix('Error : ').rstrip('.')})."
-        ) from error
+def _source(file: RawFile, part: Part, is_whole: bool) -> int | bytes:
+    """A path or a descriptor, which libsndfile closes, of a file that holds just the part."""
+    if is_whole and not part.counted and file.path.suffix.lower() == ".mp3":
+        return os.fsencode(file.path)  # only then does it skip junk before the first frame
+    if (part.start, part.stop, part.counted) == (0, file.size, None):
+        os.lseek(file.descriptor, 0, os.SEEK_SET)
+        return os.dup(file.descriptor)
+    with TemporaryFile() as copy:
+        copy.writelines(file.blocks(part.start, part.stop))
+        if part.counted:
+            # libsndfile stops where the first frame's bit rate says that the file ends. A hole,
+            # which takes no room and is never read, puts that past the last frame.
+            copy.truncate(part.counted * _MOST_MP3_BYTES_PER_SAMPLE)
+        copy.flush()
+        os.lseek(copy.fileno(), 0, os.SEEK_SET)
+        return os.dup(copy.fileno())
 
 
-def _misjudges_mp3(descriptor: int, samples: int, sample_rate: int) -> bool:
-    """Whether ``samples`` was guessed from the first frame's bit rate, though the rate varies."""
-    with mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) as content:
-        tag_size = sum(byte << 7 * place for place, byte in enumerate(content[9:5:-1]))
-        start = 10 + tag_size if content[:3] == b"ID3" else 0
-        first = re.search(_MP3_FRAME, content[start : start + 2**16], re.DOTALL)
-        if first is None or re.search(rb"Xing|Info", first["rest"]):
-            return False
-        (rates,) = first["rates"]
-        either_padding = re.escape(bytes([rates & ~_MP3_PADDED, rates | _MP3_PADDED]))
-        alike = len(re.findall(first["sync"] + b"[%s]" % either_padding, content))
-    samples_per_frame = 1152 if sample_rate >= 32000 else 576
-    return (alike + 1) * samples_per_frame < 0.95 * samples
-
-
-def _how_to_convert(path: Path) -> str:
-    command = shlex.join(["ffmpeg", "-i", str(path), str(path.with_suffix(".flac"))])
-    return f"Convert it with: {command}"
+def _explained(error: soundfile.LibsndfileError, path: Path) -> InputError:
+    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        return InputError(
+            "It is not audio. Name recordings or folders; `fastasc eval` takes manifests."
+        )
+    converted = path.with_suffix(".wav" if path.suffix.lower() == ".flac" else ".flac")
+    command = shlex.join(["ffmpeg", "-i", str(path), str(converted)])
+    if path.suffix.lower() in FOREIGN_SUFFIXES or error.code == _UNIMPLEMENTED:
+        return InputError(f"This format cannot be read. Convert it with: {command}")
+    return InputError(
+        "It is damaged, or not audio in a format that can be read "
+        f"(libsndfile: {error.error_string.removeprefix('Error : ').rstrip('.')}). "
+        f"If other programs play it, convert it with: {command}"
+    )

@@ -1,221 +1,211 @@
-"""Keeps audio files' log-mel frames between runs. Whatever goes wrong here costs only time.
+"""Keeps files' frames between runs, under a hash of their content. A failure costs only time.
 
-An entry is a key, the blocks of frames, each after its length, and a CRC-32 of it all. The blocks
-are those of a fresh run, since later sums depend on where they end.
+An entry holds the blocks of a fresh run, since later sums depend on where they end. Each follows
+its shape, and a CRC-32 ends the entry.
 """
 
-import fcntl
 import os
-import time
+import re
+import struct
+import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
-from dataclasses import replace
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
-from stat import S_ISREG
 from typing import BinaryIO
 from zlib import crc32
 
 import numpy as np
 
-from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Array, Floats
-from fastasc.data.cache_folder import CacheFolder
+from fastasc.backend.values import Floats
+from fastasc.data.audio import DECODING_COST
+from fastasc.data.containers import RawFile
 from fastasc.data.files import Sound
-from fastasc.frontend.logmel import LogMel
+from fastasc.errors import InputError
 
-_LEAST_EFFORT = 2**20
-"""A file that takes less is read again in about the time that an entry takes to write."""
-_FINE_TICK, _COARSE_TICK = 10**8, 3 * 10**9
-"""Nanoseconds in which a file's clock has surely moved on. FAT counts in steps of two seconds."""
-_SAMPLE_BYTES = 512
-_LENGTH_BYTES = 8
+_DEFAULT_MEGABYTES = 2000
+_OUR_NAMES = re.compile(r"[0-9a-f-]{10,}\.(frames|[0-9a-f]{16}\.draft)")
+_SHAPE = struct.Struct("<II")
 _CRC_OF_A_WHOLE_ENTRY = 0x2144DF1C
 """Of any bytes that are followed by their own CRC."""
 _CODE = ("fastasc.data", "fastasc.frontend", "fastasc.backend", "fastasc.kernels", "soundfile")
 
 
-class FrameCache:
-    """One run's use of the cache."""
+class Cache:
+    """One run's use of the cache folder.
 
-    def __init__(self, backend: Backend, front_end: LogMel, channel: int | None) -> None:
-        self.backend, self.bands = backend, front_end.bands
-        self._settings = replace(front_end, context=1, texture=0, cepstra=0), channel
-        self._chosen = CacheFolder.chosen()
-        self.room = self._chosen.room if self._chosen else 0
-        """Left to this run. Past it, a large data set would push out its own first files."""
+    The ``repr`` of ``settings`` must hold all that decides the frames, besides the file. Only
+    compressed audio is kept, unless the frames are ``slow`` to compute from any file.
+    """
+
+    def __init__(self, settings: object, *, slow: bool = False) -> None:
+        megabytes = os.environ.get("FASTASC_CACHE_MB", "").strip() or str(_DEFAULT_MEGABYTES)
+        if not megabytes.isdecimal():
+            raise InputError(
+                f"FASTASC_CACHE_MB must be a whole number of megabytes, not {megabytes!r}. "
+                "0 turns the cache off."
+            )
+        self._settings, self._slow, self.limit = settings, slow, int(megabytes) * 10**6
+        self.room = self.limit * 7 // 8
+        """The bytes left to this run. Past them, a data set would push out its own first files."""
 
     @cached_property
-    def folder(self) -> CacheFolder | None:
-        return self._chosen if self._chosen and self._chosen.prepare() else None
+    def folder(self) -> Path | None:
+        """None if the cache is off, or there is no folder that only this user can write to."""
+        with suppress(OSError, RuntimeError):
+            if self.limit:
+                (folder := _location().expanduser().absolute()).mkdir(0o700, True, exist_ok=True)
+                status = folder.stat()
+                return (
+                    folder if status.st_uid == os.geteuid() and not status.st_mode & 0o22 else None
+                )
+        return None
+
+    def entry(self, sound: Sound) -> "Entry":
+        """A file's entry. That of a clip which is not worth keeping does nothing."""
+        if isinstance(sound, Path) and (self._slow or sound.suffix.lower() in DECODING_COST):
+            return Entry(self, sound)
+        return Entry(self, None)
+
+    def path_of(self, audio: Path) -> Path | None:
+        from hashlib import sha256  # slow to import
+
+        with suppress(OSError, InputError):
+            if self.folder:
+                with RawFile(audio) as file:
+                    digest = sha256(self._method)
+                    for block in file.blocks(0, file.size):
+                        digest.update(block)
+                return self.folder / f"{digest.hexdigest()[:40]}.frames"
+        return None
 
     @cached_property
-    def method(self) -> bytes:
-        """All that decides the frames, besides the file."""
-        return repr(
-            (self._settings, self.backend.processor, np.__version__, _code_stamp())
-        ).encode()
+    def _method(self) -> bytes:
+        """The settings, and a stamp that changes when the code is upgraded, edited or rebuilt."""
+        files = []
+        for spec in filter(None, map(find_spec, _CODE)):
+            files.append(str(spec.origin))
+            for package in spec.submodule_search_locations or ():
+                for folder, _, names in os.walk(package):
+                    files += [f"{folder}/{name}" for name in names if not name.endswith(".pyc")]
+        stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, sorted(files))]
+        return repr((self._settings, np.__version__, crc32(repr(stamps).encode()))).encode()
+
+    def trim(self, folder: Path, added: int) -> None:
+        """Once an eighth of the limit has been added, delete the least recently used entries."""
+        # A byte for each 4 kB saves most runs from listing the folder. Appending needs no lock.
+        with (folder / "fastasc.tally").open("ab") as counter:
+            counter.write(bytes(-(-added // 4096)))
+            if counter.tell() * 4096 > self.limit // 8:
+                counter.truncate(0)
+                total = 0
+                for _, size, name in sorted(_entries_in(folder), reverse=True):
+                    if (total := total + size) > self.limit * 7 // 8:
+                        (folder / name).unlink(missing_ok=True)
 
 
 class Entry:
-    """One file's place in the cache."""
+    """One file's frames. Call ``read``; if that misses, ``add`` each block and then ``finish``."""
 
-    def __init__(self, cache: FrameCache, audio: Sound, effort: int) -> None:
-        self._cache, self._audio, self._effort = cache, audio, effort
-        self._missing: tuple[CacheFolder, Path, Path, bytes] | None = None
-        """Once ``find`` has missed: the folder, the audio, the entry's file and its key."""
+    wanted = False
+    """Whether ``add`` will store anything."""
+    _draft: BinaryIO | None = None
+    _crc = 0
 
-    def find(self) -> Iterator[Floats] | None:
-        """The blocks that were kept, if they are whole and of the file as it is now."""
-        cache, audio = self._cache, self._audio
-        if self._effort < _LEAST_EFFORT or not isinstance(audio, Path):
+    def __init__(self, cache: Cache, audio: Path | None) -> None:
+        self._cache, self._audio = cache, audio
+
+    def read(self) -> Iterator[Floats] | None:
+        """The blocks of frames × values that were stored, if they are whole."""
+        if not (self._audio and (path := self._cache.path_of(self._audio))):
             return None
-        with suppress(OSError):
-            status = audio.stat()
-            if not (_has_settled(status) and (folder := cache.folder)):
-                return None
-            name = f"{crc32(cache.method):x}-{status.st_dev:x}-{status.st_ino:x}.frames"
-            path, key = folder.path / name, self._key(audio, status)
-            if blocks := self._kept(path, key):
-                return blocks
-            if cache.room > 0:
-                _make_edits_show(audio)
-                self._missing = folder, audio, path, key
+        with suppress(OSError, StopIteration):
+            next(blocks := self._stored(path))
+            return blocks
+        self._path, self.wanted = path, self._cache.room > 0
         return None
 
-    def _kept(self, path: Path, key: bytes) -> Iterator[Floats] | None:
-        with suppress(OSError), ExitStack() as stack:
-            file = stack.enter_context(path.open("rb"))
-            if file.read(len(key)) == key and _crc_of_rest(file, key) == _CRC_OF_A_WHOLE_ENTRY:
+    def _stored(self, path: Path) -> Iterator[Floats]:
+        """An empty block if the entry is whole, and then its own."""
+        with path.open("rb") as file:
+            crc = 0
+            while data := file.read(2**20):
+                crc = crc32(data, crc)
+            if crc == _CRC_OF_A_WHOLE_ENTRY:
                 self._cache.room -= file.tell()
                 with suppress(OSError):
                     os.utime(path)
-                stack.pop_all()
-                return _blocks_in(file, len(key), self._cache.bands)
-        return None
+                yield np.empty(0, np.float32)
+                file.seek(0)
+                while len(shape := file.read(_SHAPE.size)) == _SHAPE.size:
+                    file.readinto((block := np.empty(_SHAPE.unpack(shape), np.float32)).data)
+                    yield block
 
-    def keeping(self, blocks: Iterator[Array]) -> Iterator[Array]:
-        """The file's blocks. If ``find`` had none, they are kept once the last has come."""
-        if self._missing and self._cache.room > 0:
-            return self._writing(blocks, *self._missing)
-        return blocks
+    def add(self, block: Floats) -> None:
+        if self.wanted and len(block):
+            self._cache.room -= block.nbytes
+            if self._cache.room < 0:
+                self.skip()
+            self._write(_SHAPE.pack(*block.shape) + block.tobytes())
 
-    def _writing(
-        self, blocks: Iterator[Array], folder: CacheFolder, audio: Path, path: Path, key: bytes
-    ) -> Iterator[Array]:
-        draft = _Draft(path, key)
-        try:
-            for block in blocks:
-                self._cache.room -= block.nbytes
-                if self._cache.room < 0:
-                    draft.discard()
-                draft.add(len(block).to_bytes(_LENGTH_BYTES), self._cache.backend.to_host(block))
-                yield block
+    def finish(self) -> None:
+        """Put the entry in place, unless the file has changed since it was hashed."""
+        self._write(self._crc.to_bytes(4, "little"))
+        if self.wanted and self._draft and self._audio:
             with suppress(OSError):
-                if self._key(audio, audio.stat()) == key:
-                    folder.charge(draft.finish())
-        finally:
-            draft.discard()
+                size = self._draft.tell()
+                self._draft.close()
+                if self._cache.path_of(self._audio) == self._path:
+                    Path(self._draft.name).replace(self._path)
+                    self._draft = None
+                    self._cache.trim(self._path.parent, size)
+        self.skip()
 
-    def _key(self, audio: Path, status: os.stat_result) -> bytes:
-        """No program can set a file's ctime back. A few samples help where a disk keeps none."""
-        with audio.open("rb", buffering=0) as file:
-            last = max(status.st_size - _SAMPLE_BYTES, 0)
-            samples = [os.pread(file.fileno(), _SAMPLE_BYTES, at) for at in (0, last // 2, last)]
-            if _is_on_tmpfs(file):
-                samples.append(_crc_of_rest(file).to_bytes(4))
-        stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\n"
-        return b"".join([self._cache.method, stamp.encode(), *samples])
-
-
-class _Draft:
-    """An entry being written. After a failure it does nothing, and cannot be finished."""
-
-    def __init__(self, target: Path, key: bytes) -> None:
-        self._target = target
-        self._path = target.with_suffix(f".{os.urandom(8).hex()}.draft")
-        self._file: BinaryIO | None = None
-        self._crc = 0
-        with suppress(OSError):
-            descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-            self._file = os.fdopen(descriptor, "wb")
-        self.add(key)
-
-    def add(self, *parts: bytes | Array) -> None:
-        if self._file is None:
-            return
-        try:
-            for part in parts:
-                self._file.write(part)
-                self._crc = crc32(part, self._crc)
-        except OSError:
-            self.discard()
-
-    def finish(self) -> int:
-        """Put it in the target's place, and return its size."""
-        self.add(self._crc.to_bytes(4, "little"))
-        if self._file is None:
-            return 0
-        size = self._file.tell()
-        self._file.close()
-        self._path.replace(self._target)
-        self._file = None
-        return size
-
-    def discard(self) -> None:
-        if self._file is not None:
+    def skip(self) -> None:
+        """Store nothing. Any thread may call this, at any time."""
+        self.wanted = False
+        if draft := self._draft:
             with suppress(OSError):
-                self._path.unlink()
+                Path(draft.name).unlink()
             with suppress(OSError):
-                self._file.close()
-            self._file = None
+                draft.close()
+
+    def _write(self, data: bytes) -> None:
+        if self.wanted:
+            try:
+                if not self._draft:
+                    name = self._path.with_suffix(f".{os.urandom(8).hex()}.draft")
+                    self._draft = open(name, "xb", opener=partial(os.open, mode=0o600))  # noqa: SIM115
+                self._draft.write(data)
+                self._crc = crc32(data, self._crc)
+            except (OSError, ValueError):  # the disk is full, or another thread has skipped it
+                self.skip()
 
 
-def _has_settled(status: os.stat_result) -> bool:
-    """Not if it has only just changed, for it could change again with the same times."""
-    tick = _FINE_TICK if status.st_ctime_ns % 10**9 else _COARSE_TICK
-    return S_ISREG(status.st_mode) and time.time_ns() - status.st_ctime_ns > tick
+def describe_cache() -> str:
+    """Where the cache is and how full, or why there is none."""
+    cache = Cache(None)
+    if not cache.limit:
+        return "off"
+    if not cache.folder:
+        return f"off, as {_location()} cannot be made, or others can write to it"
+    used = sum(size for _, size, _ in _entries_in(cache.folder))
+    return f"{cache.folder} ({used / 1e6:,.0f} of {cache.limit / 1e6:,.0f} MB)"
 
 
-def _make_edits_show(audio: Path) -> None:
-    """A memory map changes its file's times only when it writes to a page that is on disk."""
-    with audio.open("rb", buffering=0) as file, suppress(OSError):  # a read-only disk may refuse
-        os.fsync(file)
+def _location() -> Path:
+    if chosen := os.environ.get("FASTASC_CACHE_DIR"):
+        return Path(chosen, "log-mel")
+    if not (base := Path(os.environ.get("XDG_CACHE_HOME", ""))).is_absolute():
+        base = Path("~/Library/Caches" if sys.platform == "darwin" else "~/.cache")
+    return base / "fastasc" / "log-mel"
 
 
-def _is_on_tmpfs(file: BinaryIO) -> bool:
-    """There a memory map may never change the times. Only such files can be asked for seals."""
-    try:
-        fcntl.fcntl(file, fcntl.F_GET_SEALS)
-    except (OSError, AttributeError):
-        return False
-    return True
-
-
-def _crc_of_rest(file: BinaryIO, start: bytes = b"") -> int:
-    crc = crc32(start)
-    while data := file.read(2**20):
-        crc = crc32(data, crc)
-    return crc
-
-
-def _blocks_in(file: BinaryIO, start: int, bands: int) -> Iterator[Floats]:
-    with file:
-        file.seek(start)
-        while len(length := file.read(_LENGTH_BYTES)) == _LENGTH_BYTES:
-            rows = int.from_bytes(length)
-            yield np.fromfile(file, np.float32, rows * bands).reshape(rows, bands)
-
-
-def _code_stamp() -> int:
-    """Changes with each version of the code, and also when a clone is edited or rebuilt."""
-    files = []
-    for spec in filter(None, map(find_spec, _CODE)):
-        files.append(str(spec.origin))
-        for package in spec.submodule_search_locations or ():
-            for folder, _, names in os.walk(package):
-                if not folder.endswith("__pycache__"):
-                    files += [f"{folder}/{name}" for name in names]
-    stamps = zip(files, map(os.stat, files), strict=True)
-    return crc32(repr(sorted((file, s.st_size, s.st_mtime_ns) for file, s in stamps)).encode())
+def _entries_in(folder: Path) -> Iterator[tuple[int, int, str]]:
+    """The time of last use, the size and the name of each. Other files are never touched."""
+    with suppress(OSError), os.scandir(folder) as files:
+        for file in files:
+            if _OUR_NAMES.fullmatch(file.name) and file.is_file(follow_symlinks=False):
+                with suppress(FileNotFoundError):  # another process trims too
+                    yield file.stat().st_mtime_ns, file.stat().st_size, file.name

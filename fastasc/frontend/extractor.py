@@ -7,7 +7,7 @@ It does so only for the first minutes of a long file: all the backend's threads 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby, islice
 from operator import itemgetter
@@ -20,7 +20,7 @@ from fastasc.data.audio import AudioFile, effort_of, open_audio
 from fastasc.data.files import Sound, holds_frames
 from fastasc.data.frame_files import frame_blocks
 from fastasc.errors import InputError
-from fastasc.frontend.cache import Entry, FrameCache
+from fastasc.frontend.cache import Cache, Entry
 from fastasc.frontend.logmel import LogMel
 from fastasc.frontend.pieces import PIECE_VALUES, Piece, frames_of_pieces, grid_of, pieces_of
 
@@ -59,14 +59,25 @@ class Extractor:
         A bad file's iterator raises an InputError, and the next file is not affected.
         """
         threads = min(self.threads or usable_cores(), _MOST_DECODERS)
-        cache = FrameCache(self.backend, self.front_end, self.channel)
+        settings = replace(self.front_end, context=1, texture=0, cepstra=0)
+        cache = Cache((settings, self.channel, self.backend.processor))
         runs = (self._decode_run(run, cache) for run in _runs(sounds, threads))
         own = self.backend.for_readers(max(min(threads, len(sounds)), 1))
         items = _read_ahead(runs, threads, partial(self._transformed, own) if own else list)
         batches = _batches(items, _BATCH_VALUES)
         frames = chain.from_iterable(self._transformed(self.backend, batch) for batch in batches)
         for entry, results in groupby(frames, itemgetter(0)):
-            yield entry.keeping(or_raise(result) for _, result in results)
+            yield self._storing(entry, (or_raise(result) for _, result in results))
+
+    def _storing(self, entry: Entry, blocks: Iterator[Array]) -> Iterator[Array]:
+        try:
+            for block in blocks:
+                if entry.wanted:
+                    entry.add(self.backend.to_host(block))
+                yield block
+            entry.finish()
+        finally:
+            entry.skip()
 
     def frames_as_heard(self, audio: AudioFile) -> Iterator[Array]:
         """A live stream's frames in short blocks, each as soon as its samples have come."""
@@ -74,9 +85,9 @@ class Extractor:
         for piece in pieces_of(audio.blocks, grid, _LIVE_SECONDS):
             yield from frames_of_pieces(self.backend, self.front_end, [piece])
 
-    def _decode_run(self, run: _Run, cache: FrameCache) -> Iterator[_Item]:
-        for sound, effort in run:
-            entry = Entry(cache, sound, effort)
+    def _decode_run(self, run: _Run, cache: Cache) -> Iterator[_Item]:
+        for sound, _ in run:
+            entry = cache.entry(sound)
             for part in self._decode(sound, entry):
                 yield entry, part
 
@@ -85,11 +96,13 @@ class Extractor:
             if holds_frames(sound):
                 bands = self.front_end.bands
                 yield from frame_blocks(sound, dims=bands, size=PIECE_VALUES // bands)
-            elif kept := entry.find():
+            elif kept := entry.read():
                 yield from kept
             else:
                 with open_audio(sound, self.channel) as audio:
                     yield from pieces_of(audio.blocks, grid_of(audio.sample_rate, self.front_end))
+                if audio.cut_off:  # so that the next run warns too
+                    entry.skip()
         except InputError as error:
             yield error
         except OSError as error:

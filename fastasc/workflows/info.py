@@ -9,16 +9,16 @@ from itertools import batched
 from fastasc.backend import select_backend
 from fastasc.backend.cpu.machine import instruction_sets, usable_cores
 from fastasc.data.audio import open_audio
-from fastasc.data.cache_folder import describe_cache
 from fastasc.data.dataset import Clip, Dataset, Fold, labels_of
 from fastasc.data.files import PathLike, Sound, as_path, holds_frames
 from fastasc.data.folds import check_fold, folds_of
-from fastasc.data.frame_files import frame_blocks, open_frames
+from fastasc.data.frame_files import frame_blocks, shape_of
 from fastasc.data.groups import copies_among
 from fastasc.data.layouts import survey
 from fastasc.data.taxonomy import Taxonomy, as_taxonomy
 from fastasc.data.wording import some_of
 from fastasc.errors import DeviceError, InputError
+from fastasc.frontend.cache import describe_cache
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model, is_model, load
 from fastasc.learning.recipe import Recipe
@@ -183,7 +183,7 @@ def _read(sound: Sound, channel: int | None) -> tuple[str | None, float, str | N
     """Read a clip to its end. Return its format, its seconds of audio, and any fault."""
     try:
         if holds_frames(sound):
-            dims = open_frames(sound).shape[1]
+            dims = shape_of(sound)[1]
             for _ in frame_blocks(sound, dims=dims, size=max(_VALUES_PER_BLOCK // dims, 1)):
                 pass  # each block is checked as it is read
             return f"frames of {dims} values", 0.0, None

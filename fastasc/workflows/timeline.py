@@ -14,6 +14,7 @@ import numpy as np
 from fastasc.backend import Device, Precision
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Floats
+from fastasc.data.audio import STREAM, open_stream
 from fastasc.data.files import PathLike, as_path
 from fastasc.data.limits import require_number
 from fastasc.data.outputs import require_not_an_input
@@ -21,7 +22,6 @@ from fastasc.errors import InputError
 from fastasc.frontend.extractor import Extractor
 from fastasc.frontend.passages import Silence
 from fastasc.frontend.steps import Stepper, unrolled
-from fastasc.frontend.streams import STREAM, open_stream
 from fastasc.learning.judge import Decision, require_decision
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model

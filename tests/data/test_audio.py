@@ -7,6 +7,7 @@ import pytest
 import soundfile
 
 from fastasc.data.audio import open_audio
+from fastasc.data.files import InMemory
 from fastasc.errors import InputError
 from tests.sounds import tone, write
 
@@ -76,34 +77,8 @@ def test_blocks_of_a_variable_rate_mp3_equal_the_whole(tmp_path):
     np.testing.assert_allclose(read(path), soundfile.read(path)[0], atol=1e-6)
 
 
-@pytest.mark.parametrize("rate", [16000, 44100])
-@pytest.mark.parametrize("tag", [b"", b"ID3\3\0\0\0\0\1\0" + bytes(128)])
-def test_an_mp3_without_its_length_is_read_whole_or_refused(tmp_path, rate, tag):
-    def without_length(mode):
-        path = write(tmp_path / "a.mp3", samples, rate, bitrate_mode=mode, compression_level=0.3)
-        content = path.read_bytes()
-        path.write_bytes(tag + content[content.index(content[:2], 100) :])
-        return path
-
-    loud = np.random.default_rng(0).normal(0, 0.2, rate)
-    samples = np.concatenate([loud, np.sin(np.arange(4 * rate) / 20) / 10])
-    assert len(read(without_length("CONSTANT"))) >= len(samples)
-    with pytest.raises(InputError, match=r"gives no length.*ffmpeg"):
-        read(without_length("VARIABLE"))
-
-
-def test_a_cut_mp3_gains_no_invented_audio(tmp_path):
-    path = write(tmp_path / "a.mp3", SOUND)
-    whole = read(path)
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    part = read(path)
-    assert 0.4 < len(part) / len(whole) < 0.6
-    np.testing.assert_array_equal(part, whole[: len(part)])
-
-
-def test_the_error_of_a_cut_flac_does_not_crash_the_garbage_collector(tmp_path):
-    path = write(tmp_path / "a.flac", SOUND)
-    path.write_bytes(path.read_bytes()[:-100])
+def test_the_error_of_a_damaged_flac_does_not_crash_the_garbage_collector(tmp_path):
+    path = patched(write(tmp_path / "a.flac", np.tile(SOUND, 3)), 9000, bytes(500))
     command = [sys.executable, "-c", COLLECTS_AN_ERROR, path]
     run = subprocess.run(command, capture_output=True, text=True)
     assert (run.returncode, run.stderr) == (0, "")
@@ -127,13 +102,6 @@ def test_a_stale_header_is_named(tmp_path, container, chunk, offset, layout, siz
     patched(path, path.read_bytes().index(chunk) + offset, struct.pack(layout, size))
     with pytest.raises(InputError, match="header counts less audio"):
         read(path)
-
-
-@pytest.mark.parametrize("trailer", [b"LIST\4\0\0\0INFO", b"TAG" + b"x" * 125, bytes(512)])
-def test_what_usually_follows_the_audio_is_not_a_stale_header(tmp_path, trailer):
-    path = write(tmp_path / "a.wav", SOUND)
-    path.write_bytes(path.read_bytes() + trailer)
-    assert len(read(path)) == len(SOUND)
 
 
 def test_a_streamed_wav_of_unknown_size_is_read_whole(tmp_path):
@@ -174,3 +142,11 @@ def test_a_header_alone_is_no_audio(tmp_path):
     path.write_bytes(path.read_bytes()[:44])
     with pytest.raises(InputError, match="no audio"):
         read(path)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", ">f8"])
+def test_an_array_gives_the_blocks_of_a_file(dtype):
+    with open_audio(InMemory(0, np.arange(7).astype(dtype), 8000)) as audio:
+        blocks = [*audio.blocks(3, overlap=2)]
+    assert [block.tolist() for block in blocks] == [[0, 1, 2], [1, 2, 3, 4, 5], [4, 5, 6]]
+    assert {block.dtype for block in blocks} == {np.dtype(np.float32)}

@@ -1,7 +1,9 @@
+import os
+
 import numpy as np
 import pytest
 
-from fastasc.data.frame_files import frame_blocks, write_frames
+from fastasc.data.frame_files import frame_blocks
 from fastasc.errors import InputError
 
 FRAMES = np.arange(60, dtype=np.float32).reshape(20, 3)
@@ -49,6 +51,11 @@ def test_a_cut_file_is_refused(tmp_path, length):
         read(path)
 
 
-def test_blocks_are_written_as_one_array(tmp_path):
-    write_frames(tmp_path / "a.npy", np.split(FRAMES, [1, 12]), dims=3)
-    np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), FRAMES, strict=True)
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_file_that_is_cut_while_it_is_read_is_refused(tmp_path, order):
+    np.save(path := tmp_path / "a.npy", np.ones((100_000, 3), order=order))
+    blocks = frame_blocks(path, dims=3, size=50_000)
+    next(blocks)
+    os.truncate(path, 200)
+    with pytest.raises(InputError, match="cut short while"):
+        next(blocks)

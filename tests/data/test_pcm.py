@@ -49,6 +49,7 @@ def test_every_build_unpacks_as_libsndfile_does(tmp_path, instruction_set, encod
         np.testing.assert_allclose(energies, expected, rtol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:.*is cut off")
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(
     container=st.sampled_from(["WAV", "WAVEX", "RF64"]),
@@ -65,7 +66,7 @@ def test_a_plain_wav_needs_no_libsndfile_and_equals_it(
     write(path, full_scale_noise(frames, channels), format=container, subtype=subtype)
     path.write_bytes(path.read_bytes()[: -missing_bytes or None])
     with pytest.MonkeyPatch.context() as patch:
-        patch.delattr(libsndfile, "decoding")
+        patch.delattr(libsndfile, "Decoder")
         np.testing.assert_array_equal(read(path, 30000, channel), by_libsndfile(path, channel))
 
 

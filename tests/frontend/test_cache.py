@@ -14,8 +14,8 @@ import pytest
 from fastasc import InputError, LogMel
 from fastasc.backend.cpu.backend import CpuBackend, instruction_sets
 from fastasc.backend.cuda.backend import CudaBackend
-from fastasc.data.cache_folder import CacheFolder, describe_cache
 from fastasc.frontend import cache, extractor, pieces
+from fastasc.frontend.cache import Cache, describe_cache
 from fastasc.frontend.extractor import Extractor
 from tests.emulator.runtime import Emulator
 from tests.sounds import tone, write
@@ -26,18 +26,15 @@ SOUND = tone(440, seconds=2)
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
-    """A cache that takes even small, new files, in several blocks."""
+    """A cache of its own, whose entries have several blocks."""
     monkeypatch.setenv("FASTASC_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(cache, "_LEAST_EFFORT", 0)
-    monkeypatch.setattr(cache, "_FINE_TICK", -(10**9))
-    monkeypatch.setattr(cache, "_COARSE_TICK", -(10**9))
     monkeypatch.setattr(pieces, "PIECE_VALUES", 2**14)
     return tmp_path / "cache" / "log-mel"
 
 
 @pytest.fixture
 def clip(tmp_path):
-    return write(tmp_path / "a.wav", SOUND)
+    return write(tmp_path / "a.flac", SOUND)
 
 
 @pytest.fixture
@@ -68,17 +65,16 @@ def entries(folder):
 
 
 def test_a_second_run_reads_no_audio_and_gives_the_same_blocks(backend, tmp_path, decoded):
-    clip = write(tmp_path / "a.wav", SOUND[:17000])
+    clip = write(tmp_path / "a.flac", SOUND[:17000])
     (first,) = run(clip, backend=backend, n_fft=64, win_length=64, hop_length=2000)
     assert len(first) == 2
     assert run(clip, clip, backend=backend, n_fft=64, win_length=64, hop_length=2000) == [first] * 2
-    assert decoded == ["a.wav"]
+    assert decoded == ["a.flac"]
 
 
 def test_both_precisions_of_a_gpu_share_an_entry():
-    backends = CudaBackend(Emulator()), CudaBackend(Emulator(), fp32=True), CPU
-    bf16, fp32, cpu = (cache.FrameCache(backend, LogMel(), None).method for backend in backends)
-    assert bf16 == fp32 != cpu
+    bf16, fp32 = CudaBackend(Emulator()), CudaBackend(Emulator(), fp32=True)
+    assert bf16.processor == fp32.processor != CPU.processor
 
 
 def test_threads_and_what_follows_the_frames_share_an_entry(clip, decoded):
@@ -92,7 +88,7 @@ def test_threads_and_what_follows_the_frames_share_an_entry(clip, decoded):
     + [{"backend": CpuBackend(1, instruction_set=name)} for name in instruction_sets()[1:]],
 )
 def test_other_settings_get_their_own_frames(tmp_path, change):
-    clip = write(tmp_path / "a.wav", np.stack([SOUND, tone(900, seconds=2)], axis=1))
+    clip = write(tmp_path / "a.flac", np.stack([SOUND, tone(900, seconds=2)], axis=1))
     run(clip)
     assert run(clip, **change) == fresh(clip, **change)
 
@@ -108,12 +104,11 @@ def test_changed_code_does_not_trust_earlier_frames(tmp_path, clip, decoded, mon
 
 
 @pytest.mark.parametrize("in_place", [True, False])
-def test_an_edit_that_keeps_the_size_and_the_mtime_is_seen(tmp_path, clip, in_place):
+def test_an_edit_that_keeps_the_mtime_is_seen(tmp_path, clip, in_place):
     before, status = run(clip), clip.stat()
-    time.sleep(0.02)  # the tick that the fixture does not wait for
     edited = SOUND.copy()
     edited[5000] = 0.9
-    target = write(clip if in_place else tmp_path / "b.wav", edited).replace(clip)
+    target = write(clip if in_place else tmp_path / "b.flac", edited).replace(clip)
     os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert run(clip) == fresh(clip) != before
 
@@ -123,21 +118,14 @@ def test_an_edit_that_keeps_the_size_and_the_mtime_is_seen(tmp_path, clip, in_pl
 def test_edits_through_a_memory_map_that_stays_open_are_seen(place):
     with TemporaryDirectory(dir=place) as scratch:
         clip = write(Path(scratch, "a.wav"), SOUND)
-        samples, results = np.memmap(clip, np.int16, "r+", offset=44), []
+        samples = np.memmap(clip, np.int16, "r+", offset=44)
         for _ in range(3):
-            time.sleep(0.02)  # the tick that the fixture does not wait for
             samples[5000] += 1000
-            results.append(run(clip))
-            assert results[-1] == fresh(clip) not in results[:-1]
-
-
-def test_a_file_that_could_change_within_a_tick_of_its_clock_is_not_kept(clip, folder, monkeypatch):
-    monkeypatch.setattr(cache, "_FINE_TICK", 10**8)
-    monkeypatch.setattr(cache, "_COARSE_TICK", 10**8)
-    for age, is_kept in [(10**7, False), (10**9, True)]:
-        monkeypatch.setattr(time, "time_ns", lambda age=age: clip.stat().st_ctime_ns + age)
-        run(clip)
-        assert any(folder.glob("*.frames")) == is_kept
+            entry = Cache("a backbone", slow=True).entry(clip)
+            assert entry.read() is None
+            entry.add(np.ones((2, 3), np.float32))
+            entry.finish()
+            assert [block.tolist() for block in entry.read()] == [[[1, 1, 1]] * 2]
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_kept(clip, folder):
@@ -147,15 +135,26 @@ def test_a_file_that_changes_while_it_is_read_is_not_kept(clip, folder):
     assert not entries(folder)
 
 
-def test_only_files_that_are_slow_to_read_are_kept(tmp_path, clip, decoded, monkeypatch):
-    monkeypatch.setattr(cache, "_LEAST_EFFORT", 2**17)
-    flac = write(tmp_path / "a.flac", SOUND)
-    assert run(clip, flac) == run(clip, flac)
+def test_only_compressed_audio_is_kept(tmp_path, clip, decoded):
+    wav = write(tmp_path / "a.wav", SOUND)
+    assert run(clip, wav) == run(clip, wav)
     assert sorted(decoded) == ["a.flac", "a.wav", "a.wav"]
 
 
+def test_a_moved_file_is_found_by_its_content(tmp_path, clip, decoded):
+    assert run(clip) == run(clip.rename(tmp_path / "b.flac"))
+    assert decoded == ["a.flac"]
+
+
+def test_a_cut_off_file_gets_its_warning_each_time(clip):
+    clip.write_bytes(clip.read_bytes()[:-100])
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="cut off"):
+            run(clip)
+
+
 def test_a_bad_file_is_reported_each_time(tmp_path, folder):
-    clip = write(tmp_path / "a.wav", np.stack([SOUND, -SOUND], axis=1))
+    clip = write(tmp_path / "a.flac", np.stack([SOUND, -SOUND], axis=1))
     for _ in range(2):
         with pytest.raises(InputError, match="cancel"):
             run(clip)
@@ -182,7 +181,7 @@ def test_a_damaged_entry_is_made_again(clip, folder, damage):
     assert entry.read_bytes() == whole
 
 
-@pytest.mark.parametrize("room", [0, 3000, 12000, 17000])
+@pytest.mark.parametrize("room", [0, 3000, 12000, 16000])
 def test_a_full_disk_leaves_no_trace(clip, folder, room):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     assert signal.getsignal(signal.SIGXFSZ) == signal.SIG_IGN
@@ -220,26 +219,26 @@ def test_the_least_recently_used_go_and_nothing_else(tmp_path, folder, decoded, 
     foreign = [folder / "notes.frames", folder / "1-2-3.txt"]
     for path in foreign:
         path.write_text("mine")
-    a, b, c = (write(tmp_path / f"{name}.wav", SOUND) for name in "abc")
+    a, b, c = (write(tmp_path / f"{name}.flac", tone(ord(name), seconds=2)) for name in "abc")
     for path in (a, b, a, c, a, b):
         run(path, bands=1000)  # two of these fit
         assert sum(entry.stat().st_size for entry in entries(folder)) <= 10**6
         time.sleep(0.012)
-    assert decoded == ["a.wav", "b.wav", "c.wav", "b.wav"]
+    assert decoded == ["a.flac", "b.flac", "c.flac", "b.flac"]
     assert all(path.exists() for path in foreign)
     assert describe_cache() == f"{folder} (1 of 1 MB)"
 
 
 def test_a_data_set_that_does_not_fit_keeps_its_first_files(tmp_path, decoded, monkeypatch):
     monkeypatch.setenv("FASTASC_CACHE_MB", "1")
-    paths = [write(tmp_path / f"{name}.wav", SOUND) for name in "abcd"]
+    paths = [write(tmp_path / f"{name}.flac", tone(ord(name), seconds=2)) for name in "abcd"]
     assert run(*paths, bands=1000) == run(*paths, bands=1000)
-    assert decoded[4:] == ["c.wav", "d.wav"]
+    assert decoded[4:] == ["c.flac", "d.flac"]
 
 
 def test_runs_at_once_agree_while_they_evict_each_other(tmp_path, monkeypatch):
     monkeypatch.setenv("FASTASC_CACHE_MB", "1")
-    paths = [write(tmp_path / f"{n}.wav", tone(100 * n, seconds=2)) for n in range(3)]
+    paths = [write(tmp_path / f"{n}.flac", tone(100 * n, seconds=2)) for n in range(3)]
     expected = [fresh(path, bands=1000) for path in paths]
     with ThreadPoolExecutor(4) as pool:
         assert [*pool.map(lambda path: run(path, bands=1000), paths * 8)] == expected * 8
@@ -258,7 +257,7 @@ def test_runs_at_once_agree_while_they_evict_each_other(tmp_path, monkeypatch):
 def test_the_cache_is_where_the_platform_or_the_user_says(monkeypatch, platform, variables, place):
     monkeypatch.setattr("sys.platform", platform)
     monkeypatch.setattr(os, "environ", {"HOME": "/home/a"} | variables)
-    assert str(CacheFolder.chosen().path) == f"{place}/log-mel"
+    assert str(cache._location().expanduser()) == f"{place}/log-mel"
 
 
 def test_a_limit_of_zero_turns_the_cache_off(clip, folder, monkeypatch):

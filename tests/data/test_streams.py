@@ -6,7 +6,7 @@ import pytest
 import soundfile
 
 from fastasc import InputError
-from fastasc.frontend.streams import SAMPLE_FORMATS, open_stream
+from fastasc.data.audio import SAMPLE_FORMATS, open_stream
 
 STEREO = np.random.default_rng(0).uniform(-0.9, 0.9, (1001, 2))
 
@@ -50,11 +50,23 @@ def test_a_header_that_cannot_know_its_length_is_read_to_the_end(size):
     np.testing.assert_array_equal(heard(piped), mono(wav))
 
 
-def test_rf64_ends_where_it_says_or_else_with_the_stream():
-    wav = encoded("RF64")
-    np.testing.assert_array_equal(heard(wav + b"LIST\4\0\0\0INFO", rate=1000), mono(wav))
+@pytest.mark.parametrize("magic", [b"RF64", b"BW64"])
+def test_rf64_ends_where_it_says_or_else_with_the_stream(magic):
+    wav = magic + encoded("RF64")[4:]
+    expected = mono(encoded("RF64"))
+    np.testing.assert_array_equal(heard(wav + b"LIST\4\0\0\0INFO", rate=1000), expected)
     for unknown in (bytes(8), b"\xff" * 8):
-        np.testing.assert_array_equal(heard(wav[:28] + unknown + wav[36:]), mono(wav))
+        np.testing.assert_array_equal(heard(wav[:28] + unknown + wav[36:]), expected)
+
+
+def test_wavs_in_a_row_are_all_heard():
+    wavs = [encoded("WAV"), encoded("RF64", "PCM_24"), encoded("WAV", "FLOAT")]
+    np.testing.assert_array_equal(heard(b"".join(wavs)), np.concatenate([*map(mono, wavs)]))
+
+
+def test_a_stream_that_ends_before_its_header_says_gets_a_warning():
+    with pytest.warns(UserWarning, match="The stream is cut off"):
+        assert len(heard(encoded("WAV")[:-400])) == len(STEREO) - 100
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,7 @@ class _Verbs(click.Group):
         return name, command, rest
 
     def invoke(self, ctx: click.Context) -> None:
+        sys.stderr = sys.stderr or io.StringIO()  # it may be closed
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:

@@ -13,7 +13,7 @@ from fastasc.cli.signals import ending_input_on_signal
 from fastasc.data.audio import STREAM
 from fastasc.data.files import names_a_clip
 from fastasc.data.outputs import remove_drafts, replacing, require_free
-from fastasc.data.resume_log import ResumeLog, Stamp, stamp_of
+from fastasc.data.resume_log import Append, ResumeLog, Stamp, stamp_of
 from fastasc.data.wording import counted
 from fastasc.errors import InputError
 
@@ -22,12 +22,12 @@ _NO_BEARING_ON_RESULTS = ("model", "paths", "output", "force", "threads", "execu
 
 def require_output(output: Path | None, *, force: bool, inputs: Sequence[Path]) -> None:
     """Refuse, before any work, an ``-o`` that is not free, or standard input that is no pipe."""
-    if STREAM in inputs and (sys.stdin is None or sys.stdin.isatty()):
+    if inputs[-1] == STREAM and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("A PATH of - needs a pipe, as in: arecord | fastasc ... -")
     if output is None:
         return
-    inputs = [Path("/dev/stdin") if path == STREAM else path for path in inputs]
-    require_free(output, force=True, inputs=inputs)
+    read = (Path("/dev/stdin") if path == STREAM else path for path in inputs)
+    require_free(output, force=True, inputs=read)
     # As in `-o *.wav`, where the first recording would be taken for the output.
     if names_a_clip(output.name) or output.suffix.lower() == ".npz":
         raise InputError(f"{output} is named as a recording or a model. Choose another name.")
@@ -77,7 +77,7 @@ def writing_results(
     command's options unchanged, a run into a file skips what an interrupted run had finished,
     unless ``resume`` is false. If the one file is ``-``, a signal ends the input, not the run.
     """
-    live = STREAM in files
+    live = [*files] == [STREAM]
     results: Results
     with ExitStack() as stack:
         if live:
@@ -90,7 +90,8 @@ def writing_results(
             options = click.get_current_context().params.items()
             bearing = sorted(item for item in options if item[0] not in _NO_BEARING_ON_RESULTS)
             log = ResumeLog.of(output, [model, header, *bearing])
-            results = _Logged(files, header, output, log, force=force, resume=resume)
+            append = stack.enter_context(log.appending())
+            results = _Logged(files, header, output, log, append, force=force, resume=resume)
         try:
             yield results
         except KeyboardInterrupt as interrupt:
@@ -145,35 +146,36 @@ class _Logged(Results):
         header: Sequence[str],
         output: Path,
         log: ResumeLog,
+        append: Append,
         *,
         force: bool,
         resume: bool,
     ) -> None:
-        self._files, self._header, self._output, self._log = files, header, output, log
-        self._force = force
-        self._stamps = {path: stamp_of(path) for path in files}  # before any file is read
-        done = {
-            path
-            for path, entry in zip(files, log.read(files), strict=True)
-            if resume and entry and entry["whole"] and entry["stamp"] == self._stamps[path]
+        self._names, self._header, self._output = [*map(str, files)], header, output
+        self._log, self._append, self._force = log, append, force
+        self._stamps = {name: stamp_of(name) for name in self._names}  # before any file is read
+        self._answered = {
+            name
+            for name, entry in zip(self._names, log.read(self._names), strict=True)
+            if resume and entry and entry["whole"] and entry["stamp"] == self._stamps[name]
         }
-        super().__init__([path for path in files if path not in done])
-        self._answered = done
-        if done:
-            complain("Resuming", f"{len(done):,} of {counted(len(files), 'file')} are done.")
+        super().__init__([path for path in files if str(path) not in self._answered])
+        if done := len(files) - len(self.pending):
+            complain("Resuming", f"{done:,} of {counted(len(files), 'file')} are done.")
 
     def add(self, path: Path, lines: Iterable[str]) -> None:
-        failures, lines = self.failures, [*self._until_failure(lines)]
+        name, failures = str(path), self.failures
+        lines = [*self._until_failure(lines)]
         whole = self.failures == failures
-        if whole or (lines and self.failures < len(self._files)):
-            self._log.add(path, {"stamp": self._stamps[path], "whole": whole, "lines": lines})
-            self._answered.add(path)
+        if whole or (lines and self.failures < len(self._names)):
+            self._append(name, {"stamp": self._stamps[name], "whole": whole, "lines": lines})
+            self._answered.add(name)
 
     def finish(self) -> None:
         require_free(self._output, force=self._force)  # it may have been made since the start
         with replacing(self._output) as file:
             file.write(_encoded(self._header))
-            for entry in self._log.read(path for path in self._files if path in self._answered):
+            for entry in self._log.read(name for name in self._names if name in self._answered):
                 if entry is None:
                     raise InputError(f"{self._log.path} was removed during the run. Run it again.")
                 file.write(_encoded(entry["lines"]))

@@ -90,8 +90,10 @@ def replacing(path: Path, *, durable: bool = False) -> Iterator[BinaryIO]:
 @contextmanager
 def drafting(path: Path) -> Iterator[int]:
     """``replacing`` with a bare descriptor, which is much quicker for thousands of small files."""
-    target = _behind(path)
-    earlier = target.stat() if os.access(target, os.F_OK) else None
+    target, earlier = path, None
+    if os.access(path, os.F_OK, follow_symlinks=False):
+        target = Path(os.path.realpath(path))  # a link stays, and what it leads to is replaced
+        earlier = target.stat() if target.exists() else None
     draft = f"{hidden_stem(target)}.{os.getpid():x}-{time.time_ns():x}.part"
     try:
         descriptor = os.open(
@@ -131,18 +133,16 @@ def write_at(descriptor: int, data: bytes, start: int) -> int:
 
 def remove_drafts(paths: Collection[Path]) -> None:
     """Remove the drafts that a process left if it was killed while writing one of these files."""
-    folders = {path.parent for path in paths}
-    if drafts := [draft for folder in folders for draft in folder.glob(".fastasc-*.part")]:
+    if drafts := [each for folder in folders_of(paths) for each in folder.glob(".fastasc-*.part")]:
         ours = {*map(hidden_stem, paths)}
         for draft in drafts:
             if str(draft).rsplit(".", 2)[0] in ours:
                 draft.unlink(missing_ok=True)
 
 
-def _behind(path: Path) -> Path:
-    """A link stays, and what it leads to is replaced."""
-    is_there = os.access(path, os.F_OK, follow_symlinks=False)  # is_symlink is slow to say no
-    return path.resolve() if is_there and path.is_symlink() else path
+def folders_of(paths: Iterable[Path]) -> list[Path]:
+    """Each once. This is much quicker than asking thousands of paths for their parents."""
+    return [Path(*parts) for parts in {path.parts[:-1] for path in paths}]
 
 
 def hidden_stem(target: Path) -> str:

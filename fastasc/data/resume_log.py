@@ -2,30 +2,32 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from fastasc.data.files import PathLike
 from fastasc.data.outputs import hidden_stem
 
 type Stamp = list[int]
+type Append = Callable[[str, object], None]
 
 
-def stamp_of(path: Path) -> Stamp | None:
+def stamp_of(path: PathLike) -> Stamp | None:
     """What changes when a file is edited or replaced, even if its date is then put back."""
     with suppress(OSError):
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116
         return [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
     return None
 
 
 @dataclass(frozen=True)
 class ResumeLog:
-    """A hidden file of JSON lines, each with a run's key, a file's name and a value.
+    """A hidden file whose lines hold a run's key, a file's name and a value, each ended by a tab.
 
     Lines are only appended, each in one call, so workers can share the log and a kill spoils at
     most one line. A run sees only the lines that have its own key.
@@ -45,42 +47,49 @@ class ResumeLog:
         from hashlib import blake2b  # a run that only prints does not pay for the import
 
         digest = blake2b(digest_size=12)
-        for each in (stamp_of(Path(__file__)), *settings):
+        for each in (stamp_of(__file__), *settings):
             digest.update(each.tobytes() if isinstance(each, np.ndarray) else f"{each!a},".encode())
         stem = output / ".fastasc" if is_folder else hidden_stem(output)
         # The log holds results, so it is as private as the output.
         mode = output.stat().st_mode & 0o666 | 0o600 if output.exists() else 0o666
         return cls(Path(f"{stem}.resume").absolute(), digest.hexdigest(), mode)
 
-    def add(self, name: Path, value: object) -> None:
-        """Record a JSON value, which takes the place of any earlier one for this name."""
-        line = f"\n{json.dumps([self.key, str(name), value])}".encode()
-        descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, self.mode)
-        try:
-            while line:  # on a full disk the first call falls short, and the second says why
-                line = line[os.write(descriptor, line) :]
-        finally:
-            os.close(descriptor)
+    @contextmanager
+    def appending(self) -> Iterator[Append]:
+        """A function that records a JSON value for a name, in place of any earlier one."""
+        opened: list[int] = []
 
-    def read(self, names: Iterable[Path]) -> Iterator[Any]:
+        def append(name: str, value: object) -> None:
+            if not opened:  # only now, so that a run that finishes nothing leaves nothing
+                opened.append(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, self.mode))
+            line = f"\n{self.key}\t{name!a}\t{json.dumps(value)}\t".encode()
+            while line:  # on a full disk the first call falls short, and the second says why
+                line = line[os.write(opened[0], line) :]
+
+        try:
+            yield append
+        finally:
+            for descriptor in opened:
+                os.close(descriptor)
+
+    def read(self, names: Iterable[str]) -> Iterator[Any]:
         """The value of each name, or None. Only one value at a time is in memory."""
         if not self.path.exists():
             yield from (None for _ in names)
             return
         with self.path.open("rb") as file:
-            starts, position = {}, 0
+            starts, position, key = {}, 0, self.key.encode()
             for line in file:
-                with suppress(ValueError):  # a line that was cut short
-                    key, name, _ = json.loads(line)
-                    if key == self.key:
-                        starts[name] = position
+                fields = line.split(b"\t")
+                if len(fields) == 4 and fields[0] == key:
+                    starts[fields[1]] = position
                 position += len(line)
             for name in names:
-                if (start := starts.get(str(name))) is None:
+                if (start := starts.get(ascii(name).encode())) is None:
                     yield None
                 else:
                     file.seek(start)
-                    yield json.loads(file.readline())[2]
+                    yield json.loads(file.readline().split(b"\t")[2].decode())
 
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)

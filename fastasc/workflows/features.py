@@ -13,7 +13,7 @@ import numpy as np
 from fastasc.backend import Device, Precision
 from fastasc.backend.values import Floats
 from fastasc.data.files import FRAMES_SUFFIX, PathLike, as_path, as_paths, find_clips, holds_frames
-from fastasc.data.outputs import drafting, remove_drafts, require_all_free, write_at
+from fastasc.data.outputs import drafting, folders_of, remove_drafts, require_all_free, write_at
 from fastasc.data.resume_log import ResumeLog, Stamp, stamp_of
 from fastasc.data.wording import counted
 from fastasc.errors import InputError
@@ -78,7 +78,7 @@ def features(
 
     job = Job.open(device_for(inputs, device), threads, precision, channel, progress, executor)
     # Made here, so that a worker that does not see them fails, and writes to no disk of its own.
-    for folder in dict.fromkeys(file.target.parent for file in pending):
+    for folder in folders_of(sources):
         folder.mkdir(parents=True, exist_ok=True)
     try:
         problems = job.each(partial(_write, front_end, tap, by_clip, dims, log), pending)
@@ -101,7 +101,7 @@ class _File(NamedTuple):
     stamp: Stamp | None
     """Of the source, before it was read."""
     target: Path
-    name: Path
+    name: str
     """Of the target within the output folder, however that is spelt."""
 
 
@@ -115,7 +115,7 @@ def _pending(
 ) -> list[_File]:
     """The files still to write. An unfinished run owns a target only while it is as it was left."""
     depth = len(output.parts)
-    files = [_File(s, stamp_of(s), t, Path(*t.parts[depth:])) for t, s in sources.items()]
+    files = [_File(s, stamp_of(s), t, "/".join(t.parts[depth:])) for t, s in sources.items()]
     pending, foreign = [], []
     for file, entry in zip(files, log.read(file.name for file in files), strict=True):
         is_ours = entry and file.target.exists() and entry["target"] == _left(file.target.stat())
@@ -152,15 +152,16 @@ def _write(
     if tap:
         classifier = job.backend.classifier(tap.network)
         results = (tap.features(job.backend, classifier, rows, by_clip=by_clip) for rows in results)
-    for file, blocks in zip(files, results, strict=True):
-        try:
-            with drafting(job.locate(file.target)) as draft:
-                _write_npy(draft, map(job.backend.to_host, blocks), dims=dims)
-                # Logged first, so that no kill leaves a target that the next run would refuse.
-                log.add(file.name, {"source": file.stamp, "target": _left(os.fstat(draft))})
-            yield None
-        except InputError as error:
-            yield f"\n  {file.source}: {error}"
+    with log.appending() as append:
+        for file, blocks in zip(files, results, strict=True):
+            try:
+                with drafting(job.locate(file.target)) as draft:
+                    _write_npy(draft, map(job.backend.to_host, blocks), dims=dims)
+                    # Logged first, so that no kill leaves a target that the next run would refuse.
+                    append(file.name, {"source": file.stamp, "target": _left(os.fstat(draft))})
+                yield None
+            except InputError as error:
+                yield f"\n  {file.source}: {error}"
 
 
 def _write_npy(descriptor: int, blocks: Iterable[Floats], *, dims: int) -> None:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
@@ -73,15 +74,15 @@ def test_not_even_force_replaces_an_input_under_another_name(command, output, li
 def interrupt(command, number=signal.SIGTERM):
     """Send the signal once two files are finished."""
 
-    add, calls = ResumeLog.add, count(1)
+    appending, calls = ResumeLog.appending, count(1)
 
-    def add_or_signal(*arguments):
-        if next(calls) == 3:
-            signal.raise_signal(number)
-        add(*arguments)
+    @contextmanager
+    def signalling(log):
+        with appending(log) as append:
+            yield lambda *entry: signal.raise_signal(number) if next(calls) == 3 else append(*entry)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ResumeLog, "add", add_or_signal)
+        patch.setattr(ResumeLog, "appending", signalling)
         assert "same command again" in run(command, status=128 + number).stderr
     assert not [*Path().rglob("*.part")]
 

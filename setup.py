@@ -45,6 +45,8 @@ setup(
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,
+            # All that calls share is counted atomically, and kernels run without the GIL anyway.
+            "freethreading_compatible": True,
         },
     ),
     # Forced, because setuptools notices neither a changed header nor a changed switch.

@@ -128,7 +128,8 @@ cdef void run_shift(Shift* shift) noexcept nogil:
 cdef class Team:
     """At most `threads` threads, divided among the callers that use it at the same time."""
 
-    cdef int threads, callers
+    cdef int threads
+    cdef int64_t callers
 
     def __init__(self, int threads):
         self.threads = threads
@@ -164,7 +165,7 @@ cdef class Team:
             PyErr_CheckSignals()
 
     cdef int share(self, double worthwhile):
-        return <int>max(1, min(worthwhile, self.threads // (self.callers + 1)))
+        return <int>max(1, min(worthwhile, self.threads // (load_acquire(&self.callers) + 1)))
 
     cdef launch(self, Shift* shift, tuple passes, int count):
         cdef int i
@@ -178,8 +179,8 @@ cdef class Team:
         memset(shift.workers, 0, count * sizeof(Worker))
         for i in range(count):
             shift.workers[i].shift, shift.workers[i].scratch = shift, <float*>(memory + i * each)
-        self.callers += 1
+        add_release(&self.callers, 1)
         with nogil:
             run_shift(shift)
-        self.callers -= 1
+        add_release(&self.callers, -1)
         free(memory)

@@ -48,4 +48,4 @@ def test_every_link_leads_to_a_page_and_a_heading():
 
 
 def test_the_docstrings_examples():
-    assert doctest.testmod(waveforms) == (0, 3)
+    assert doctest.testmod(waveforms) == (0, 4)

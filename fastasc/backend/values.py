@@ -49,14 +49,17 @@ class Clips:
 
     def __post_init__(self) -> None:
         require_floats(self.values, "Clips", 1, 2)
-        for indices in (self.starts, self.lengths):
-            require(
-                indices.dtype == np.int64 and indices.shape == (len(self),),
-                "Each clip needs one int64 start and length.",
-            )
-        require(len(self) and self.lengths.min() > 0, "There is no clip, or an empty one.")
+        starts, lengths = self.starts, self.lengths
         require(
-            self.starts.min() >= 0 and (self.starts + self.lengths).max() <= len(self.values),
+            starts.dtype == lengths.dtype == np.int64
+            and starts.shape == lengths.shape == (len(starts),),
+            "Each clip needs one int64 start and length.",
+        )
+        # On a few values, argmin takes a fifth of the time of min.
+        require(len(starts) and lengths[lengths.argmin()] > 0, "There is no clip, or an empty one.")
+        stops = starts + lengths
+        require(
+            starts[starts.argmin()] >= 0 and stops[stops.argmax()] <= len(self.values),
             "A clip reaches outside its array.",
         )
 
@@ -64,11 +67,11 @@ class Clips:
     def packed(cls, values: Array, lengths: ArrayLike) -> Self:
         """Clips that lie end to end."""
         lengths = np.array(lengths, np.int64)
-        return cls(values, lengths.cumsum() - lengths, lengths)
+        return cls(values, np.add.accumulate(lengths) - lengths, lengths)
 
     @classmethod
     def single(cls, values: Array) -> Self:
-        return cls.packed(values, [len(values)])
+        return cls(values, np.zeros(1, np.int64), np.array([len(values)], np.int64))
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -84,7 +87,9 @@ class Clips:
     @cached_property
     def offsets(self) -> Indices:
         """Where each clip would start if they lay end to end, and then the total length."""
-        return np.concatenate(([0], self.lengths.cumsum()))
+        offsets = np.zeros(len(self) + 1, np.int64)
+        np.add.accumulate(self.lengths, out=offsets[1:])
+        return offsets
 
     @property
     def total(self) -> int:

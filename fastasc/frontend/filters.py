@@ -76,7 +76,7 @@ def warn_of_empty_bands(bank: MelBank) -> None:
         warnings.warn(
             f"{empty} of the {bank.bands} mel bands are empty, as they fall between the bins of "
             f"an FFT of {bank.n_fft}. Use fewer bands, or a larger n_fft.",
-            stacklevel=3,
+            stacklevel=4,
         )
 
 

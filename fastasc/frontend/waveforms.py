@@ -1,15 +1,30 @@
-"""The front end as functions on arrays. Each answers where its input lives, and in its kind."""
+"""The front end as functions on arrays. Each answers where its input lives, and in its kind.
+
+Each takes one waveform, an array of clips × samples, or a list of waveforms of any lengths. A batch
+is one call of the kernels, and gives an array with a first axis of clips, or a list.
+"""
 
 import os
+from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
+from itertools import pairwise
+from numbers import Number
+
+import numpy as np
 
 from fastasc.backend import select_backend
 from fastasc.backend.arrays import adopt, as_float32, device_of, of_kind
 from fastasc.backend.cepstra import MOST_COEFFICIENTS, CepstrumLayout
+from fastasc.backend.filters import MelBank
+from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Array, Clips
 from fastasc.data.limits import require_count
 from fastasc.errors import InputError
 from fastasc.frontend.filters import mel_bank, polyphase, warn_of_empty_bands
+
+_MOST_CHANNELS = 8
+"""An array with rows as short as this holds samples × channels, not clips × samples."""
 
 _cepstrum_layout = lru_cache(maxsize=16)(CepstrumLayout)
 
@@ -34,21 +49,11 @@ def logmel(
 
     >>> logmel([0.0] * 16000, 16000).shape
     (51, 40)
+    >>> [frames.shape for frames in logmel([[0.0] * 16000, [0.0] * 8000], 16000)]
+    [(51, 40), (26, 40)]
     """
-    if win_length is None:
-        win_length = 640 if n_fft is None else n_fft
-    bank = mel_bank(
-        sample_rate,
-        n_fft=1024 if n_fft is None else n_fft,
-        win_length=win_length,
-        hop_length=hop_length,
-        n_mels=n_mels,
-        fmin=fmin,
-        fmax=fmax,
-    )
-    warn_of_empty_bands(bank)
-    backend = select_backend(device_of(samples), threads=threads)
-    return of_kind(samples, backend.logmel(as_clip(samples), bank).values)
+    bank = _bank(sample_rate, n_fft, win_length, hop_length, n_mels, fmin, fmax)
+    return _by_clip(samples, threads, lambda backend, clips: backend.logmel(clips, bank))
 
 
 def mfcc(
@@ -73,21 +78,15 @@ def mfcc(
     >>> mfcc([0.0] * 16000, 16000).shape, mfcc([0.0] * 16000, 16000, deltas=False).shape
     ((51, 60), (51, 20))
     """
-    frames = logmel(
-        adopt(samples),
-        sample_rate,
-        n_fft=n_fft,
-        win_length=win_length,
-        hop_length=hop_length,
-        n_mels=n_mels,
-        fmin=fmin,
-        fmax=fmax,
-        threads=threads,
-    )
+    bank = _bank(sample_rate, n_fft, win_length, hop_length, n_mels, fmin, fmax)
     require_count(f"With {n_mels} bands, n_mfcc", n_mfcc, 1, min(n_mels, MOST_COEFFICIENTS))
-    backend = select_backend(device_of(samples), threads=threads)
-    rows = backend.cepstra(Clips.single(frames), _cepstrum_layout(n_mels, n_mfcc))
-    return of_kind(samples, rows if deltas else rows[:, :n_mfcc].copy())
+
+    def cepstra(backend: Backend, clips: Clips) -> Clips:
+        frames = backend.logmel(clips, bank)
+        rows = backend.cepstra(frames, _cepstrum_layout(n_mels, n_mfcc))
+        return replace(frames, values=rows if deltas else rows[:, :n_mfcc].copy())
+
+    return _by_clip(samples, threads, cepstra)
 
 
 def resample(
@@ -98,21 +97,13 @@ def resample(
     >>> resample([0.0] * 44100, 44100, 16000).shape
     (16000,)
     """
-    backend = select_backend(device_of(samples), threads=threads)
-    resampled = backend.resample(as_clip(samples), polyphase(sample_rate, target_rate))
-    return of_kind(samples, resampled.values)
+    taps = polyphase(sample_rate, target_rate)
+    return _by_clip(samples, threads, lambda backend, clips: backend.resample(clips, taps))
 
 
 def as_waveform(samples: Array) -> Array:
     """Mono floats as a NumPy or CuPy array, uncopied. There may be none."""
-    if isinstance(samples, str | os.PathLike):
-        raise InputError(f"This takes samples, not a path. Read {samples} with soundfile.read.")
-    samples = adopt(samples)
-    if samples.dtype.kind != "f":
-        raise InputError(
-            f"Samples must be floats of a NumPy type, from -1 to 1, not {samples.dtype}. "
-            "Divide integers by their full scale, such as 32768."
-        )
+    samples = _as_samples(samples)
     if samples.ndim != 1:
         raise InputError(
             f"Samples must have one dimension, but have shape {samples.shape}. "
@@ -126,3 +117,76 @@ def as_clip(samples: Array) -> Clips:
     if not len(samples):
         raise InputError("Samples must not be empty.")
     return Clips.single(as_float32(samples))
+
+
+def _as_samples(samples: Array) -> Array:
+    if isinstance(samples, str | os.PathLike):
+        raise InputError(f"This takes samples, not a path. Read {samples} with soundfile.read.")
+    samples = adopt(samples)
+    if samples.dtype.kind != "f":
+        raise InputError(
+            f"Samples must be floats of a NumPy type, from -1 to 1, not {samples.dtype}. "
+            "Divide integers by their full scale, such as 32768."
+        )
+    return samples
+
+
+def _by_clip(
+    samples: Array, threads: int | None, transform: Callable[[Backend, Clips], Clips]
+) -> Array:
+    """The transform of a waveform or a batch, in the same arrangement and kind of array."""
+    if isinstance(samples, list | tuple) and samples and not isinstance(samples[0], Number):
+        (device, *others) = set(map(device_of, samples))
+        if others:
+            raise InputError("The clips of a batch must all be on the CPU, or all on the GPU.")
+        backend, arrays = select_backend(device, threads=threads), [*map(as_waveform, samples)]
+        lengths = [*map(len, arrays)]
+        if not all(lengths):
+            raise InputError(f"Samples must not be empty, but clip {lengths.index(0)} is.")
+        _require_no_channels((len(lengths), max(lengths)))
+        joined = backend.concatenate([*map(as_float32, arrays)])
+        results = transform(backend, Clips.packed(joined, lengths))
+        values, edges = of_kind(samples[0], results.values), results.offsets.tolist()
+        return [values[start:stop] for start, stop in pairwise(edges)]
+
+    backend = select_backend(device_of(samples), threads=threads)
+    values = _as_samples(samples)
+    if values.ndim != 2:
+        return of_kind(samples, transform(backend, as_clip(values)).values)
+    _require_no_channels(values.shape)
+    count, length = values.shape
+    clips = Clips.packed(as_clip(values.reshape(-1)).values, np.full(count, length))
+    results = transform(backend, clips).values
+    return of_kind(samples, results.reshape(count, -1, *results.shape[1:]))
+
+
+def _require_no_channels(shape: tuple[int, ...]) -> None:
+    if shape[1] <= _MOST_CHANNELS:
+        raise InputError(
+            f"Samples of shape {shape} look like samples × channels, but a batch is clips × "
+            "samples. Average the channels, or pick one."
+        )
+
+
+def _bank(
+    sample_rate: float,
+    n_fft: int | None,
+    win_length: int | None,
+    hop_length: int,
+    n_mels: int,
+    fmin: float,
+    fmax: float | None,
+) -> MelBank:
+    if win_length is None:
+        win_length = 640 if n_fft is None else n_fft
+    bank = mel_bank(
+        sample_rate,
+        n_fft=1024 if n_fft is None else n_fft,
+        win_length=win_length,
+        hop_length=hop_length,
+        n_mels=n_mels,
+        fmin=fmin,
+        fmax=fmax,
+    )
+    warn_of_empty_bands(bank)
+    return bank

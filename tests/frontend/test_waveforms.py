@@ -78,3 +78,35 @@ def test_any_float_type_or_stride_is_taken():
 def test_what_is_not_a_mono_waveform_is_refused(samples, message):
     with pytest.raises(fastasc.InputError, match=message):
         fastasc.logmel(samples, 16000)
+
+
+BATCHED = [
+    lambda samples: fastasc.logmel(samples, 16000),
+    lambda samples: mfcc(samples, 16000),
+    lambda samples: mfcc(samples, 16000, deltas=False),
+    lambda samples: fastasc.resample(samples, 16000, 11025),
+]
+
+
+@pytest.mark.parametrize("function", BATCHED)
+def test_a_batch_gives_what_each_clip_gives_alone(function):
+    clips = np.random.default_rng(0).normal(0, 0.1, (3, 5000))
+    np.testing.assert_array_equal(function(clips), [function(clip) for clip in clips])
+    unequal = [clips[0], clips[1, :1], clips[2, :777]]
+    for together, clip in zip(function(unequal), unequal, strict=True):
+        np.testing.assert_array_equal(together, function(clip))
+
+
+@pytest.mark.parametrize(
+    ("samples", "message"),
+    [
+        (np.zeros((900, 2)).tolist(), "channels"),
+        ([np.zeros(900), np.zeros(0)], "clip 1"),
+        ([np.zeros(900), np.zeros((900, 2))], "channels"),
+        (np.zeros((0, 900)), "empty"),
+        (["a.wav", "b.wav"], "not a path"),
+    ],
+)
+def test_what_is_not_a_batch_of_waveforms_is_refused(samples, message):
+    with pytest.raises(fastasc.InputError, match=message):
+        fastasc.logmel(samples, 16000)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.fft import dct
 from scipy.special import expit, log_expit
 
 from fastasc.backend.filters import LOG_FLOOR
@@ -83,46 +82,6 @@ def logmel(samples, bank):
     power = np.abs(np.fft.rfft(frames * bank.window)) ** 2
     logs = np.log(power @ bank.filters.T + LOG_FLOOR)
     return np.maximum(logs, logs.max(axis=1, keepdims=True) - bank.depth)
-
-
-def change(series, span):
-    """At each frame, the mean of the `span` frames from it on, less that of the `span` before."""
-    frames = np.arange(len(series))[:, None] + np.arange(span)
-    after, before = (series[(frames - lag).clip(0, len(series) - 1)] for lag in (0, span))
-    return after.mean(axis=1) - before.mean(axis=1)
-
-
-def texture(window):
-    """One window's row."""
-    x = unrounded(window)
-    bands, mean, level = np.arange(x.shape[1]), x.mean(axis=0), x.mean(axis=1, keepdims=True)
-
-    def log_size(values):
-        return np.log(np.abs(values).mean(axis=0) + 0.02)
-
-    def ripple(gap):
-        return x[:, (bands - gap).clip(min=0)] - 2 * x + x[:, (bands + gap).clip(max=bands[-1])]
-
-    def energy(values):
-        return (values**2).mean(axis=0) + 1e-3
-
-    def asymmetry(own):
-        return (own * np.abs(own)).mean(axis=0) / energy(own)
-
-    def coherence(own, common):
-        return (own * common).mean(axis=0) / np.sqrt(energy(own) * energy(common))
-
-    by_band = [
-        log_size(x.std(axis=0, keepdims=True)),
-        x.max(axis=0) - mean,
-        x.min(axis=0) - mean,
-        *(log_size(ripple(gap)) for gap in (1, 2, 4)),
-        *(log_size(change(x, span)) for span in (1, 2, 4, 8, 16, 32)),
-        *(asymmetry(change(x, span)) for span in (1, 4, 16)),
-        *(coherence(change(x, span), change(level, span)) for span in (1, 4, 16)),
-    ]
-    by_group = [values[first : first + 3].mean() for values in by_band for first in bands[::3]]
-    return np.concatenate([mean, dct(mean, norm="ortho"), by_group])
 
 
 def windows(network, frames):

@@ -67,16 +67,14 @@ def mfcc(backend: Backend) -> Iterator[Case]:
 
 
 def texture(backend: Backend) -> Iterator[Case]:
-    """Only the means are checked. The other statistics must be finite."""
     length, layout = DEFAULT_FRONT_END.texture, TextureLayout(DEFAULT_FRONT_END.bands)
     frames = workloads.random_frames(CLIPS, layout.bands)
     starts = np.arange(0, frames.total - length, length // 2)
     windows = Clips(frames.values, starts, np.full_like(starts, length))
     held = backend.hold(windows)
     work = Work(lambda: workloads.awaited(backend, backend.texture(held, layout)), len(windows))
-    rows = backend.to_host(work.run())
-    means = [windows[index].mean(axis=0) for index in range(len(windows))]
-    require_close("texture", rows, np.hstack([means, rows[:, layout.bands :]]), tolerance=1e-5)
+    expected = np.array([plain.texture(windows[index]) for index in (-2, -1)])
+    require_close("texture", backend.to_host(work.run()), expected)
     values = length * layout.bands
     costs = _OPERATIONS_PER_TEXTURE_VALUE * values, _FLOAT * (values / 2 + layout.width)
     yield Case("4 s of 60 bands", "windows", work, *costs)

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.fft import dct
 
 from fastasc.backend.cepstra import DELTA_FRAMES, CepstrumLayout
 from fastasc.backend.filters import LOG_FLOOR, MelBank
@@ -32,6 +33,46 @@ def cepstra(frames: Array, layout: CepstrumLayout) -> Array:
     slopes = layout.slopes @ sliding_window_view(coefficients, DELTA_FRAMES, axis=0).mT
     inner = slopes.reshape(len(slopes), -1)
     return np.hstack([coefficients, np.pad(inner, ((margin, margin), (0, 0)), "edge")])
+
+
+def texture(window: Array) -> Array:
+    """One window's row, in float64."""
+    x = np.asarray(window, np.float64)
+    bands, mean, level = np.arange(x.shape[1]), x.mean(axis=0), x.mean(axis=1, keepdims=True)
+
+    def log_size(values: Array) -> Array:
+        return np.log(np.abs(values).mean(axis=0) + 0.02)
+
+    def ripple(gap: int) -> Array:
+        return x[:, (bands - gap).clip(min=0)] - 2 * x + x[:, (bands + gap).clip(max=bands[-1])]
+
+    def energy(values: Array) -> Array:
+        return (values**2).mean(axis=0) + 1e-3
+
+    def asymmetry(own: Array) -> Array:
+        return (own * np.abs(own)).mean(axis=0) / energy(own)
+
+    def coherence(own: Array, common: Array) -> Array:
+        return (own * common).mean(axis=0) / np.sqrt(energy(own) * energy(common))
+
+    by_band = [
+        log_size(x.std(axis=0, keepdims=True)),
+        x.max(axis=0) - mean,
+        x.min(axis=0) - mean,
+        *(log_size(ripple(gap)) for gap in (1, 2, 4)),
+        *(log_size(_change(x, span)) for span in (1, 2, 4, 8, 16, 32)),
+        *(asymmetry(_change(x, span)) for span in (1, 4, 16)),
+        *(coherence(_change(x, span), _change(level, span)) for span in (1, 4, 16)),
+    ]
+    by_group = [values[first : first + 3].mean() for values in by_band for first in bands[::3]]
+    return np.concatenate([mean, dct(mean, norm="ortho"), by_group])
+
+
+def _change(series: Array, span: int) -> Array:
+    """At each frame, the mean of the ``span`` frames from it on, less that of those before."""
+    frames = np.arange(len(series))[:, None] + np.arange(span)
+    after, before = (series[(frames - lag).clip(0, len(series) - 1)] for lag in (0, span))
+    return after.mean(axis=1) - before.mean(axis=1)
 
 
 def stacked(network: Network, frames: Clips) -> Array:

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.training import Training
 from fastasc.backend.values import Clips, Layer, Network
+from fastasc.benchmark import plain
 from tests import reference
 
 
@@ -158,7 +159,7 @@ def assert_textures_like_reference(backend, windows):
     assert rows.dtype == np.float32
     assert len(rows) == len(windows)
     for window, row in enumerate(rows):
-        expected = reference.texture(windows[window])
+        expected = plain.texture(windows[window])
         spectra = 2 * bands
         assert_close(
             row[:spectra], expected[:spectra], atol=1e-6 * np.linalg.norm(expected[:bands])

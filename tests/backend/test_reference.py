@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from fastasc.benchmark import plain
 from tests import reference
 from tests.backend.cases import assert_close, random_training
 
@@ -61,7 +62,7 @@ def test_mixup_and_jitter_draw_from_their_distributions_independently():
 
 def test_the_change_across_a_step_is_a_triangle():
     step = np.repeat([0.0, 4.0], 6)
-    assert reference.change(step, 4).tolist() == [0, 0, 0, 1, 2, 3, 4, 3, 2, 1, 0, 0]
+    assert plain._change(step, 4).tolist() == [0, 0, 0, 1, 2, 3, 4, 3, 2, 1, 0, 0]
 
 
 def test_bf16_rounds_ties_to_even():

@@ -58,9 +58,12 @@ def test_an_unknown_kernel_is_refused_with_the_choices():
 
 
 @pytest.mark.parametrize("kernel", ["resample", "logmel", "mfcc", "texture"])
-@pytest.mark.parametrize("fault", ["a NaN", "too large"])
+@pytest.mark.parametrize("fault", ["a NaN", "too large", "its last values"])
 def test_a_wrong_front_end_is_not_timed(monkeypatch, kernel, fault):
     def spoilt(_, array):
+        if fault == "its last values":
+            array[..., -array.shape[-1] // 3 :] = 0
+            return array
         if fault == "a NaN":
             array.flat[array.size // 3] = np.nan
             return array

@@ -15,6 +15,7 @@ from scipy.stats import norm
 
 import fastasc
 from fastasc import InputError
+from fastasc.benchmark import plain
 from fastasc.learning.recipe_file import from_table
 from tests import reference
 from tests.sounds import PITCHES, tone, weights_of
@@ -59,7 +60,7 @@ def test_format_1_with_textures_predicts_as_its_documentation_says(label):
         y=samples, sr=16000, n_fft=1024, win_length=640, hop_length=320, n_mels=60
     )
     frames = np.log(np.float64(power) + 1e-10).T
-    rows = np.array([reference.texture(frames[start:][:200]) for start in (0, 100, 126)])
+    rows = np.array([plain.texture(frames[start:][:200]) for start in (0, 100, 126)])
     inputs = (rows - arrays["mean"]) * arrays["scale"]
     hidden = np.maximum(inputs @ arrays["weights0"] + arrays["bias0"], 0)
     mean = np.exp(reference.log_softmax(hidden @ arrays["weights1"] + arrays["bias1"])).mean(0)

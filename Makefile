@@ -11,7 +11,7 @@ COMPILED := pyproject.toml setup.py $(wildcard kernels/common/*.h $(addprefix ke
 install: $(VENV)/.installed
 
 demo: install
-	$(IN_VENV) fastasc demo
+	$(IN_VENV) fastasc demo --force
 	@echo "These need fastasc on your path: source $(VENV)/bin/activate"
 
 test: $(VENV)/.developing

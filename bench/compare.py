@@ -12,7 +12,6 @@ from tempfile import TemporaryDirectory
 
 import click
 import contests
-import file_contests
 import results
 
 from fastasc.benchmark.workloads import random_training
@@ -38,6 +37,8 @@ def inference(device: str) -> Tables:
 def logmel(device: str) -> Tables:
     for clips in (1, 256) if device == "cuda" else (16,):
         yield f"Log-mel, {clips} × 30 s, seconds of audio/s", contests.logmel(clips, device)
+    title = "Log-mel through the Python API, 256 × 1 s, seconds of audio/s"
+    yield title, contests.short_clips(256, device)
 
 
 def mfcc(device: str) -> Tables:
@@ -51,12 +52,16 @@ def resampling(device: str) -> Tables:
 
 
 def files(_: str) -> Tables:
+    import file_contests  # needs soundfile, which GPU hosts may lack
+
     with TemporaryDirectory() as scratch:
         title = "DCASE WAV files to log-mel files, 32 × 30 s, seconds of audio/s"
         yield title, file_contests.features(Path(scratch), 32, cli=False)
 
 
 def start_up(_: str) -> Tables:
+    import file_contests
+
     with TemporaryDirectory() as scratch:
         title = "`fastasc predict` on one clip, whole runs a minute"
         yield title, file_contests.start_up(Path(scratch))

@@ -15,7 +15,7 @@ from peers.cores import OWN, SPLIT, THREADS, WAYS
 from peers.with_torch import precisions
 from threadpoolctl import threadpool_limits
 
-from fastasc import LogMel
+from fastasc import LogMel, ops
 from fastasc.backend import select_backend
 from fastasc.backend.filters import MelBank
 from fastasc.backend.protocol import Backend
@@ -24,11 +24,11 @@ from fastasc.backend.values import Array, Clips, Network
 from fastasc.benchmark import plain, workloads
 from fastasc.benchmark.plain import require_close
 from fastasc.benchmark.timing import Work
-from fastasc.benchmark.workloads import MFCC, SAMPLE_RATE, SOURCE_RATE, XU
+from fastasc.benchmark.workloads import CLIP_SECONDS, MFCC, SAMPLE_RATE, SOURCE_RATE, XU
 
 OURS = "fastasc"
 Contenders = dict[str, Work]
-_MOST_FRAMES_TO_LEARN = 2**21
+_MOST_STEPS_TO_LEARN = 2**13
 
 
 def training(job: Training, steps: int, device: str, *, compiled: bool = True) -> Contenders:
@@ -51,7 +51,7 @@ def training(job: Training, steps: int, device: str, *, compiled: bool = True) -
         four = workloads.training(select_backend(device), job, steps, together=4)
         contenders[f"{OURS}, four networks"] = four
     for name, work in contenders.items():
-        losses = (work.run() for _ in range(int(_MOST_FRAMES_TO_LEARN / work.items)))
+        losses = (work.run() for _ in range(_MOST_STEPS_TO_LEARN // steps))
         if not any(loss < math.log(job.network.heads[0]) for loss in losses):
             raise SystemExit(f"{name} learns nothing.")
     return contenders
@@ -104,7 +104,7 @@ def logmel(clips: int, device: str, front_end: LogMel = XU, *, mfcc: bool = Fals
             ("torch.stft", with_torch.stft_logmel(bank, device)),
             ("torchaudio", with_torch.torchaudio_logmel(bank)),
         ):
-            contenders[name] = with_torch.on_gpu(function, audio, rate)
+            contenders[name] = _on_gpu(function, audio)
     else:
         from peers.front_ends import mels
 
@@ -118,12 +118,31 @@ def logmel(clips: int, device: str, front_end: LogMel = XU, *, mfcc: bool = Fals
     return contenders
 
 
+def short_clips(clips: int, device: str) -> Contenders:
+    """Log-mel of one-second clips, through each library's own function."""
+    batch = workloads.random_audio(-(-clips // CLIP_SECONDS), SAMPLE_RATE).values
+    batch = batch[: clips * SAMPLE_RATE].reshape(clips, -1)
+    peer = (
+        with_torch.torchaudio_logmel(XU.bank)
+        if device == "cuda"
+        else with_torch.stft_logmel(XU.bank, device)
+    )
+    functions = {
+        OURS: partial(ops.logmel, sample_rate=SAMPLE_RATE),
+        "torchaudio" if device == "cuda" else "torch.stft": peer,
+    }
+    contenders = {name: with_torch.on_batch(f, batch, device, 1) for name, f in functions.items()}
+    for name, work in contenders.items():
+        require_close(name, work.run().cpu().numpy(), plain.logmel(batch[-1], XU.bank), 1e-3)
+    return contenders
+
+
 def resampling(clips: int, device: str) -> Contenders:
     backend, audio = select_backend(device), workloads.random_audio(clips, SOURCE_RATE)
     contenders = {OURS: workloads.resampling(backend, audio)}
     if device == "cuda":
         peer = with_torch.torchaudio_resampling()
-        contenders["torchaudio"] = with_torch.on_gpu(peer, audio, SOURCE_RATE)
+        contenders["torchaudio"] = _on_gpu(peer, audio)
     else:
         from peers.front_ends import resample
 
@@ -176,6 +195,10 @@ def _by_clip(function: Callable, audio: Clips, rate: int, way: str) -> Work:
     """Counts seconds of audio. Its run returns the last clip's result."""
     clips = [audio[clip] for clip in range(len(audio))]
     return Work(lambda: [*WAYS[way](function, clips)][-1], audio.total / rate)
+
+
+def _on_gpu(function: Callable, audio: Clips) -> Work:
+    return with_torch.on_batch(function, audio.values.reshape(len(audio), -1), "cuda", CLIP_SECONDS)
 
 
 def _on_host(backend: Backend, result: Array) -> Array:

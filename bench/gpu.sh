@@ -1,29 +1,46 @@
 #!/bin/sh
 # Everything that needs a GPU, offline and with no data: the tests, compute-sanitizer, and the
-# benchmarks. It builds in place, so Python needs the build requirements and the test and bench
-# extras beforehand. Name some of `tests`, `sanitizer` and `speed` to run only those.
-set -eu
+# benchmarks. Name some of `tests`, `sanitizer` and `speed` to run only those. Every step runs even
+# if one before it fails, and the last lines say which did.
+#
+# It builds in place, with Python 3.12 or later. That needs Cython, setuptools, NumPy, SciPy, click,
+# CuPy and pytest. A test that needs more is skipped without it; the peers are the bench extra.
+set -u
 cd "$(dirname "$0")/.."
 export FASTASC_REQUIRE_GPU=1 PYTHONUNBUFFERED=1
+report="" status=0
+
+step() {
+    name=$1
+    shift
+    if "$@"; then outcome=passed; else outcome=FAILED status=1; fi
+    report="$report$name: $outcome
+"
+}
 
 tests() {
-    python -m pytest -q -m gpu
+    step tests python -m pytest -q -m gpu
 }
 
 sanitizer() {
     for tool in memcheck racecheck synccheck; do
-        compute-sanitizer --tool "$tool" --error-exitcode 1 \
+        step "$tool" compute-sanitizer --tool "$tool" --error-exitcode 1 \
             python -m pytest -q -m gpu tests/backend/cuda/test_shapes.py \
             tests/backend/test_logmel.py tests/backend/test_resample.py -k "not librosa"
     done
 }
 
 speed() {
-    python -c "from fastasc.cli.main import main; main()" bench --device cuda
-    python bench/compare.py --device cuda --rounds 5
+    step bench python -c "from fastasc.cli.main import main; main()" bench --device cuda
+    for job in training inference logmel resampling gmm; do
+        step "$job" python bench/compare.py --device cuda --rounds 5 "$job"
+    done
 }
 
-python -m pip install --quiet --no-index --no-deps --no-build-isolation --editable .
+python -m pip install --quiet --no-index --no-deps --no-build-isolation --ignore-requires-python \
+    --editable . || exit
 for part in ${*:-tests sanitizer speed}; do
     "$part"
 done
+printf %s "$report"
+exit $status

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from fastasc.backend.filters import LOG_FLOOR, MelBank
 from fastasc.backend.training import Training
-from fastasc.backend.values import Clips, Network
+from fastasc.backend.values import Clips, Floats, Network
 from fastasc.benchmark.plain import stacked
 from fastasc.benchmark.timing import Work
 from fastasc.benchmark.workloads import SAMPLE_RATE, SOURCE_RATE, learning_rate
@@ -131,7 +131,7 @@ def _graph(function: Callable[[], Tensor]) -> Callable[[], Tensor]:
     with torch.cuda.graph(graph, stream=stream):
         result = function()
 
-    def replay() -> Tensor:
+    def replay(_owner: object = function) -> Tensor:  # it holds the tensors that the graph reads
         graph.replay()
         return result
 
@@ -214,13 +214,16 @@ def torchaudio_resampling() -> Callable[[Tensor], Tensor]:
     return Resample(SOURCE_RATE, SAMPLE_RATE).cuda()
 
 
-def on_gpu(function: Callable[[Tensor], Tensor], audio: Clips, sample_rate: int) -> Work:
-    """All the clips in one call. Its run returns the last one's result, where it is."""
-    clips = torch.tensor(audio.values, device="cuda").reshape(len(audio), -1)
+def on_batch(
+    function: Callable[[Tensor], Tensor], batch: Floats, device: str, seconds: float
+) -> Work:
+    """Clips of so many seconds in one call. Its run returns the last one's result, where it is."""
+    clips = torch.tensor(batch, device=device)
 
     def run() -> Tensor:
         last = function(clips)[-1]
-        torch.cuda.synchronize()
+        if device == "cuda":
+            torch.cuda.synchronize()
         return last
 
-    return Work(run, audio.total / sample_rate)
+    return Work(run, len(clips) * seconds)

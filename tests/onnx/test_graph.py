@@ -5,7 +5,6 @@ from itertools import pairwise
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 from fastasc import LEAF, LogMel, Model, Recipe, Stage, Taxonomy
@@ -56,6 +55,7 @@ def untrained(front_end):
 def runner(model):
     exported = to_onnx(model, "test")
     onnx.checker.check_model(exported, full_check=True)
+    onnxruntime = pytest.importorskip("onnxruntime")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(exported.SerializeToString(), options)

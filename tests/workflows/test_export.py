@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from click.testing import CliRunner
 
@@ -30,7 +29,7 @@ def contents(folder):
 def test_the_command_writes_a_model_that_runs_without_fastasc(model):
     result = CliRunner().invoke(main, ["export", "scenes.npz", "-o", "scenes.onnx"])
     assert (result.exit_code, result.stdout) == (0, "Wrote scenes.onnx.\n")
-    session = onnxruntime.InferenceSession("scenes.onnx")
+    session = pytest.importorskip("onnxruntime").InferenceSession("scenes.onnx")
     assert [(end.name, end.shape) for end in (*session.get_inputs(), *session.get_outputs())] == [
         ("waveform", ["samples"]),
         ("probabilities", [4]),
@@ -89,7 +88,9 @@ def test_a_gmm_is_refused_even_on_top_of_a_network(classes, tmp_path, recipe):
 def test_a_transferred_network_is_exported_whole(classes):
     source = fastasc.train(classes, recipe="dnn", epochs=1, settings=MFCC, device="cpu")
     model = fastasc.train(classes, recipe="transfer", source=source, epochs=1, device="cpu")
-    session = onnxruntime.InferenceSession(fastasc.export(model, "scenes.onnx"))
+    session = pytest.importorskip("onnxruntime").InferenceSession(
+        fastasc.export(model, "scenes.onnx")
+    )
     expected = model.probabilities(tone(800), 16000, precision="fp32")
     np.testing.assert_allclose(session.run(None, {"waveform": tone(800)})[0], expected, atol=1e-5)
 

@@ -61,8 +61,9 @@ def cross_entropy(
     heads: Sequence[int] | None = None,
     weights: Sequence[float] | None = None,
     link: Link = "softmax",
+    reduction: Literal["mean", "none"] = "mean",
     threads: int | None = None,
-) -> tuple[float, Array]:
+) -> tuple[Any, Array]:
     """The mean loss of rows × classes of logits, in nats, and its gradient at them.
 
     ``targets`` has each row's class. With ``heads``, which counts the classes of softmax heads that
@@ -72,6 +73,9 @@ def cross_entropy(
     Soft targets are floats from 0 to 1 in the shape of the logits. With ``link="sigmoid"`` the
     targets always have that shape, and a row's loss is the sum of its classes' binary losses.
 
+    With ``reduction="none"`` the loss is an array with a value for each row, which stays where the
+    logits are, so the call does not wait for a GPU. The gradient is still that of the mean.
+
     >>> loss, gradient = cross_entropy([[0.0, 0.0]], [1])
     >>> round(loss, 4), gradient.tolist()
     (0.6931, [[0.5, -0.5]])
@@ -80,6 +84,8 @@ def cross_entropy(
     """
     if link not in ("softmax", "sigmoid"):
         raise InputError(f"The link is softmax or sigmoid, not {link!r}.")
+    if reduction not in ("mean", "none"):
+        raise InputError(f"The reduction is mean or none, not {reduction!r}.")
     values = _matrix("The logits", logits)
     rows, classes = values.shape
     heads = (classes,) if heads is None else _listed("heads", heads)
@@ -94,8 +100,10 @@ def cross_entropy(
     truth = _probabilities(truth, values.shape) if soft else _classes(truth, rows, heads)
     objective = Objective(truth, tuple(heads), weights or (1.0,) * len(heads), link)
     backend = select_backend(device_of(logits), threads=threads)
-    loss, gradient = backend.cross_entropy(values, objective)
-    return loss, of_kind(logits, gradient)
+    losses, gradient = backend.cross_entropy(values, objective)
+    if reduction == "none":
+        return of_kind(logits, as_float32(losses)), of_kind(logits, gradient)
+    return float(backend.to_host(losses).mean(dtype=float)), of_kind(logits, gradient)
 
 
 class MLP:
@@ -167,7 +175,7 @@ class MLP:
                 )
             self._perceptron.backward(values)
             self._last_call = "backward"
-            return of_kind(gradient, self._perceptron.input_gradient()) if to_inputs else None
+            return of_kind(gradient, self._perceptron.input_gradient() if to_inputs else None)
 
     def step(
         self, rate: float | Sequence[float], *, momentum: float = 0.0, weight_decay: float = 0.0

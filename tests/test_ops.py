@@ -284,3 +284,11 @@ def test_the_docstrings_examples():
 def test_the_manuals_loop_learns():
     names = run_examples("docs/kernels.md")
     assert names["accuracy"] == 1 and names["saliency"].shape == names["inputs"].shape
+
+
+def test_the_loss_of_each_row_can_be_had():
+    logits = np.log([[1.0, 3.0], [1.0, 1.0]])
+    losses, gradient = ops.cross_entropy(logits, [0, 1], reduction="none")
+    assert losses.dtype == np.float32
+    np.testing.assert_allclose(losses, np.log([4, 2]), rtol=1e-6)
+    np.testing.assert_array_equal(gradient, ops.cross_entropy(logits, [0, 1])[1])

@@ -7,11 +7,13 @@ from typing import Literal
 
 import numpy as np
 
+from fastasc.backend.cuda.probe import load_cupy
 from fastasc.backend.values import Array
 from fastasc.errors import InputError
 
 _DLPACK_CUDA = 2, 13
 """Device memory and managed memory. Pinned memory is the host's."""
+_ARRAY_API = "__dlpack__", "__array_namespace__"
 
 
 def device_of(array: Array) -> Literal["cpu", "cuda"]:
@@ -34,8 +36,6 @@ def adopt(array: Array) -> Array:
         array = array.resolve_neg()
     library = np
     if device_of(array) == "cuda":
-        from fastasc.backend.cuda.probe import load_cupy
-
         library = load_cupy()
         if isinstance(array, library.ndarray):
             return array
@@ -57,13 +57,23 @@ def as_float32(array: Array) -> Array:
 
 
 def of_kind(original: Array, result: Array) -> Array:
-    """A NumPy or CuPy result as an array of the original's library, if that can take it."""
-    if isinstance(original, np.ndarray | type(result)) or not hasattr(original, "__dlpack__"):
+    """End a call on ``original``: its result, if any, as an array of the original's library.
+
+    On a GPU, that library may reuse the original's memory as soon as the call returns. PyTorch's
+    stream waits for ours when it takes a result. Any other case waits here.
+    """
+    if isinstance(original, np.ndarray | type(result)):
         return result
-    if hasattr(original, "__array_namespace__"):
-        return original.__array_namespace__().from_dlpack(result)
     torch = sys.modules.get("torch")  # whose tensors name no namespace
-    return torch.from_dlpack(result) if torch and isinstance(original, torch.Tensor) else result
+    if torch and isinstance(original, torch.Tensor) and result is not None:
+        return torch.from_dlpack(result)
+    if device_of(original) == "cuda":
+        cupy = sys.modules["cupy"]
+        if not isinstance(original, cupy.ndarray):
+            cupy.cuda.get_current_stream().synchronize()
+    if result is not None and all(hasattr(original, name) for name in _ARRAY_API):
+        return original.__array_namespace__().from_dlpack(result)
+    return result
 
 
 @contextmanager

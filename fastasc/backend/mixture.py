@@ -11,6 +11,8 @@ from fastasc.backend.values import Clips, Floats
 from fastasc.errors import InputError
 
 MOST_COMPONENTS = 256
+LEAST_COUNT = 1e-6
+"""Of frames. In EM it keeps a component that has lost them all in place, with next to no weight."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,11 @@ class Mixtures:
             )
         object.__setattr__(self, "means", np.ascontiguousarray(self.means))
 
+    @classmethod
+    def one(cls, *parameters: NDArray[np.floating]) -> Self:
+        """A single mixture, from its weights, means and variances."""
+        return cls(*(values[None].astype(np.float32) for values in parameters))
+
     @property
     def classes(self) -> int:
         return len(self.weights)
@@ -70,20 +77,3 @@ class Mixtures:
                 f"The mixtures read frames of {self.dims} values, "
                 f"not an array of shape {frames.values.shape}."
             )
-
-
-@dataclass(frozen=True, eq=False)
-class Moments:
-    """The E-step: for each component, sums over frames that are weighted by its responsibility."""
-
-    counts: NDArray[np.float64]
-    offsets: NDArray[np.float64]
-    """Components × dims: of ``frame - mean``."""
-    squares: NDArray[np.float64]
-    """Of ``(frame - mean) ** 2``."""
-
-    @classmethod
-    def of_parts(cls, parts: Floats) -> Self:
-        """From the kernels' parts × components × (offsets, squares, count)."""
-        sums = parts.sum(axis=0, dtype=np.float64)
-        return cls(sums[:, -1], *np.hsplit(sums[:, :-1], 2))

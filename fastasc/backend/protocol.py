@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fastasc.backend.cepstra import CepstrumLayout
 from fastasc.backend.filters import Gate, MelBank, Polyphase
-from fastasc.backend.mixture import Mixtures, Moments
+from fastasc.backend.mixture import Mixtures
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.training import Objective, Training
 from fastasc.backend.values import Array, Clips, Floats, Indices, Layer, Network, Scores, Window
@@ -54,8 +54,11 @@ class Densities(Protocol):
     def score(self, frames: Clips) -> Scores:
         """Here a clip's ``confidence`` is the mean of its frames' log-likelihoods."""
 
-    def moments(self, frames: Clips) -> Moments:
-        """Wait, and return the E-step of the only mixture."""
+    def em(self, frames: Clips, least_variance: NDArray[np.float64], iterations: int) -> Mixtures:
+        """Wait, and return the only mixture after so many steps of expectation-maximisation.
+
+        ``least_variance`` has a floor for each dimension.
+        """
 
 
 class Perceptron(Protocol):
@@ -146,8 +149,8 @@ class Backend(Hashable, Protocol):
     def stack(self, frames: Clips, window: Window) -> Array:
         """A row for each frame of each clip: its window."""
 
-    def cross_entropy(self, logits: Array, objective: Objective) -> tuple[float, Array]:
-        """The mean loss of rows that each stand for a clip, and its gradient."""
+    def cross_entropy(self, logits: Array, objective: Objective) -> tuple[Array, Array]:
+        """The loss of each row, which stands for a clip, and the gradient of their mean."""
 
     def perceptron(
         self, layers: Sequence[Layer], velocity: Sequence[Layer], seed: int

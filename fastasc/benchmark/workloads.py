@@ -13,7 +13,6 @@ from fastasc.backend.values import Array, Clips, Layer, Network
 from fastasc.benchmark.timing import Work
 from fastasc.frontend.filters import polyphase
 from fastasc.frontend.logmel import LogMel
-from fastasc.learning.mixtures import em_step
 
 XU = LogMel()
 SOURCE_RATE, SAMPLE_RATE, CLIP_SECONDS = 44_100, XU.sample_rate, 30
@@ -132,9 +131,7 @@ def em(backend: Backend, frames: Clips, start: Mixtures, steps: int) -> Work:
     held = backend.hold(frames)
 
     def run() -> Array:
-        mixture = start
-        for _ in range(steps):
-            mixture = em_step(backend, held, mixture, least_variance=1e-3)
+        mixture = backend.mixtures(start).em(held, np.full(start.dims, 1e-3), steps)
         return np.hstack([mixture.means[0], mixture.variances[0]])
 
     return Work(run, steps * frames.total)

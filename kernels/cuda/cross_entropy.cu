@@ -3,7 +3,7 @@
 
 extern "C" __global__ void __launch_bounds__(THREADS)
 cross_entropy(const float* logits, int rows, int width, int heads, const int* head_offsets,
-              const float* head_weights, const Target* targets, float* deltas, double* losses) {
+              const float* head_weights, const Target* targets, float* deltas, float* losses) {
     const int row = blockIdx.x * TILE_ROWS + threadIdx.x / ROW_LANES, clip = row < rows ? row : -1;
     const float loss = row_loss({heads, head_offsets, head_weights, targets}, logits, deltas, row,
                                 rows, width, clip, clip, 0.0f);

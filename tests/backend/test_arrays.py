@@ -2,13 +2,14 @@
 
 import sys
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from fastasc import DeviceError, InputError, ops
-from fastasc.backend.arrays import adopt, as_float32
+from fastasc.backend.arrays import adopt, as_float32, of_kind
 from tests.backend.cases import assert_close, noise, random_network
 
 LAYERS = random_network().layers
@@ -118,6 +119,14 @@ def test_a_gpus_array_goes_to_cupy_by_dlpack(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", cupy)
     array = Foreign(noise(6), device=2)
     assert adopt(array) == ("CuPy's", array)
+
+
+@pytest.mark.parametrize("result", [None, noise(3)])
+def test_a_call_ends_only_when_the_gpu_has_read_another_librarys_array(result, monkeypatch):
+    cupy = Mock(ndarray=tuple)
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    of_kind(Foreign(noise(6), device=2), result)
+    cupy.cuda.get_current_stream().synchronize.assert_called_once()
 
 
 def test_a_gpus_array_needs_cupy_and_a_network_that_is_there(monkeypatch):

@@ -7,11 +7,10 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 from sklearn.mixture import GaussianMixture
 
-from fastasc.backend import select_backend
 from fastasc.backend.cpu.backend import CpuBackend
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.values import Clips
-from fastasc.learning.mixtures import em_step, fit_mixtures
+from fastasc.learning.mixtures import fit_mixtures
 from tests.backend.cases import noise, random_clips
 
 
@@ -65,8 +64,7 @@ def test_em_follows_scikit_learn(backend, offset):
         precisions_init=1 / mixture.variances[0].astype(float),
     ).fit(frames.values.astype(float))
 
-    for _ in range(4):
-        mixture = em_step(backend, frames, mixture, least_variance=1e-9)
+    mixture = backend.mixtures(mixture).em(frames, np.full(11, 1e-9), 4)
     assert_allclose(mixture.weights[0], peer.weights_, atol=1e-4)
     assert_allclose(mixture.means[0], peer.means_, atol=1e-3)
     assert_allclose(mixture.variances[0], peer.covariances_, atol=1e-3)
@@ -80,8 +78,8 @@ def test_clusters_that_lie_apart_are_found(backend):
     assert_allclose(mixture.means[0, order], centres[[0, 100, 300]], atol=0.3)
 
 
-def test_frames_that_never_vary_get_the_least_variance():
-    mixture = fit(select_backend("cpu"), Clips.packed(np.full((3, 4), 7, np.float32), [3]))
+def test_frames_that_never_vary_get_the_least_variance(backend):
+    mixture = fit(backend, Clips.packed(np.full((3, 4), 7, np.float32), [3]), iterations=3)
     assert_allclose(mixture.means, 7)
     assert_allclose(mixture.variances, 1e-3)
 

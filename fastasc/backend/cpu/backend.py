@@ -122,7 +122,7 @@ class CpuBackend:
         window.check_frames(frames)
         return stack(self._machine, frames, window)
 
-    def cross_entropy(self, logits: Floats, objective: Objective) -> tuple[float, Floats]:
+    def cross_entropy(self, logits: Floats, objective: Objective) -> tuple[Array, Floats]:
         objective.check_logits(logits)
         return cross_entropy(self._machine, logits, objective)
 

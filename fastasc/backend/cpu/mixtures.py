@@ -1,9 +1,10 @@
 """Gaussian mixtures on the CPU."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastasc.backend.cpu.machine import Machine
-from fastasc.backend.mixture import Mixtures, Moments
+from fastasc.backend.mixture import LEAST_COUNT, Mixtures
 from fastasc.backend.values import Clips, Scores
 
 _FRAMES_PER_PART = 1024
@@ -24,11 +25,16 @@ class CpuMixtures:
         sums = [np.add.reduceat(v, frames.offsets[:-1], dtype=float) for v in (by_frame, wins)]
         return Scores(*(sums / frames.lengths[:, None]).astype(np.float32))
 
-    def moments(self, frames: Clips) -> Moments:
-        machine, mixtures = self._machine, self._mixtures
-        mixtures.check_frames(frames)
+    def em(self, frames: Clips, least_variance: NDArray[np.float64], iterations: int) -> Mixtures:
+        machine, mixture = self._machine, self._mixtures
+        mixture.check_frames(frames)
         count = min(-(-frames.total // _FRAMES_PER_PART), _MOST_PARTS)
-        parts = np.empty((count, mixtures.components, 2 * mixtures.dims + 1), np.float32)
-        job = machine.kernels.Expectation(frames, mixtures, parts)
-        machine.team.complete(job)
-        return Moments.of_parts(parts)
+        parts = np.empty((count, mixture.components, 2 * mixture.dims + 1), np.float32)
+        for _ in range(iterations):
+            machine.team.complete(machine.kernels.Expectation(frames, mixture, parts))
+            sums = parts.sum(axis=0, dtype=np.float64)
+            counts = sums[:, -1].clip(LEAST_COUNT)
+            shifts, squares = np.hsplit(sums[:, :-1] / counts[:, None], 2)
+            variances = (squares - shifts**2).clip(least_variance)
+            mixture = Mixtures.one(counts / counts.sum(), mixture.means[0] + shifts, variances)
+        return mixture

@@ -12,7 +12,7 @@ from fastasc.backend.cpu.machine import Machine
 from fastasc.backend.cpu.panels import PanelLayer, zero_panels
 from fastasc.backend.cpu.passes import Passes, pack_layers, pack_velocity
 from fastasc.backend.training import Objective
-from fastasc.backend.values import Floats, Layer
+from fastasc.backend.values import Array, Floats, Layer
 
 if TYPE_CHECKING:
     from fastasc.backend.cpu.compiled import Pass
@@ -91,7 +91,7 @@ class CpuPerceptron:
         self._machine.team.advance(self._machine.kernels.Program(passes, self._step), 1)
 
 
-def cross_entropy(machine: Machine, logits: Floats, objective: Objective) -> tuple[float, Floats]:
+def cross_entropy(machine: Machine, logits: Floats, objective: Objective) -> tuple[Array, Floats]:
     kernels, (rows, classes) = machine.kernels, logits.shape
     panels = zero_panels(rows, classes, kernels.PANEL_WIDTH)
     losses, gradient = np.zeros(rows), np.empty_like(logits)
@@ -99,4 +99,4 @@ def cross_entropy(machine: Machine, logits: Floats, objective: Objective) -> tup
     loss = kernels.loss_pass(panels, own_partners, losses, objective)
     passes = kernels.Pack(logits, panels), loss, kernels.Unpack(gradient, panels)
     machine.team.advance(kernels.Program(passes), 1)
-    return float(losses.sum()) / rows, gradient
+    return losses, gradient

@@ -106,7 +106,7 @@ class CudaBackend:
         with self.runtime.active():
             return stack(self.runtime, frames, window)
 
-    def cross_entropy(self, logits: Array, objective: Objective) -> tuple[float, Array]:
+    def cross_entropy(self, logits: Array, objective: Objective) -> tuple[Array, Array]:
         objective.check_logits(logits)
         with self.runtime.active():
             return cross_entropy(self.runtime, logits, objective)

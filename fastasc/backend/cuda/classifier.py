@@ -9,6 +9,7 @@ import numpy as np
 
 from fastasc.backend.cuda import tiles
 from fastasc.backend.cuda.clips import pool, upload_clips, upload_indices
+from fastasc.backend.cuda.fused import FusedNetwork
 from fastasc.backend.cuda.kernel import Kernel, Launch, blocks_for
 from fastasc.backend.cuda.network import DeviceLayer, over_window, upload_layers, widest
 from fastasc.backend.cuda.runtime import Runtime, zeros
@@ -31,11 +32,11 @@ class _Rows:
     host_offsets: Indices
     spans: list[range]
     """The rows of each pass through the network. The first is the longest."""
-    buffers: tuple[Array, ...]
+    buffers: Array
 
 
 class CudaClassifier:
-    """Its tiles never change, so a frame's probabilities do not depend on the other frames."""
+    """A frame's probabilities do not depend on the other frames, or on how many there are."""
 
     def __init__(self, runtime: Runtime, tiling: tiles.Tiling, network: Network) -> None:
         self._runtime, self._tiling, self._network = runtime, tiling, network
@@ -46,12 +47,10 @@ class CudaClassifier:
         self._mean = over_window(runtime, aligned, aligned.mean)
         self._scale = over_window(runtime, aligned, aligned.scale)
         self._no_step = zeros(runtime, 1, np.uint32)
-        layer_tile, head_tile = (
-            tiling.fitting(among)[0] for among in (tiles.LAYER_TILES, tiles.HEAD_TILES)
-        )
-        self._forward = tiling.kernel("forward", layer_tile), layer_tile
-        sigmoid = network.link == "sigmoid"
-        self._classify = tiling.kernel("classify", head_tile, SIGMOID=sigmoid), head_tile
+        self._head_tile = tiling.fitting(tiles.HEAD_TILES)[0]
+        self._normalise = Kernel.of("normalise", _THREADS, Operand=tiling.operand)
+        fuses = FusedNetwork.fits(tiling, aligned)
+        self._fused = FusedNetwork(runtime, tiling, aligned) if fuses else None
         runtime.wait()  # scoring may happen on any stream
 
     def score(self, frames: Clips) -> Scores:
@@ -85,19 +84,25 @@ class CudaClassifier:
             yield slice(first, stop), upload_clips(self._runtime, frames.take(range(first, stop)))
 
     def _scoring(self, frames: Clips, scores: Scores) -> Iterator[Launch]:
-        runtime, head, (kernel, tile) = self._runtime, self._layers[-1], self._classify
-        rows = self._lay_out(frames)
-        probabilities = runtime.empty((len(rows.spans[0]), head.width), np.float32)
+        runtime, head, fused = self._runtime, self._layers[-1], self._fused
+        width = self._classes if fused else head.width
+        rows = self._lay_out(frames, max(self._pitch, width) if fused else widest(self._layers))
+        probabilities = runtime.empty((len(rows.spans[0]), width), np.float32)
         winners = runtime.empty(len(rows.spans[0]), np.int32)
         for span in rows.spans:
-            product = yield from self._up_to(head, rows, span)
-            yield kernel.bind(
-                tile.count(len(span), 1),
-                **product,
-                probabilities=probabilities,
-                classes=self._classes,
-                winners=winners,
-            )
+            yield self._normalising(rows, span)
+            if fused:
+                yield fused.classify(rows.buffers[0], len(span), probabilities, winners)
+            else:
+                product = yield from self._up_to(head, rows, span)
+                sigmoid = self._network.link == "sigmoid"
+                yield self._tiling.kernel("classify", self._head_tile, SIGMOID=sigmoid).bind(
+                    self._head_tile.count(len(span), 1),
+                    **product,
+                    probabilities=probabilities,
+                    classes=self._classes,
+                    winners=winners,
+                )
             yield pool(
                 _THREADS,
                 probabilities,
@@ -110,8 +115,9 @@ class CudaClassifier:
             )
 
     def _activating(self, frames: Clips, layer: DeviceLayer, out: Array) -> Iterator[Launch]:
-        rows, (_, tile) = self._lay_out(frames), self._classify
+        rows, tile = self._lay_out(frames, widest(self._layers)), self._head_tile
         for span in rows.spans:
+            yield self._normalising(rows, span)
             product = yield from self._up_to(layer, rows, span)
             yield self._tiling.kernel("outputs", tile).bind(
                 tile.count(len(span), layer.width),
@@ -125,22 +131,19 @@ class CudaClassifier:
                 margin=self._margin,
             )
 
-    def _lay_out(self, frames: Clips) -> _Rows:
+    def _lay_out(self, frames: Clips, width: int) -> _Rows:
         runtime, clips, margin = self._runtime, len(frames), self._margin
         offsets = frames.offsets + margin * np.arange(clips + 1)
         table = upload_indices(runtime, starts=frames.starts, offsets=offsets)
-        total, width = int(offsets[-1]) - margin, widest(self._layers)
+        total = int(offsets[-1]) - margin
         most = blocks_for(total, blocks_for(total * width, _MOST_VALUES_PER_PASS))
         spans = [range(first, min(first + most, total)) for first in range(0, total, most)]
         buffers = runtime.empty((2, (most + margin) * width), self._tiling.dtype)
-        return _Rows(frames.values, **table, host_offsets=offsets, spans=spans, buffers=(*buffers,))
+        return _Rows(frames.values, **table, host_offsets=offsets, spans=spans, buffers=buffers)
 
-    def _up_to(
-        self, top: DeviceLayer, rows: _Rows, span: range
-    ) -> Generator[Launch, None, dict[str, Any]]:
-        """Compute the inputs of ``top``, and return the arguments of its product."""
-        count, layers = len(span), self._layers[: top.index + 1]
-        yield Kernel.of("normalise", _THREADS, Operand=self._tiling.operand).bind(
+    def _normalising(self, rows: _Rows, span: range) -> Launch:
+        count = len(span)
+        return self._normalise.bind(
             blocks_for((count + self._margin) * self._pitch, 4 * _THREADS),
             frames=rows.frames,
             starts=rows.starts,
@@ -155,11 +158,17 @@ class CudaClassifier:
             pitch=self._pitch,
             inputs=rows.buffers[0],
         )
+
+    def _up_to(
+        self, top: DeviceLayer, rows: _Rows, span: range
+    ) -> Generator[Launch, None, dict[str, Any]]:
+        """From normalised frames, compute the inputs of ``top``; return its product's arguments."""
+        count, layers = len(span), self._layers[: top.index + 1]
         products = [layer.product(rows.buffers[layer.index % 2], count) for layer in layers]
         products[0].update(pitch=self._pitch, depth=layers[0].inputs)
-        kernel, tile = self._forward
         for layer in layers[:-1]:
-            yield kernel.bind(
+            tile = self._tiling.choose(tiles.INFERENCE_TILES, (count, layer.width))
+            yield self._tiling.kernel("forward", tile).bind(
                 tile.count(count, layer.width),
                 **products[layer.index],
                 outputs=rows.buffers[1 - layer.index % 2],

@@ -9,8 +9,6 @@ from typing import Any, Self
 
 import numpy as np
 
-COMPILER_OPTIONS = ("-std=c++17",)
-
 _DTYPES: dict[str, np.dtype[Any]] = {
     "int": np.dtype(np.int32),
     "unsigned": np.dtype(np.uint32),
@@ -80,15 +78,24 @@ class Kernel:
             )
         return tuple(parameters)
 
+    @cached_property
+    def may_start_early(self) -> bool:
+        """Whether it waits by itself for the kernel before it."""
+        return "await_earlier_kernel();" in self.source
+
     def bind(self, blocks: int, /, **arguments: Any) -> "Launch":
         """A launch with the arguments named as in the source."""
-        names = [parameter.name for parameter in self.parameters]
-        if wrong := arguments.keys() ^ names:
-            raise TypeError(f"Missing or unknown arguments of {self.name}: {sorted(wrong)}.")
+        if arguments.keys() != self._names:
+            wrong = sorted(arguments.keys() ^ self._names)
+            raise TypeError(f"Missing or unknown arguments of {self.name}: {wrong}.")
         if blocks < 1:
             raise ValueError(f"A launch of {self.name} needs a block.")
-        checked = tuple(parameter.check(arguments[parameter.name]) for parameter in self.parameters)
-        return Launch(self, int(blocks), checked)
+        checked = [parameter.check(arguments[parameter.name]) for parameter in self.parameters]
+        return Launch(self, int(blocks), tuple(checked))
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {parameter.name for parameter in self.parameters}
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +104,10 @@ class Launch:
     blocks: int
     arguments: tuple[Any, ...]
     """Device arrays for pointers; NumPy scalars, or one-element arrays for structs."""
+
+
+def compiler_options(*, hopper: bool) -> tuple[str, ...]:
+    return ("-std=c++17", "-arch=sm_90a") if hopper else ("-std=c++17",)
 
 
 def blocks_for(items: int, per_block: int) -> int:

@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastasc.backend.cuda.clips import pool, upload_clips, upload_indices
 from fastasc.backend.cuda.kernel import Kernel, blocks_for
 from fastasc.backend.cuda.runtime import Runtime, on_device, zeros
-from fastasc.backend.mixture import Mixtures, Moments
-from fastasc.backend.values import Clips, Scores
+from fastasc.backend.mixture import LEAST_COUNT, Mixtures
+from fastasc.backend.values import Array, Clips, Scores
 
 _THREADS = 128
 _SHARES_PER_BLOCK = 8192
@@ -20,8 +21,7 @@ class CudaMixtures:
     def __init__(self, runtime: Runtime, mixtures: Mixtures) -> None:
         self._runtime, self._mixtures = runtime, mixtures
         with runtime.active():
-            arrays = {"means": mixtures.means, "scales": mixtures.scales, "peaks": mixtures.peaks}
-            self._parameters = {name: on_device(runtime, array) for name, array in arrays.items()}
+            self._parameters = self._upload("means", "scales", "peaks")
             runtime.wait()  # later calls may come on any stream
 
     def score(self, frames: Clips) -> Scores:
@@ -49,15 +49,39 @@ class CudaMixtures:
                 runtime.launch(pool(_THREADS, by_frame, winners, span, scores, **offsets))
         return scores
 
-    def moments(self, frames: Clips) -> Moments:
-        runtime, components, dims = self._runtime, self._mixtures.components, self._mixtures.dims
+    def em(self, frames: Clips, least_variance: NDArray[np.float64], iterations: int) -> Mixtures:
+        runtime, start = self._runtime, self._mixtures
+        components, dims = start.components, start.dims
         threads = min(_THREADS, _SHARES_PER_BLOCK // components // 32 * 32)
         blocks = min(blocks_for(frames.total, threads), _MOST_PARTS)
-        kernel = Kernel.of("expectation", threads, COMPONENTS=components)
         with runtime.active():
+            # They change in place, so they are not those that score.
+            learnt = self._upload("means", "scales", "peaks", "variances", "weights")
             parts = zeros(runtime, (blocks, components, 2 * dims + 1), np.float32)
-            runtime.launch(kernel.bind(blocks, **self._arguments(frames), parts=parts))
-            return Moments.of_parts(runtime.read(parts))
+            expectation = Kernel.of("expectation", threads, COMPONENTS=components).bind(
+                blocks,
+                **self._arguments(frames) | {name: learnt[name] for name in self._parameters},
+                parts=parts,
+            )
+            maximisation = Kernel.of("maximisation", _THREADS).bind(
+                components,
+                parts=parts,
+                count=blocks,
+                dims=dims,
+                least_count=LEAST_COUNT,
+                least_variance=on_device(runtime, least_variance),
+                sums=runtime.empty(parts.shape[1:], np.float64),
+                **learnt,
+            )
+            for launch in (expectation, maximisation) * iterations:
+                runtime.launch(launch)
+            counts, *moments = (
+                runtime.read(learnt[n])[0] for n in ("weights", "means", "variances")
+            )
+        return Mixtures.one(counts / counts.sum(), *moments)
+
+    def _upload(self, *names: str) -> dict[str, Array]:
+        return {name: on_device(self._runtime, getattr(self._mixtures, name)) for name in names}
 
     def _arguments(self, frames: Clips) -> dict[str, Any]:
         self._mixtures.check_frames(frames)

@@ -138,10 +138,10 @@ class CudaPerceptron:
             self._runtime.launch(launch)
 
 
-def cross_entropy(runtime: Runtime, logits: Array, objective: Objective) -> tuple[float, Array]:
+def cross_entropy(runtime: Runtime, logits: Array, objective: Objective) -> tuple[Array, Array]:
     check_indexable(*logits.shape)
     rows, width = logits.shape
-    losses, gradient = runtime.empty(rows, np.float64), runtime.empty(logits.shape, np.float32)
+    losses, gradient = runtime.empty(rows, np.float32), runtime.empty(logits.shape, np.float32)
     settings = objective_settings(objective)
     launch = Kernel.of("cross_entropy", _THREADS, 0, TILE_ROWS=_ROWS_PER_BLOCK, **settings).bind(
         blocks_for(rows, _ROWS_PER_BLOCK),
@@ -153,4 +153,4 @@ def cross_entropy(runtime: Runtime, logits: Array, objective: Objective) -> tupl
         losses=losses,
     )
     runtime.launch(launch)
-    return float(runtime.read(losses).mean()), gradient
+    return losses, gradient

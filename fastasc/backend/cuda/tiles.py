@@ -52,6 +52,8 @@ LAYER_TILES = (
     Tile(64, 64, 32, 32, slab=64, stages=4, splits=2, resident_blocks=2),
     Tile(32, 32, 32, 16, slab=128, stages=4, splits=4, resident_blocks=2),
 )
+INFERENCE_TILES = (LAYER_TILES[0], Tile(64, 64, 32, 32, slab=64, stages=4, resident_blocks=2))
+"""Without splits, every tile adds in the same order."""
 HEAD_TILES = (
     Tile(64, 32, 16, 32, slab=64, stages=4, resident_blocks=2),
     Tile(16, 32, 16, 32, slab=256, stages=2, splits=8),

@@ -7,12 +7,13 @@ from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from fastasc.backend.cepstra import CepstrumLayout
 from fastasc.backend.cuda import tiles
 from fastasc.backend.cuda.backend import CudaBackend
-from fastasc.backend.cuda.kernel import COMPILER_OPTIONS
+from fastasc.backend.cuda.kernel import compiler_options
 from fastasc.backend.cuda.runtime import Gpu
 from fastasc.backend.filters import Gate
 from fastasc.backend.texture import TextureLayout
@@ -50,6 +51,7 @@ def kernels_for(gpu, fp32, monkeypatch):
         perceptron = backend.perceptron(random_network().layers, (), 0)
         perceptron.forward(noise(3, 15), (0, 0), 0)
         perceptron.input_gradient()
+        backend.classifier(random_network(hidden=(600,))).score(random_clips((3,), 5))
     backend.cross_entropy(noise(3, 4), random_training().objective)
     backend.cross_entropy(noise(3, 4), soft_training("softmax").objective)
     backend.trainer(soft_training("sigmoid"))
@@ -64,7 +66,7 @@ def kernels_for(gpu, fp32, monkeypatch):
     backend.cepstra(random_clips((9,), 40), CepstrumLayout(40, 20))
     densities = backend.mixtures(random_mixtures(classes=1, components=16, dims=5))
     densities.score(random_clips((3,), 5))
-    densities.moments(random_clips((3,), 5))
+    densities.em(random_clips((3,), 5), np.ones(5), 1)
     backend.resample(random_clips((9,)), polyphase(3, 2))
     backend.logmel(random_clips((9,)), XU.bank)
     odd = mel_bank(16_000, n_fft=315, win_length=315, hop_length=99, n_mels=4)
@@ -81,7 +83,8 @@ def nvrtc():
 
 
 def compiler_report(kernel, capability):
-    options = (*COMPILER_OPTIONS, *ADDED_BY_CUPY, f"-arch=sm_{capability}", *REPORTING)
+    ours = compiler_options(hopper=capability == 90)
+    options = (*ours, *ADDED_BY_CUPY, f"-arch=sm_{capability}", *REPORTING)
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
     nvrtc().nvrtcCreateProgram(ctypes.byref(program), kernel.source.encode(), None, 0, None, None)
     encoded = (ctypes.c_char_p * len(options))(*map(str.encode, options))
@@ -97,15 +100,16 @@ def compiler_report(kernel, capability):
 @pytest.mark.parametrize("capability", SHARED_KILOBYTES)
 def test_every_kernel_compiles_without_spills(capability, monkeypatch):
     nvrtc()
-    gpu = Gpu("Any", capability, processors=80, shared_bytes=1024 * SHARED_KILOBYTES[capability])
+    gpu = Gpu("Any", capability, 80, 1024 * SHARED_KILOBYTES[capability], hopper=capability == 90)
     kernels = list(kernels_for(gpu, False, monkeypatch) | kernels_for(gpu, True, monkeypatch))
     sources = {path.name for path in files("fastasc.kernels.cuda").iterdir()}
     missed = {name for name in sources if name.endswith(".cu")} - {f"{k.name}.cu" for k in kernels}
-    assert missed == set()
+    assert missed == (set() if gpu.hopper else {"infer.cu"})
 
     with ThreadPoolExecutor(4) as threads:
         reports = threads.map(compiler_report, kernels, [capability] * len(kernels))
     for kernel, report in zip(kernels, reports, strict=True):
         usage = re.findall(r"(\d+) bytes (?:stack frame|spill stores|spill loads)", report)
         assert set(usage) == {"0"}, (kernel.settings, report)
+        assert "Performance Loss" not in report, report  # as when wgmma has to be serialised
         assert kernel.shared_bytes <= gpu.shared_bytes

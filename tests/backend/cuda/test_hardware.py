@@ -2,11 +2,14 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from fastasc import ops
+from fastasc.backend.texture import TextureLayout
 from fastasc.backend.values import Clips
 from fastasc.benchmark import workloads
 from fastasc.errors import DeviceError
@@ -16,11 +19,13 @@ from tests.backend.cases import (
     assert_identical,
     assert_logmel_like_reference,
     assert_resamples_like_reference,
+    noise,
     parameters,
     random_clips,
     random_network,
     random_training,
 )
+from tests.backend.test_mixtures import fit
 from tests.conftest import open_backend
 from tests.reference import Trainer, scores
 
@@ -78,16 +83,18 @@ def test_networks_trained_side_by_side_equal_those_trained_alone(cuda, batch_siz
         assert_identical(network, train(seed))
 
 
+def dawdle(cupy):
+    """Keeps CuPy's current stream busy for a moment."""
+    source = "for (auto start = clock64(); clock64() - start < 4e8;);"
+    cupy.RawKernel(f'extern "C" __global__ void dawdle() {{ {source} }}', "dawdle")((1,), (1,), ())
+
+
 def test_work_queues_behind_the_callers_stream(gpu_backend, cupy):
     samples, bank = random_clips((5000,)), workloads.XU.bank
     expected = gpu_backend.to_host(gpu_backend.logmel(samples, bank).values)
-    dawdle = cupy.RawKernel(
-        'extern "C" __global__ void dawdle() { for (auto t = clock64(); clock64() - t < 4e8;); }',
-        "dawdle",
-    )
     with cupy.cuda.Stream(non_blocking=True):
         source, values = cupy.asarray(samples.values), cupy.zeros(5000, np.float32)
-        dawdle((1,), (1,), ())
+        dawdle(cupy)
         values[:] = source
         frames = gpu_backend.logmel(replace(samples, values=values), bank).values
         assert isinstance(frames, cupy.ndarray)
@@ -106,3 +113,43 @@ def test_a_full_gpu_gives_a_clear_error_and_recovers(gpu_backend, cupy):
     frames = Clips.packed(cupy.ones((3, 5), np.float32), [3])
     confidence = gpu_backend.classifier(random_network()).score(frames).confidence
     assert float(confidence.sum()) == pytest.approx(1)
+
+
+def test_a_gpu_too_full_for_a_module_or_a_graph_gives_a_clear_error(gpu_backend, cupy, monkeypatch):
+    def out_of_memory(kind):
+        return Mock(side_effect=kind(2))
+
+    monkeypatch.setattr(cupy.cuda, "Stream", out_of_memory(cupy.cuda.runtime.CUDARuntimeError))
+    with pytest.raises(DeviceError, match="out of memory"):
+        gpu_backend.trainer(random_training())
+    monkeypatch.setattr(cupy, "RawKernel", out_of_memory(cupy.cuda.driver.CUDADriverError))
+    with pytest.raises(DeviceError, match="out of memory"):
+        gpu_backend.texture(random_clips((9,), 77), TextureLayout(77))
+
+
+def test_a_tensor_may_be_reused_as_soon_as_backward_returns(gpu_backend, cupy):
+    torch, layers = pytest.importorskip("torch"), random_network().layers
+    gradients = []
+    for reuses in (False, True):
+        network = ops.MLP(layers, device="cuda")
+        network.forward(cupy.asarray(noise(6, 15)))
+        with torch.cuda.stream(torch.cuda.Stream()):
+            gradient = torch.tensor(noise(6, 4), device="cuda")
+            dawdle(cupy)
+            network.backward(gradient, to_inputs=False)
+            if reuses:
+                gradient.zero_()
+        gradients.append(network.gradients()[0].weights)
+    assert gradients[0].any()
+    assert_array_equal(*gradients)
+
+
+def test_other_threads_fit_mixtures_on_the_second_gpu(cupy):
+    if cupy.cuda.runtime.getDeviceCount() < 2:
+        pytest.skip("There is one GPU.")
+    with cupy.cuda.Device(1):
+        second = open_backend("cuda", "fp32")
+    frames = random_clips((70, 90), 5)
+    with ThreadPoolExecutor(1) as thread:
+        fitted = thread.submit(fit, second, second.hold(frames), 2, 3).result()
+    assert_close(fitted.means, fit(open_backend("cpu", "fp32"), frames, 2, 3).means, atol=1e-4)

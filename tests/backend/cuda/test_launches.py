@@ -1,5 +1,7 @@
 """What the backend asks of a GPU, seen through the emulator."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ from fastasc.backend.cuda.backend import CudaBackend
 from fastasc.backend.cuda.kernel import Kernel
 from fastasc.frontend.filters import mel_bank, polyphase
 from tests.backend.cases import random_clips, random_network, random_training
+from tests.backend.test_mixtures import random_mixtures
 from tests.emulator.runtime import Emulator
 
 pytestmark = pytest.mark.emulated
@@ -51,6 +54,16 @@ def test_activations_launch_nothing_for_the_layers_above(layer):
     classifier = CudaBackend(gpu, fp32=True).classifier(random_network(hidden=(13, 9)))
     classifier.activations(random_clips((9, 4), 5), layer)
     assert gpu.calls.count("launch") == 2 + layer
+
+
+def test_further_iterations_of_em_cost_two_launches_and_no_wait():
+    def calls(iterations):
+        gpu = Emulator()
+        densities = CudaBackend(gpu).mixtures(random_mixtures(classes=1, components=2, dims=5))
+        densities.em(random_clips((9, 4), 5), np.ones(5), iterations)
+        return Counter(gpu.calls)
+
+    assert calls(4) - calls(1) == {"launch": 6}
 
 
 class TestArgumentsAreChecked:

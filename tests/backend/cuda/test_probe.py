@@ -6,12 +6,18 @@ from importlib.resources import files
 
 import pytest
 
+import fastasc.backend
 from fastasc.backend import select_backend
+from fastasc.backend.cepstra import CepstrumLayout
 from fastasc.backend.cpu.backend import CpuBackend
-from fastasc.backend.cuda.backend import CudaBackend
-from fastasc.backend.cuda.probe import check_known_answers
+from fastasc.backend.cuda.known_answers import checked_backend
+from fastasc.backend.filters import Gate
+from fastasc.backend.texture import TextureLayout
 from fastasc.errors import DeviceError
-from tests.emulator.runtime import Emulator
+from fastasc.frontend.filters import mel_bank, polyphase
+from tests.backend.cases import noise, random_clips, random_network, random_training
+from tests.backend.test_mixtures import random_mixtures
+from tests.emulator.runtime import AMPERE, HOPPER, Emulator
 
 
 @pytest.fixture
@@ -25,8 +31,43 @@ def test_asking_for_cuda_says_what_is_missing(no_cupy):
         select_backend("cuda")
 
 
-def test_auto_falls_back_to_the_cpu(no_cupy):
+@pytest.mark.filterwarnings("error")
+def test_auto_takes_the_cpu_in_silence_where_there_is_no_gpu(no_cupy):
     assert isinstance(select_backend("auto"), CpuBackend)
+
+
+class Full(Emulator):
+    def empty(self, shape, dtype):
+        raise DeviceError("The GPU is out of memory.")
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize(
+    ("gpu", "cause"), [(Full(), "out of memory"), (Emulator(free_bytes=10**8), "nearly full")]
+)
+def test_auto_leaves_a_gpu_that_another_program_has_filled(gpu, cause, monkeypatch):
+    monkeypatch.setattr(fastasc.backend, "open_gpu", lambda fp32: checked_backend(gpu, fp32))
+    with pytest.warns(UserWarning, match=f"Using the CPU.*{cause}"):
+        assert isinstance(select_backend("auto"), CpuBackend)
+
+
+BANK = mel_bank(16_000, n_fft=64, win_length=31, hop_length=100, n_mels=5)
+CALLS = {
+    "copies": lambda backend: None,
+    "moments": lambda backend: backend.moments(random_clips((3,), 5)),
+    "silences": lambda backend: backend.silent_frames(noise(3, 5), Gate()),
+    "resampled audio": lambda backend: backend.resample(random_clips((9,)), polyphase(3, 2)),
+    "mel frames": lambda backend: backend.logmel(random_clips((9,)), BANK),
+    "cepstra": lambda backend: backend.cepstra(random_clips((9,), 5), CepstrumLayout(5, 3)),
+    "textures": lambda backend: backend.texture(random_clips((9,), 5), TextureLayout(5)),
+    "loss gradients": lambda backend: backend.cross_entropy(
+        noise(3, 4), random_training().objective
+    ),
+    "input gradients": lambda backend: backend.perceptron(random_network().layers, (), 0),
+    "gradients": lambda backend: backend.trainer(random_training()),
+    "probabilities": lambda backend: backend.classifier(random_network()),
+    "mixtures": lambda backend: backend.mixtures(random_mixtures(classes=1, components=2, dims=5)),
+}
 
 
 class Faulty(Emulator):
@@ -44,38 +85,53 @@ class Faulty(Emulator):
         super()._run(replace(launch, arguments=arguments))
 
 
-@pytest.mark.emulated
-@pytest.mark.parametrize("fp32", [False, True])
-def test_a_sound_gpu_passes_with_every_kernel_and_kind_of_launch(fp32):
+def kernels_run_by(calls, gpu=AMPERE, *, fp32=False):
     class Noting(Emulator):
         def _run(self, launch):
-            unused.discard(f"{launch.kernel.name}.cu")
+            names.add(launch.kernel.name)
             super()._run(launch)
 
-    unused = {path.name for path in files("fastasc.kernels.cuda").iterdir()}
-    check_known_answers(CudaBackend(gpu := Noting(), fp32))
-    assert not [name for name in unused if name.endswith(".cu")]
-    assert {"launch", "replay"} <= set(gpu.calls)
+    names = set()
+    backend = checked_backend(Noting(gpu), fp32)
+    for call in calls:
+        CALLS[call](backend)
+    return names
+
+
+@pytest.mark.emulated
+def test_a_sound_gpu_passes_checks_that_run_every_kernel():
+    names = kernels_run_by(CALLS, fp32=True) | kernels_run_by(["probabilities"], HOPPER)
+    sources = [path.name for path in files("fastasc.kernels.cuda").iterdir()]
+    assert {f"{name}.cu" for name in names} == {name for name in sources if name.endswith(".cu")}
+
+
+@pytest.mark.emulated
+def test_only_what_a_job_calls_is_checked():
+    assert kernels_run_by(["mel frames"]) == {"pack", "logmel"}
 
 
 @pytest.mark.emulated
 @pytest.mark.parametrize(
     ("kernel", "argument", "result"),
     [
+        ("pack", "starts", "copies"),
+        ("moments", "lengths", "moments"),
+        ("gate", "high", "silences"),
         ("resample", "lead", "resampled audio"),
-        ("logmel", "hop", "log-mel frames"),
+        ("logmel", "hop", "mel frames"),
         ("backward", "dropout", "gradients"),
         ("normalise", "bands", "probabilities"),
         ("cepstra", "basis", "cepstra"),
-        ("likelihoods", "scales", "likelihoods"),
-        ("expectation", "dims", "moments"),
+        ("likelihoods", "scales", "mixtures"),
+        ("expectation", "dims", "mixtures"),
+        ("maximisation", "count", "mixtures"),
         ("cross_entropy", "rows", "loss gradients"),
         ("input_gradient", "depth", "input gradients"),
     ],
 )
 def test_a_gpu_that_computes_wrongly_is_refused(kernel, argument, result):
     with pytest.raises(DeviceError, match=f"gives wrong {result}"):
-        check_known_answers(CudaBackend(Faulty(kernel, argument)))
+        CALLS[result](checked_backend(Faulty(kernel, argument), False))
 
 
 @pytest.mark.emulated
@@ -83,11 +139,10 @@ def test_an_infinite_answer_is_a_wrong_one():
     class Overflowing(Emulator):
         def _run(self, launch):
             super()._run(launch)
-            if launch.kernel.name == "describe":
-                launch.arguments[-1][0, 0] = float("inf")
+            launch.arguments[-1][0, 0] = float("inf")
 
-    with pytest.raises(DeviceError, match="gives wrong textures"):
-        check_known_answers(CudaBackend(Overflowing()))
+    with pytest.raises(DeviceError, match="gives wrong copies"):
+        checked_backend(Overflowing(), False)
 
 
 def test_a_gpu_that_cannot_compile_is_refused_with_the_cause():
@@ -96,4 +151,4 @@ def test_a_gpu_that_cannot_compile_is_refused_with_the_cause():
             raise OSError("libnvrtc.so.12: cannot open shared object file")
 
     with pytest.raises(DeviceError, match=r"cannot run fastasc's kernels \(libnvrtc"):
-        check_known_answers(CudaBackend(Broken()))
+        checked_backend(Broken(), False)

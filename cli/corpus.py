@@ -9,7 +9,6 @@ import fastasc
 from fastasc.cli import options
 from fastasc.cli.console import ProgressBar, fitted_table, printable, show
 from fastasc.cli.options import PATH
-from fastasc.data.layouts import open_dataset
 from fastasc.data.wording import counted, percent
 
 
@@ -47,8 +46,7 @@ def corpus(data: tuple[Path, ...], output: Path, **chosen: Any) -> None:
 
     Long classes are cut at random, and short ones are filled with copies in rooms.
     """
-    reading = {name: chosen.pop(name) for name in options.MANIFEST_OPTIONS}
-    datasets = [open_dataset(path, **reading) for path in data]
+    datasets = options.open_datasets(data, chosen)
     made = fastasc.corpus(datasets, output, progress=ProgressBar(), **chosen)
     rows = [
         (c.label, c.files, c.groups, f"{c.seconds:.1f}", percent(c.copied_seconds / c.seconds))

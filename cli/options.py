@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
 from typing import Any, get_args
@@ -9,6 +9,7 @@ import click
 
 import fastasc
 from fastasc.backend import Device, Precision
+from fastasc.cli.console import complain
 from fastasc.data import taxonomy
 from fastasc.learning import built_in
 from fastasc.learning.judge import Decision
@@ -123,7 +124,7 @@ force_option = click.option("--force", is_flag=True, help="Replace outputs that 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 MANIFEST_OPTIONS = ("root", "path_column", "label_column", "fold_column", "group_column")
-manifest_options = together(
+listing_options = together(
     click.option(
         "--root",
         type=PATH,
@@ -131,9 +132,18 @@ manifest_options = together(
         help="Where the manifest's paths start.  [default: its folder]",
     ),
     click.option("--path-column", metavar="NAME", help="The manifest's column of files."),
-    click.option("--label-column", metavar="NAME", help="Its column of labels."),
+)
+manifest_options = together(
+    listing_options,
+    click.option(
+        "--label-column", metavar="NAME", help='Its column of labels, or "folders" for their names.'
+    ),
     click.option("--fold-column", metavar="NAME", help="Its column of fold numbers."),
-    click.option("--group-column", metavar="NAME", help="Its column of recordings or places."),
+    click.option(
+        "--group-column",
+        metavar="NAME",
+        help='Its column of recordings or places, or "none" if each file is its own.',
+    ),
 )
 reading_options = together(
     manifest_options,
@@ -170,7 +180,16 @@ def data_argument(command: Command) -> Command:
     @reading_options
     @wraps(command)
     def opened(data: Path, **options: Any) -> Any:
-        reading = {name: options.pop(name) for name in MANIFEST_OPTIONS}
-        return command(data=fastasc.open_dataset(data, **reading), **options)
+        (dataset,) = open_datasets([data], options)
+        return command(data=dataset, **options)
 
     return opened
+
+
+def open_datasets(paths: Iterable[Path], options: dict[str, Any]) -> "list[fastasc.Dataset]":
+    """Open each as the manifest options say, which are taken out, and tell how it was read."""
+    reading = {name: options.pop(name) for name in MANIFEST_OPTIONS}
+    datasets = [fastasc.open_dataset(path, **reading) for path in paths]
+    for dataset in datasets:
+        complain("Data", dataset.description)
+    return datasets

@@ -14,10 +14,10 @@ from fastasc.cli.console import ProgressBar, complain
 from fastasc.cli.options import PATH
 from fastasc.cli.results import require_output, writing_results
 from fastasc.data.audio import SAMPLE_FORMATS, STREAM
-from fastasc.data.files import find_clips
 from fastasc.data.resume_log import stamp_of
 from fastasc.learning.smoothing import SMOOTH_SECONDS
 from fastasc.workflows.answer import require_unambiguous
+from fastasc.workflows.predict import files_to_label
 
 _FOR_TIMELINES = ("smooth", "every", "plot")
 _FOR_STREAMS = ("rate", "channels", "sample_format")
@@ -73,6 +73,7 @@ _FOR_STREAMS = ("rate", "channels", "sample_format")
     metavar="NAME",
     help=f"Of raw input: {', '.join(SAMPLE_FORMATS)}; little-endian.",
 )
+@options.listing_options
 @options.decision_option
 @options.channel_option
 @options.device_options
@@ -88,7 +89,7 @@ def predict(
     timed: bool,
     **chosen: Any,
 ) -> None:
-    """Label files, the files under folders, or live sound.
+    """Label files, the files under folders or in a table, or live sound.
 
     A PATH of - reads WAV or raw samples from standard input, and gives their timeline live.
 
@@ -113,17 +114,19 @@ def predict(
         if form == "audacity":
             raise click.UsageError("--format audacity needs --timeline.")
 
-    files = [*paths] if live else find_clips(paths)
+    files, readings = files_to_label([*paths], chosen.pop("root"), chosen.pop("path_column"))
+    for reading in readings:
+        complain("Data", reading)
     plot = chosen.get("plot")
     if len(files) > 1 and (live or plot or form == "audacity"):
         raise click.UsageError("Standard input, --plot and a label track take one recording alone.")
     if output and plot and output.resolve() == plot.resolve():
         raise click.UsageError("--output and --plot need different files.")
-    require_output(output, force=force, inputs=[model, *files])
+    require_output(output, force=force, inputs=[model, *paths, *files])
     if plot:
         from fastasc.plots.canvas import require_free_plot
 
-        require_free_plot(plot, force=force, inputs=[model, *files])
+        require_free_plot(plot, force=force, inputs=[model, *paths, *files])
 
     model_stamp, loaded = stamp_of(model), fastasc.load(model)
     require_unambiguous(loaded.taxonomy, chosen["unknown_below"])

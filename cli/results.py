@@ -168,7 +168,7 @@ class _Logged(Results):
         lines = [*self._until_failure(lines)]
         whole = self.failures == failures
         if whole or (lines and self.failures < len(self._names)):
-            self._append(name, {"stamp": self._stamps[name], "whole": whole, "lines": lines})
+            self._append(name, {"stamp": self._stamps.get(name), "whole": whole, "lines": lines})
             self._answered.add(name)
 
     def finish(self) -> None:

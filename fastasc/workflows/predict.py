@@ -9,8 +9,9 @@ from typing import Any
 
 from fastasc.backend import Device, Precision
 from fastasc.backend.values import Array
-from fastasc.data.files import PathLike, Sound, as_paths, find_clips
+from fastasc.data.files import PathLike, Sound, as_paths, find_clips, names_a_table
 from fastasc.data.limits import require_number, require_type
+from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
 from fastasc.learning.judge import Decision, require_decision
 from fastasc.learning.model import Model
@@ -27,6 +28,8 @@ def predict(
     *,
     decision: Decision = "confidence",
     unknown_below: float = 0.0,
+    root: PathLike | None = None,
+    path_column: str | None = None,
     channel: int | None = None,
     device: Device = "auto",
     threads: int | None = None,
@@ -36,18 +39,22 @@ def predict(
     on_result: Callable[[Prediction], None] | None = None,
     keep: bool = True,
 ) -> list[Prediction]:
-    """Label each file, and each one under a folder. A bad file does not stop the others.
+    """Label clips with a model, and return a ``Prediction`` for each, in order.
 
-    In place of paths there may be waveforms at ``sample_rate``, or with none, arrays of frames.
-    A file whose best probability is under ``unknown_below`` is labelled ``"unknown"``.
-    ``on_result`` is given each prediction as soon as it is known. Unless told to ``keep`` them,
-    none is returned, which saves their memory. An ``executor``'s workers share the files.
+    ``paths`` are files and folders, or tables that list files, which are read with ``root`` and
+    ``path_column`` as in ``open_dataset``. Of a table with a split column, the test rows are taken.
+    In place of paths there may be mono waveforms at ``sample_rate`` hertz, or with no rate, arrays
+    of frames × dims. A bad file does not stop the others: its prediction has a ``problem``.
+
+    A clip whose best probability is under ``unknown_below`` is labelled ``"unknown"``.
+    ``on_result`` is given each prediction as soon as it is known, and with ``keep=False`` the
+    returned list stays empty, which saves memory. An ``executor``'s workers share the files.
     """
     require_decision(decision)
     require_number("unknown_below", unknown_below, 0, 1)
     require_type("on_result", on_result, Callable | None, "a function")
     model = as_model(model)
-    sounds = _sounds(paths, sample_rate)
+    sounds = _sounds(paths, sample_rate, root, path_column)
     job = Job.open(device_for(sounds, device), threads, precision, channel, progress, executor)
     predictions = []
     with closing(job.tallies(model, sounds)) as tallies:
@@ -65,7 +72,31 @@ def predict(
     return predictions
 
 
-def _sounds(given: PathLike | Iterable[Any], sample_rate: float | None) -> Sequence[Sound]:
+def files_to_label(
+    paths: Sequence[Path], root: PathLike | None, path_column: str | None
+) -> tuple[list[Path], list[str]]:
+    """The files that ``paths`` stand for, and a line on how any folders or lists were read.
+
+    Among other paths a table is a bad file, since ``*`` may have caught an earlier output.
+    """
+    if paths and all(map(names_a_table, paths)):
+        from fastasc.data.manifest import listed_files
+
+        lists = [listed_files(path, root, path_column) for path in paths]
+        return find_clips(file for files, _ in lists for file in files), [line for _, line in lists]
+    if root is not None or path_column is not None:
+        raise InputError("--root and --path-column are for a table of clips, and none is named.")
+    files = find_clips(paths)
+    found = f"{some_of(paths)}: {counted(len(files), 'file')}, at any depth."
+    return files, [] if files == paths else [found]
+
+
+def _sounds(
+    given: PathLike | Iterable[Any],
+    sample_rate: float | None,
+    root: PathLike | None,
+    path_column: str | None,
+) -> Sequence[Sound]:
     items = [given] if isinstance(given, str | os.PathLike) else given
     require_type("paths", items, Iterable, "files, folders or arrays")
     items = items if hasattr(items, "shape") else [*items]
@@ -76,4 +107,4 @@ def _sounds(given: PathLike | Iterable[Any], sample_rate: float | None) -> Seque
     paths = as_paths(items)
     if paths and sample_rate is not None:
         raise InputError("Files have their own sample rates. Leave out sample_rate.")
-    return find_clips(paths)
+    return files_to_label(paths, root, path_column)[0]

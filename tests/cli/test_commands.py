@@ -46,7 +46,8 @@ def test_the_demo_keeps_out_of_a_folder_in_use(tmp_path):
 def test_train_shows_its_stages(trained):
     assert "dnn3     4 + 2" in trained.stdout
     assert "Wrote m.npz: 4 classes, learnt from 12 clips." in trained.stdout
-    assert not trained.stderr
+    assert trained.stderr.startswith("Data: data: ") and trained.stderr.count("\n") == 1
+    assert "16 clips, 4 classes" in trained.stderr
 
 
 def test_eval_prints_a_table_or_one_object(trained):
@@ -56,7 +57,7 @@ def test_eval_prints_a_table_or_one_object(trained):
     assert (report["accuracy"], report["macro_accuracy"], report["clips"]) == (1, 1, 16)
     assert report["confusion"] == (4 * np.eye(4)).tolist()
     assert report["per_class"]["hum"]["recall"] == 1 and report["log_loss"] > 0
-    assert result.stderr.startswith("Warning: The model was trained on 12 of these 16")
+    assert "Warning: The model was trained on 12 of these 16" in result.stderr
 
 
 def test_crossval_adds_folds_and_stages(trained):

@@ -275,6 +275,19 @@ def test_an_empty_folder_or_a_manifest_is_reported_and_passed_over(options):
     assert "`fastasc eval` takes manifests" in manifest
 
 
+def test_a_list_gives_its_test_rows_and_is_an_input():
+    Path("lists").mkdir()
+    Path("lists/a.csv").write_text("clip,split\nquiet.wav,train\nlost.wav,test\nhum.wav,test\n")
+    command = "m.npz lists/a.csv --root . --path-column clip"
+    result = run(f"{command} --format csv", status=1)
+    assert [(row["path"], row["label"]) for row in records(result.stdout)] == [("hum.wav", "hum")]
+    reading, lost = result.stderr.splitlines()
+    assert reading.endswith("2 test files.") and lost.startswith("Error: lost.wav: No such file")
+    assert "one of the inputs" in run(f"{command} -o lists/a.csv --force", status=1).stderr
+    predictions = fastasc.predict("m.npz", "lists/a.csv", root=".", path_column="clip")
+    assert [prediction.label for prediction in predictions] == [None, "hum"]
+
+
 def test_the_outputs_name_chooses_a_submission_or_stdout():
     run("m.npz hum.wav -o sub.tsv")
     assert Path("sub.tsv").read_text() == run("m.npz hum.wav --format dcase -o -").stdout

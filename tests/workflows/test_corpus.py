@@ -215,7 +215,7 @@ def test_the_command_makes_a_data_set_that_trains(data):
     Path("classes.csv").write_text("label,class\nwhistle,beep\n")
     command = "corpus data more -o out --classes classes.csv --exclude drone --seconds 2.5"
     result = CliRunner().invoke(main, command, catch_exceptions=False)
-    assert [line.split() for line in result.output.splitlines()[1:3]] == [
+    assert [line.split() for line in result.stdout.splitlines()[1:3]] == [
         ["Hum", "5", "3", "2.5", "40.0", "%"],
         ["beep", "5", "4", "2.5", "20.0", "%"],
     ]

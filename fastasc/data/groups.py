@@ -9,14 +9,17 @@ import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import chain, pairwise
+from itertools import batched, chain, combinations, compress, pairwise
 from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from fastasc.backend.values import Floats
 from fastasc.data.audio import open_audio
+from fastasc.data.containers import UNKNOWN_LENGTH
 from fastasc.data.dataset import Clip
 from fastasc.data.files import FRAMES_SUFFIX
 from fastasc.data.labels import as_label
@@ -44,9 +47,12 @@ _NUMBERED = (
     re.compile(r"(.*\d)[-_ ][a-z]()"),  # rec7_a
     # The last number that stands alone or follows a word for a piece: rec7_001, rec7-part2_mic1
     re.compile(rf"(.*)(?:(?<![^\W_])|(?<![a-z])(?:{_PIECE}|clip|[pst]))\d+(?:m?s)?(?![^\W_])(.*)"),
+    re.compile(r"(.*\d)[-_ ][a-z]+\d+()"),  # rec7_mic2
 )
 _TIME_RANGE = re.compile(r"(.+?)[-_ ]+(\d+(?:\.\d+)?)(?:m?s)?(?:[-_]|to)(\d+(?:\.\d+)?)(?:m?s)?")
-_TIMESTAMP = re.compile(r"(?<!\d)20\d\d(?:[-_.]?[0-3]\d){2}[-_ t]?\d\d(?:[-_:.hm]?[0-5]\d){1,2}")
+_TIMESTAMP = re.compile(
+    r"(?<!\d)20\d\d(?:[-_.]?[0-3]\d){2}(?:[-_ t]?\d\d(?:[-_:.hm]?[0-5]\d){2})?(?!\d)"
+)
 _COMMON_WORDS = re.compile(
     rf"{_PIECE}s?|(audio|sound|clip|sample|file|track|take|rec|record|recording|example|wav)s?"
     r"|new|untitled|data|train|test|val|(fold|batch|class)\d+|\d+k(hz)?"
@@ -55,8 +61,8 @@ _LEAST_NAMES = 3
 _MOST_OF_A_CLASS = 0.8
 
 _JOIN_SAMPLES, _JOIN_ORDER = 1024, 16
-_JOIN_EVIDENCE = 3.0
-"""A log likelihood ratio. Unrelated clips reach it at most once in e³, or 20, times."""
+_LEAST_EVIDENCE, _LEAST_MEAN_EVIDENCE = 6.0, 0.7
+"""Log likelihood ratios, over a series and for each of its joins."""
 _JOINS_TO_TRY = 4
 
 _SPECTRUM_SECONDS = 10
@@ -64,6 +70,7 @@ _SPECTRUM_HERTZ = slice(150, 3222, 3)
 """Below the Nyquist frequency of 8 kHz audio, where codecs keep most."""
 _LEAST_CORRELATION = 0.4
 _CODEC_PADDING_SECONDS = 0.25
+_DECODERS, _ROWS_TO_COMPARE = 4, 256
 
 
 def facts_in_name(file: str) -> dict[str, str]:
@@ -158,11 +165,17 @@ def _alike(clips: Iterable[Clip], key: Callable[[Clip], Hashable]) -> list[list[
     return [*sets.values()]
 
 
-def _name(clip: Clip) -> tuple[str, str, str]:
+class _Name(NamedTuple):
+    folder: str
+    stem: str
+    extension: str
+
+
+def _name(clip: Clip) -> _Name:
     """Its folder, stem and extension, in one case and one Unicode form."""
     folder, _, name = as_label(os.fspath(clip.file)).casefold().rpartition("/")
     stem, _, extension = name.rpartition(".")
-    return folder, stem, f".{extension}"
+    return _Name(folder, stem, f".{extension}")
 
 
 # Copies
@@ -170,10 +183,10 @@ def _name(clip: Clip) -> tuple[str, str, str]:
 
 def _named_copies(clips: Sequence[Clip]) -> Iterator[Sequence[Clip]]:
     """Within a class: ``x.wav`` and ``mp3/x.mp3``, or ``x7.wav`` and ``x7_16k.wav``."""
-    for namesakes in _alike(clips, lambda clip: _name(clip)[1]):
-        if len({_name(clip)[2] for clip in namesakes}) > 1:
+    for namesakes in _alike(clips, lambda clip: _name(clip).stem):
+        if len({_name(clip).extension for clip in namesakes}) > 1:
             yield namesakes
-    by_stem = {_name(clip)[1]: clip for clip in clips if not clip.group}
+    by_stem = {_name(clip).stem: clip for clip in clips if not clip.group}
     for stem, clip in by_stem.items():
         for cut in re.finditer(r"(?<=\d)[\W_]", stem):
             if (start := stem[: cut.start()]) in by_stem and start != clip.label.casefold():
@@ -181,42 +194,47 @@ def _named_copies(clips: Sequence[Clip]) -> Iterator[Sequence[Clip]]:
 
 
 def _converted_copies(clips: Sequence[Clip]) -> Iterator[Sequence[Clip]]:
-    """Within a class: clips of one length, in two formats, whose fine spectra match."""
-    formats: dict[Hashable, int] = {}
-    headers = []
+    """Within a class: clips in two formats whose fine spectra match."""
+    seconds: dict[Hashable, dict[Clip, float]] = defaultdict(dict)
     for clip in clips:
-        if (extension := _name(clip)[2]) != FRAMES_SUFFIX:
+        if (extension := _name(clip).extension) != FRAMES_SUFFIX:
             with suppress(InputError, OSError), open_audio(clip.sound) as audio:
                 layout = audio.layout
+                is_known = layout.frames != UNKNOWN_LENGTH
                 format_ = extension, layout.sample_rate, layout.channels, layout.encoding
-                number = formats.setdefault(format_, len(formats))
-                headers.append((layout.frames / layout.sample_rate, number, clip))
-    if len(formats) < 2:
-        return
-    headers.sort(key=lambda header: header[0])
-    seconds, numbers = np.array([header[:2] for header in headers]).T
-    ends = np.searchsorted(seconds, seconds + _CODEC_PADDING_SECONDS)
-    spectra = np.zeros(
-        (len(headers), len(range(_SPECTRUM_HERTZ.stop)[_SPECTRUM_HERTZ])), np.float32
+                seconds[format_][clip] = layout.frames / layout.sample_rate if is_known else np.nan
+    spectra: dict[Clip, Floats] = {}
+    for one, other in combinations(seconds.values(), 2):
+        if not (firsts := _as_long_as(one, other)):
+            continue
+        others = _as_long_as(other, one)
+        with ThreadPoolExecutor(_DECODERS) as pool:
+            new = [clip for clip in (*firsts, *others) if clip not in spectra]
+            spectra.update(zip(new, pool.map(_fine_spectrum, new), strict=True))
+        columns = np.stack([spectra[clip] for clip in others], axis=1)
+        for block in batched(firsts, _ROWS_TO_COMPARE):
+            correlations = np.stack([spectra[clip] for clip in block]) @ columns
+            for row, column in np.argwhere(correlations > _LEAST_CORRELATION):
+                yield block[row], others[column]
+
+
+def _as_long_as(seconds: dict[Clip, float], others: dict[Clip, float]) -> list[Clip]:
+    """The clips that may be as long as one of the others. A length that is not known is NaN."""
+    own, theirs = np.array([*seconds.values()]), np.sort([*others.values()])
+    low, high = np.searchsorted(
+        theirs, [own - _CODEC_PADDING_SECONDS, own + _CODEC_PADDING_SECONDS]
     )
-    decoded = np.zeros(len(headers), bool)
-    for first, end in enumerate(ends):
-        others = first + np.flatnonzero(numbers[first:end] != numbers[first])
-        for index in (first, *others[~decoded[others]]) if len(others) else ():
-            if not decoded[index]:
-                decoded[index] = True
-                with suppress(InputError, OSError):
-                    spectra[index] = _fine_spectrum(headers[index][2])
-        for other in others[spectra[others] @ spectra[first] > _LEAST_CORRELATION]:
-            yield headers[first][2], headers[other][2]
+    return [*compress(seconds, (low < high) | np.isnan(own) | np.isnan(theirs[-1]))]
 
 
 def _fine_spectrum(clip: Clip) -> Floats:
     """A unit vector of whether the spectrum of the clip's start peaks or dips at each frequency.
 
     That is noise, even for clips that sound alike, and it outlasts resampling, gain and codecs.
+    It is all zeros for a clip that is silent or cannot be read.
     """
-    with open_audio(clip.sound) as audio:
+    rate, samples = 1, np.zeros(1, np.float32)
+    with suppress(InputError, OSError), open_audio(clip.sound) as audio:
         rate = audio.sample_rate
         samples = next(audio.blocks(_SPECTRUM_SECONDS * rate))
     ramp = np.hanning(2 * min(rate // 20, len(samples) // 2)).reshape(2, -1)
@@ -230,7 +248,7 @@ def _fine_spectrum(clip: Clip) -> Floats:
     step = _SPECTRUM_HERTZ.step
     sides = np.roll(levels, step) * np.roll(levels, -step)
     signs: Floats = np.sign(levels**2 - sides)[_SPECTRUM_HERTZ]
-    signs -= signs.mean()
+    signs = (signs - signs.mean()).astype(np.float32)
     return signs / (np.linalg.norm(signs) or 1)
 
 
@@ -250,7 +268,7 @@ def _named_pieces(clips: Sequence[Clip]) -> list[list[Clip]]:
         shares = Counter(clip.label for clip in own)
         if all(count > _MOST_OF_A_CLASS * sizes[label] for label, count in shares.items()):
             return False
-        is_marked = re.search(r"\d", name) or _PIECE_WORD.search(_name(own[0])[1])
+        is_marked = re.search(r"\d", name) or _PIECE_WORD.search(_name(own[0]).stem)
         return bool(is_marked) or any(names[label] >= _LEAST_NAMES for label in shares)
 
     def shape(name: str) -> str:
@@ -264,34 +282,41 @@ def _named_pieces(clips: Sequence[Clip]) -> list[list[Clip]]:
 def _series(clips: Sequence[Clip]) -> list[tuple[str, list[Clip]]]:
     """Clips whose names differ only in a number or a range of times, by the rest of the name."""
     by_name = defaultdict(list)
-    for clip in clips:
-        if name := _series_name(clip):
-            by_name[name].append(clip)
-    for name in [name for name, own in by_name.items() if len(own) == 1]:
-        match = _TIME_RANGE.fullmatch(_name(clip := by_name[name][0])[1])
-        if match and float(match[2]) < float(match[3]) and not _TIMESTAMP.search(match[0]):
-            by_name[name].remove(clip)
-            by_name[_telling(match[1], clip.label)].append(clip)
+    for own in _by(clips, attrgetter("label")):
+        # A folder is a recording if the count starts again in the next: rec7/001, rec8/001.
+        by_folder = len({str(clip.file).rpartition("/")[2] for clip in own}) < len(own)
+        for clip in own:
+            if name := _series_name(clip, by_folder=by_folder):
+                by_name[name].append(clip)
+    for name in [name for name, own in by_name.items() if len({*map(_stem, own)}) == 1]:
+        match = _TIME_RANGE.fullmatch(_stem(first := by_name[name][0]))
+        if match and float(match[2]) < float(match[3]):
+            own = by_name.pop(name)
+            by_name[_telling(match[1], first.label)] += own
 
     series = []
     for name, own in by_name.items():
         # Where dog/rec1_001 and cat/rec1_001 both exist, each class has a rec1 of its own.
-        restarts = len({(c.label, _name(c)[1]) for c in own}) > len({_name(c)[1] for c in own})
+        restarts = len({(c.label, _name(c).stem) for c in own}) > len({_name(c).stem for c in own})
         parts = _by(own, attrgetter("label")) if restarts else [own]
-        series += [(name, part) for part in parts if name and part]
+        series += [(name, part) for part in parts if name]
     return series
 
 
-def _series_name(clip: Clip) -> str:
+def _series_name(clip: Clip, *, by_folder: bool) -> str:
     """What is left of its name without the number of the piece; or else its folder's name."""
-    folder, stem, _ = _name(clip)
-    stem = _TIMESTAMP.sub(lambda time: "d" + re.sub(r"\D", "", time[0]), stem)
-    match = _NUMBERED[0].fullmatch(stem) or _NUMBERED[1].fullmatch(stem)
+    stem = _stem(clip)
+    match = next(filter(None, (pattern.fullmatch(stem) for pattern in _NUMBERED)), None)
     if not match:
         return ""
     if name := _telling(match[1] or match[2], clip.label):
         return name
-    return _telling(folder.rpartition("/")[2], clip.label)
+    return _telling(_name(clip).folder.rpartition("/")[2], clip.label) if by_folder else ""
+
+
+def _stem(clip: Clip) -> str:
+    """Its stem, with any date and time as one word, since they count no pieces."""
+    return _TIMESTAMP.sub(lambda time: "d" + re.sub(r"\D", "", time[0]), _name(clip).stem)
 
 
 def _telling(name: str, label: str) -> str:
@@ -307,7 +332,7 @@ def _continuous_pieces(clips: Sequence[Clip]) -> Iterator[Sequence[Clip]]:
     """Within a class: neighbours by number whose waveforms run on into each other."""
 
     def numbers(clip: Clip) -> list[int]:
-        return [*map(int, re.findall(r"\d+", _name(clip)[1]))]
+        return [*map(int, re.findall(r"\d+", _name(clip).stem))]
 
     def pattern(clip: Clip) -> Hashable:
         folder, stem, extension = _name(clip)
@@ -315,28 +340,34 @@ def _continuous_pieces(clips: Sequence[Clip]) -> Iterator[Sequence[Clip]]:
 
     for run in _alike(clips, pattern):
         run.sort(key=numbers)
-        evidence, clear = [], 0
-        for first, second in pairwise(map(_ends, run)):
-            forwards = _join_evidence(first[1], second[0])
+        joined, total, count = [], 0.0, 0
+        for count, (first, second) in enumerate(pairwise(map(_ends, run)), start=1):
+            evidence = _join_evidence(first.tail, second.head)
             # Synthetic tones that all start alike join as well to their own start. Pieces do not.
-            control = max(_join_evidence(first[1], first[0]), _join_evidence(second[1], first[0]))
-            clear += forwards - max(control, 0) > _JOIN_EVIDENCE
-            evidence.append(forwards)
-            if len(evidence) >= _JOINS_TO_TRY * (clear + 1):
+            control = max(0, *(_join_evidence(end.tail, first.head) for end in (first, second)))
+            # No one join decides, and only cuts of one length speak for pieces.
+            total += min(max(evidence - control, -1), 4 if first.length == second.length else -0.25)
+            joined.append(evidence > 0)
+            if count >= _JOINS_TO_TRY and total < count / 4 - 2.5:
                 break  # these are separate clips, and the rest need not be decoded
-        else:
-            if clear >= max(2, len(evidence) / 3):
-                joins = zip(pairwise(run), evidence, strict=True)
-                yield from (pair for pair, found in joins if found > 0)
+        if total >= max(_LEAST_EVIDENCE, count * _LEAST_MEAN_EVIDENCE):
+            yield from compress(pairwise(run), joined)
 
 
-def _ends(clip: Clip) -> tuple[Floats, Floats]:
+class _Ends(NamedTuple):
+    head: Floats
+    tail: Floats
+    length: int
+
+
+def _ends(clip: Clip) -> _Ends:
     """Its first and last samples, which are none if it cannot be read."""
     head = tail = np.empty(0, np.float32)
     with suppress(InputError, OSError), open_audio(clip.sound) as audio:
         for block in audio.blocks(2**20, _JOIN_SAMPLES):
             head, tail = head if len(head) else block[:_JOIN_SAMPLES], block[-_JOIN_SAMPLES:]
-    return head, tail
+        return _Ends(head, tail, audio.position)
+    return _Ends(head, tail, 0)
 
 
 def _join_evidence(before: Floats, after: Floats) -> float:

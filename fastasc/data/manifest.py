@@ -185,7 +185,9 @@ def _columns_by_heading(
         file, *others = _file_columns(first)
         if others:
             raise ask_for("path", "several columns name clips")
-        columns = {"path": file} | columns | {"path": file}
+        if file >= len(headings):
+            raise InputError(f"{where}: the column of files has no heading. Head it 'filename'.")
+        columns["path"] = file
     if labelled and "label" not in columns and len(headings) > 1:
         raise ask_for("label", "no column is headed 'label'")
     return columns

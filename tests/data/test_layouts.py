@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastasc import InputError, open_dataset
-from fastasc.data.manifest import read_manifest
+from fastasc.data.folds import clips_to_test, clips_to_train
+from fastasc.data.manifest import listed_files, read_manifest
 from tests.sounds import touch
 
 CLEAN = "filename,label,fold,group\nx/a.wav,park,1,g1\nx/b.wav,bus,2,g2\nx/c.wav,bus,1,g3\n"
@@ -98,6 +99,18 @@ def test_both_unicode_forms_are_one_label_and_one_file(tmp_path, opened):
         (CLEAN + "x/../x/a.wav,park,2,g1\n", "in folds 1 and 2"),
         (CLEAN + "x/a.wav,bus,1,g1\n", "both 'park' and 'bus'"),
         ("x/a.wav\nx/b.wav\n", "no labels"),
+        ("file,Start (s),end,label\nx/a.wav,1,2,bus\n", r"times \('Start \(s\)', 'end'\)"),
+        ("filename\tonset\tevent_label\nx/a.wav\t0:01.5\tbus\n", "times"),
+        ("Begin Time (s)\tBegin File\tClass\n1.5\tx/a.wav\tbus\n", "times"),
+        ("x/a.wav\t1.0\t1.5\tbus\nx/b.wav\t2.0\t2.5\tcar\n", "times"),
+        ("x/a.wav,1,2,bus\nx/b.wav,2,5,car\n", "times"),
+        ("x/a.wav,1.0,bus\nx/b.wav,2.0,car\n", "times"),
+        ("x/a.wav,3,bus\nx/b.wav,17,car\n", "times"),
+        ("x/a.wav;bus;0,5;1,5\nx/b.wav;car;2;3\n", "times"),
+        ('file,label\nx/a.wav,"bus,car"\nx/b.wav,bus\n', r"joined labels \('bus,car'\)"),
+        ("file,labels\nx/a.wav,bus|car\nx/b.wav,car|bus\n", "joined labels"),
+        ("file,label,split\nx/a.wav,bus,train\nx/b.wav,bus,tset\n", "line 3: the split 'tset'"),
+        ("file,label,split\nx/a.wav,bus,train\nx/a.wav,bus,test\n", "splits train and test"),
         ("dry,wet,label\nx/a.wav,x/b.wav,bus\n", "several columns name clips.*--path-column"),
     ],
 )
@@ -178,10 +191,115 @@ def test_audio_outside_the_class_folders_is_pointed_out(tmp_path):
         open_dataset(tmp_path)
 
 
-def test_train_and_test_folders_are_not_classes(tmp_path):
-    touch(tmp_path, "train/park/a.wav", "test/park/b.wav")
+@pytest.mark.parametrize(
+    "folders",
+    [
+        "train test",
+        "fold1 fold2",
+        "Fold_02 Fold_10 noise",
+        "train_set Eval noise",
+        "split-1 split-2",
+    ],
+)
+def test_parts_of_a_split_are_not_classes(tmp_path, folders):
+    touch(tmp_path, *(f"{folder}/a.wav" for folder in folders.split()))
     with pytest.raises(InputError, match="parts of a split"):
         open_dataset(tmp_path)
+
+
+def test_a_train_is_a_class_among_others(tmp_path):
+    touch(tmp_path, "train/a.wav", "tram/a.wav")
+    assert [clip.label for clip in open_dataset(tmp_path).clips] == ["train", "tram"]
+
+
+@pytest.fixture
+def classes(tmp_path):
+    touch(tmp_path, "bus/a.wav", "bus/b.wav", "car/c.wav")
+    return tmp_path
+
+
+@pytest.mark.parametrize("name", ["to_check.csv", "meta.csv"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "bus/a.wav,bus\ncar/c.wav,car\n",
+        "bus/a.wav,bus\nbus/b.wav,car\ncar/c.wav,car\n",
+        "bus/a.wav\n",
+    ],
+)
+def test_a_table_that_disagrees_with_the_folders_is_refused(classes, name, rows):
+    (classes / name).write_text(rows)
+    with pytest.raises(InputError, match=rf"(?s)folders: 3 clips.*{name}.*--label-column folders"):
+        open_dataset(classes)
+    clips = open_dataset(classes, label_column="folders").clips
+    assert [clip.label for clip in clips] == ["bus", "bus", "car"]
+
+
+def test_a_table_that_agrees_with_the_folders_adds_its_columns(classes):
+    (classes / "list.csv").write_text("bus/a.wav,bus,x\nbus/b.wav,bus,x\ncar/c.wav,car,y\n")
+    assert [clip.group for clip in open_dataset(classes).clips] == ["x", "x", "y"]
+
+
+def test_a_table_of_other_files_leaves_the_folders(classes):
+    (classes / "answers.csv").write_text("path,label\nelsewhere/z.wav,bus\n")
+    with pytest.warns(UserWarning, match="answers.csv is ignored"):
+        assert len(open_dataset(classes).clips) == 3
+
+
+def test_features_beside_their_audio_are_no_class(classes):
+    touch(classes, "out/bus/a.npy", "out/car/c.npy")
+    with pytest.warns(UserWarning, match="as features of the other folders: out"):
+        assert names(open_dataset(classes).clips) == ["a.wav", "b.wav", "c.wav"]
+
+
+@pytest.mark.parametrize("file", ["out/a.npy", "out/bus/a.mp3", "out/car/new.wav"])
+def test_a_folder_that_may_be_made_of_the_others_is_refused(classes, file):
+    touch(classes, file)
+    with pytest.raises(InputError, match=r"out (is no class|seems to hold features)"):
+        open_dataset(classes)
+
+
+@pytest.mark.parametrize("link", ["tram", "bus/day 2"])
+def test_a_broken_link_to_a_folder_is_refused(classes, link):
+    (classes / "README.md").symlink_to("nowhere.md")
+    (classes / link).symlink_to("unplugged")
+    with pytest.raises(InputError, match=rf"^\S*{link} is a link to unplugged[^\n]*$"):
+        open_dataset(classes)
+
+
+def test_a_name_in_both_unicode_forms_is_one_file_if_the_bytes_are_equal(tmp_path):
+    touch(tmp_path, "bus/a.wav")
+    first, second = (tmp_path / "bus" / unicodedata.normalize(f, "é.wav") for f in ("NFC", "NFD"))
+    first.write_bytes(b"one")
+    if second.exists():
+        pytest.skip("this file system has one form")
+    second.write_bytes(b"one")
+    with pytest.warns(UserWarning, match="used once"):
+        assert len(open_dataset(tmp_path).clips) == 2
+    second.write_bytes(b"two")
+    assert len(open_dataset(tmp_path).clips) == 3
+
+
+def test_each_part_of_a_path_may_have_its_own_unicode_form(tmp_path, opened):
+    touch(tmp_path, path := "x/caf\u00e9/the\u0301.wav")
+    assert opened("x/cafe\u0301/th\u00e9.wav,bus\n").clips[0].path == tmp_path / path
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ("x/a.wav,0\nx/b.wav,7\n", ["0", "7"]),
+        ("x/a.wav,0,1,g\nx/b.wav,1,1,h\nx/c.wav,0,2,i\n", ["0", "1", "0"]),
+        ("x/a.wav,bus,1,4711\nx/b.wav,car,2,4712\n", ["bus", "car"]),
+        ("file,label,duration,source_start\nx/a.wav,bus,2.5,7\n", ["bus"]),
+        (
+            'x/a.wav,"Chirp, tweet"\nx/b.wav,bus/tram\nx/c.wav,bus\n',
+            ["Chirp, tweet", "bus/tram", "bus"],
+        ),
+    ],
+)
+def test_numbers_and_commas_alone_are_no_times_and_no_lists(opened, text, labels):
+    assert [clip.label for clip in opened(text).clips] == labels
 
 
 @pytest.mark.parametrize(
@@ -225,3 +343,41 @@ def test_lists_that_leak_or_disagree_are_refused(dcase, rows, message):
     (dcase / "evaluation_setup/fold1_evaluate.txt").write_text(rows)
     with pytest.raises(InputError, match=message):
         open_dataset(dcase)
+
+
+@pytest.mark.parametrize(
+    ("header", "parts", "train", "test"),
+    [
+        ("file,label,Split", "train Test train", "ac", "b"),
+        ("file,label,split", "training val testing", "a", "c"),
+        ("file,label,subset", "train val train", "ac", "b"),
+        ("file,label,set", "dev eval dev", "ac", "b"),
+        ("file,label,fold", "train test train", "ac", "b"),
+        ("", "train test train", "ac", "b"),
+    ],
+)
+def test_a_split_column_says_what_trains_and_what_is_tested(opened, header, parts, train, test):
+    dataset = opened("\n".join([header, *map("x/{}.wav,bus,{}".format, "abc", parts.split())]))
+    for fold in (None, 1):
+        assert "".join(clip.path.stem for clip in clips_to_train(dataset, fold)) == train
+        assert "".join(clip.path.stem for clip in clips_to_test(dataset, fold)) == test
+    assert [file.stem for file in listed_files(dataset.source)[0]] == [*test]
+
+
+def test_test_rows_are_in_none_of_the_numbered_folds(opened):
+    text = "file,label,fold,split\nx/a.wav,bus,1,train\nx/b.wav,bus,2,train\nx/c.wav,bus,,test\n"
+    dataset = opened(text)
+    assert [names(fold.train) for fold in dataset.given_folds] == [["b.wav"], ["a.wav"]]
+    assert dataset.description.endswith("2 given folds, split into 2 to train and 1 to test.")
+
+
+def test_a_list_of_test_rows_alone_is_not_trained_on(opened):
+    with pytest.raises(InputError, match="marks no row as train"):
+        clips_to_train(opened("file,label,split\nx/a.wav,bus,test\n"), None)
+
+
+def test_a_list_to_predict_needs_no_labels_and_keeps_its_lost_files(tmp_path):
+    touch(tmp_path, "a.wav")
+    (tmp_path / "list.csv").write_text("file,label,site\na.wav,,x\nlost.wav\na.wav\n")
+    files, line = listed_files(tmp_path / "list.csv")
+    assert files == [tmp_path / "a.wav", tmp_path / "lost.wav"] and line.endswith("2 files.")

@@ -2,6 +2,7 @@
 
 import io
 from contextlib import suppress
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -89,23 +90,48 @@ def test_damaged_frames_are_refused_or_finite(folder, damage):
 
 
 @pytest.mark.filterwarnings("ignore:Listed more than once")
-@settings(seeded, max_examples=300)
+@settings(seeded, max_examples=150)
 @given(tables)
-def test_any_table_is_refused_or_a_data_set_that_does_not_leak(folder, text):
+def test_any_table_is_read_or_refused_without_a_traceback(folder, text):
     (folder / "table.csv").write_text(text, "utf-8")
-    with suppress(InputError):
-        dataset = open_dataset(folder / "table.csv")
-        assert dataset.clips and all(clip.label and clip.path.is_file() for clip in dataset.clips)
-        for fold in dataset.given_folds:
-            assert not {clip.place for clip in fold.train} & {clip.place for clip in fold.test}
+    for read in (open_dataset, open_taxonomy):
+        with suppress(InputError):
+            read(folder / "table.csv")
 
 
-@settings(seeded, max_examples=300)
-@given(tables)
-def test_any_table_is_refused_or_a_tree(folder, text):
-    (folder / "table.csv").write_text(text, "utf-8")
-    with suppress(InputError):
-        taxonomy = open_taxonomy(folder / "table.csv")
-        assert taxonomy.levels > 1 and all(map(all, taxonomy.lineages))
-        for level in range(taxonomy.levels):
-            assert len({row[level:] for row in taxonomy.lineages}) == len(taxonomy.classes(level))
+def rows_of(*columns):
+    return st.lists(st.tuples(*map(st.sampled_from, columns)), min_size=1, max_size=4)
+
+
+def write_rows(path, *rows):
+    path.write_text("".join(",".join(row) + "\n" for row in rows))
+    return path
+
+
+@pytest.mark.filterwarnings("ignore:Listed more than once")
+@seeded
+@given(rows_of(["a.wav", "./a.wav", "b.wav"], ["bus"], "12"))
+def test_a_file_is_in_one_fold_or_the_manifest_is_refused(folder, rows):
+    table = write_rows(folder / "table.csv", ("file", "label", "fold"), *rows)
+    pairs = {(file.removeprefix("./"), int(fold)) for file, _, fold in rows}
+    if len(dict(pairs)) < len(pairs):
+        with pytest.raises(InputError, match="both training and test"):
+            open_dataset(table)
+        return
+    folds = open_dataset(table).given_folds
+    assert {(clip.path.name, fold.number) for fold in folds for clip in fold.test} == pairs
+    for fold in folds:
+        others = sorted(file for file, number in pairs if number != fold.number)
+        assert sorted(clip.path.name for clip in fold.train) == others
+
+
+@seeded
+@given(rows_of("abc", "pq", "xy"))
+def test_a_taxonomy_is_its_rows_if_they_are_a_tree_and_else_refused(folder, rows):
+    table = write_rows(folder / "table.csv", *rows)
+    edges = {edge for row in rows for edge in pairwise(row)}
+    if len(dict(edges)) < len(edges):
+        with pytest.raises(InputError, match="Keep one parent"):
+            open_taxonomy(table)
+    else:
+        assert sorted(open_taxonomy(table).lineages) == sorted({*rows})

@@ -64,7 +64,7 @@ class MelBank:
             "Mel filters need a column for each bin of the FFT.",
         )
 
-    @property
+    @cached_property
     def n_fft(self) -> int:
         return len(self.window)
 
@@ -79,8 +79,18 @@ class MelBank:
         first, stop = used.argmax(axis=1), used.shape[1] - used[:, ::-1].argmax(axis=1)
         return np.stack([first, stop * used.any(axis=1)], axis=1).astype(np.int32)
 
+    @cached_property
+    def support(self) -> range:
+        """The samples outside which the window is zero."""
+        used = self.window != 0
+        return range(used.argmax(), self.n_fft - used[::-1].argmax())
+
+    @cached_property
+    def empty_bands(self) -> int:
+        return self.bands - int(np.count_nonzero(self.spans[:, 1]))
+
     def output_lengths(self, lengths: Indices) -> Indices:
-        return 1 + (lengths - self.n_fft % 2) // self.hop
+        return (lengths + (self.hop - self.n_fft % 2)) // self.hop
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ def mel_bank(
 
 def warn_of_empty_bands(bank: MelBank) -> None:
     """A band that is narrower than the FFT's bins may hold none, and then carries nothing."""
-    if empty := bank.bands - np.count_nonzero(bank.spans[:, 1]):
+    if empty := bank.empty_bands:
         warnings.warn(
             f"{empty} of the {bank.bands} mel bands are empty, as they fall between the bins of "
             f"an FFT of {bank.n_fft}. Use fewer bands, or a larger n_fft.",

@@ -97,10 +97,8 @@ class CpuBackend:
 
     def logmel(self, samples: Clips, bank: MelBank) -> Clips:
         out = _empty_clips(bank.output_lengths(samples.lengths), bank.bands)
-        used = bank.window != 0
-        support = range(used.argmax(), bank.n_fft - used[::-1].argmax())
         job = self._machine.kernels.LogMel(
-            samples, bank, *plan_real_fft(bank.n_fft), out, support=support, floor=LOG_FLOOR
+            samples, bank, *plan_real_fft(bank.n_fft), out, support=bank.support, floor=LOG_FLOOR
         )
         self._machine.team.complete(job)
         return out
@@ -142,4 +140,5 @@ class CpuBackend:
 
 
 def _empty_clips(lengths: Array, *bands: int) -> Clips:
-    return Clips.packed(np.empty((lengths.sum(), *bands), np.float32), lengths)
+    stops = np.add.accumulate(lengths)
+    return Clips(np.empty((stops[-1], *bands), np.float32), stops - lengths, lengths)

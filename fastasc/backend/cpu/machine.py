@@ -45,6 +45,7 @@ class Machine:
         return f"CPU ({self.instruction_set}, {threads}, {precision})"
 
 
+@cache
 def instruction_sets() -> tuple[str, ...]:
     """The builds of the kernels that this CPU can run, the fastest first."""
     runnable = _load("baseline").instruction_sets()
@@ -52,6 +53,7 @@ def instruction_sets() -> tuple[str, ...]:
     return tuple(name for name in runnable if find_spec(f"{_PACKAGE}.{name}"))
 
 
+@cache
 def _load(instruction_set: str) -> Kernels:
     try:
         return cast("Kernels", import_module(f"{_PACKAGE}.{instruction_set}"))

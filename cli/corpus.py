@@ -15,6 +15,7 @@ from fastasc.data.wording import counted, percent
 @click.command()
 @click.argument("data", metavar="DATA...", type=PATH, nargs=-1, required=True)
 @click.option("-o", "--output", type=PATH, required=True, metavar="DIR", help="A new folder.")
+@options.force_option
 @click.option(
     "--classes",
     type=PATH,

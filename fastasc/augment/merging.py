@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fastasc.data.dataset import Clip, Dataset, labels_of
-from fastasc.data.folds import groups_of
+from fastasc.data.groups import groups_of
 from fastasc.data.labels import as_label, spelling_key
 from fastasc.data.table import as_heading, label_in, read_table
 from fastasc.data.wording import some_of, suggestion
@@ -20,7 +20,7 @@ _EXCLUDED = ("", "-", "exclude", "excluded")
 
 
 def read_classes(path: Path) -> Classes:
-    """A table of label and class, with or without a header."""
+    """Read a table of label and class, with or without a header."""
     rows, old, new = read_table(path), 0, 1
     for index, header in enumerate(rows):
         headings = [*map(as_heading, header.cells)]
@@ -48,7 +48,10 @@ def read_classes(path: Path) -> Classes:
 
 
 def merged(datasets: Sequence[Dataset], classes: Classes, exclude: Collection[str]) -> list[Clip]:
-    """Each file that stays, once, with its class and a group that is a number."""
+    """The clips of all data sets that are not excluded, each once, with its class and group.
+
+    Groups are numbered from 1, and those of two data sets stay apart.
+    """
     if not isinstance(classes, Mapping) or not all(
         isinstance(text, str) for pair in classes.items() for text in filter(None, pair)
     ):

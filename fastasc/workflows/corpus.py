@@ -6,24 +6,22 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import groupby, repeat
+from itertools import chain, groupby, repeat
 from math import fsum
 from operator import attrgetter
 from pathlib import Path
 
-from fastasc.augment.cuts import Cut
-from fastasc.augment.design import Design, label_at
+from fastasc.augment.cuts import NEEDS_AUDIO, CorpusSettings, Cut, CutReader, at_speed, fill_class
 from fastasc.augment.merging import Classes, merged, read_classes
-from fastasc.augment.reading import NEEDS_AUDIO, CutReader
 from fastasc.augment.rooms import Rooms
-from fastasc.augment.takes import Take, at_speed, takes_of
-from fastasc.augment.writing import corpus_writer, require_empty
+from fastasc.augment.writing import corpus_writer, files_to_replace
 from fastasc.backend.cpu.machine import usable_cores
 from fastasc.data.dataset import Clip, Dataset, labels_of
-from fastasc.data.files import PathLike, as_path, as_paths, holds_frames
+from fastasc.data.files import PathLike, as_path, as_paths, find_clips, holds_frames
 from fastasc.data.labels import spelling_key
 from fastasc.data.layouts import as_dataset
 from fastasc.data.limits import as_list, require_count
+from fastasc.data.outputs import require_all_free
 from fastasc.data.wording import some_of
 from fastasc.errors import InputError
 from fastasc.workflows.job import report_left_out
@@ -35,6 +33,8 @@ _MOST_THREADS = 16
 
 @dataclass(frozen=True)
 class CorpusClass:
+    """What a corpus holds of one class: its files, their groups and their total duration."""
+
     label: str
     files: int
     groups: int
@@ -45,14 +45,14 @@ class CorpusClass:
     """How many of its files are the same cut in the same room as an earlier one."""
 
     @classmethod
-    def of(cls, label: str, takes: Sequence[Take]) -> "CorpusClass":
+    def of(cls, label: str, cuts: Sequence[Cut]) -> "CorpusClass":
         return cls(
             label,
-            files=len(takes),
-            groups=len({take.cut.clip.group for take in takes}),
-            seconds=fsum(take.seconds for take in takes),
-            copied_seconds=fsum(take.seconds for take in takes if take.room is not None),
-            repeats=len(takes) - len({*takes}),
+            files=len(cuts),
+            groups=len({cut.clip.group for cut in cuts}),
+            seconds=fsum(cut.seconds for cut in cuts),
+            copied_seconds=fsum(cut.seconds for cut in cuts if cut.room is not None),
+            repeats=len(cuts) - len({(id(cut.samples), cut.room) for cut in cuts}),
         )
 
 
@@ -60,6 +60,7 @@ def corpus(
     data: PathLike | Dataset | Iterable[PathLike | Dataset],
     output: PathLike,
     *,
+    force: bool = False,
     classes: PathLike | Classes | None = None,
     exclude: str | Iterable[str] = (),
     seconds: float = 800.0,
@@ -78,33 +79,38 @@ def corpus(
     it. A class with more sound is cut at random. One with less is filled with copies in simulated
     offices, or in the impulse responses at ``rooms``. Each of ``speeds`` adds a class for each
     class: its sounds, played so much faster.
+
+    ``output`` is a new or empty folder. With ``force`` it may hold a corpus, which is replaced.
     """
-    design = Design(seconds, tuple(dict.fromkeys((1, *as_list(speeds)))), sample_rate, seed)
+    settings = CorpusSettings(seconds, tuple(dict.fromkeys((1, *as_list(speeds)))), sample_rate, seed)
     if threads is not None:
         require_count("threads", threads, 1, 2**16)
     folder = as_path(output, "a folder to write to")
-    require_empty(folder)
+    earlier, table = files_to_replace(folder, force=force), classes
     if isinstance(classes, str | os.PathLike):
         classes = read_classes(Path(classes))
     excluded = [*map(str, as_list(exclude))]
-    clips = merged(_open_all(data, folder), classes or {}, excluded)
-    _require_distinct([label_at(label, s) for label in labels_of(clips) for s in design.speeds])
-    if responses := as_paths(rooms):
-        venues = Rooms.recorded(responses, sample_rate, seed)
+    datasets, responses = _open_all(data, folder), as_paths(rooms)
+    inputs = chain([table], find_clips(responses), *(dataset.files for dataset in datasets))
+    require_all_free(earlier, force=force, inputs=inputs)
+    clips = merged(datasets, classes or {}, excluded)
+    _require_distinct([_label_at(label, s) for label in labels_of(clips) for s in settings.speeds])
+    if responses:
+        acoustics = Rooms.recorded(responses, sample_rate, seed)
     else:
-        venues = Rooms.simulated(sample_rate, seed)
+        acoustics = Rooms.simulated(sample_rate, seed)
 
     summary, meter = [], Meter(progress, "Writing", len(clips))
     workers = min(threads or usable_cores(), _MOST_THREADS)
-    with corpus_writer(folder, venues) as writer, ThreadPoolExecutor(workers) as executor:
-        reader = CutReader(design, channel, executor)
+    with corpus_writer(folder, acoustics) as writer, ThreadPoolExecutor(workers) as executor:
+        reader = CutReader(settings, channel, executor)
         for label, cuts in _classes(reader, clips, meter, skip_bad=skip_bad):
-            for speed in design.speeds:
-                name = label_at(label, speed)
+            for speed in settings.speeds:
+                name = _label_at(label, speed)
                 played = [*executor.map(at_speed, cuts, repeat(speed), repeat(sample_rate))]
-                takes = [*takes_of(played, seconds, len(venues.names), design.rng(name))]
-                writer.write_class(name, takes, executor)
-                summary.append(CorpusClass.of(name, takes))
+                filled = [*fill_class(played, seconds, len(acoustics.names), settings.rng(name))]
+                writer.write_class(name, filled, executor)
+                summary.append(CorpusClass.of(name, filled))
     if repeating := [repr(made.label) for made in summary if made.repeats]:
         warnings.warn(
             f"The rooms ran out for {some_of(repeating)}, so some copies are the same. "
@@ -144,6 +150,10 @@ def _open_all(
                 f"{output} would become a part of {dataset.source}. Name a folder outside it."
             )
     return datasets
+
+
+def _label_at(label: str, speed: float) -> str:
+    return label if speed == 1 else f"{label} x{speed:g}"
 
 
 def _require_distinct(labels: Sequence[str]) -> None:

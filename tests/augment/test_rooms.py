@@ -3,8 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from fastasc.augment.image_method import Room
-from fastasc.augment.rooms import Rooms
+from fastasc.augment.rooms import Room, Rooms
 from fastasc.errors import InputError
 from tests.sounds import tone, write
 
@@ -68,7 +67,7 @@ def test_a_recorded_room_is_convolved_without_its_delay_at_the_same_energy(tmp_p
     sound = tone(300, 0.1)
     expected = np.convolve(sound, response[800:, 0])[: len(sound)]
     expected *= np.linalg.norm(sound) / np.linalg.norm(expected)
-    np.testing.assert_allclose(rooms.play(sound, 0), expected, atol=1e-5)
+    np.testing.assert_allclose(rooms.reverberate(sound, 0), expected, atol=1e-5)
 
 
 def test_a_recorded_room_is_brought_to_the_corpuss_rate(tmp_path):

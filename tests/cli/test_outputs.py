@@ -170,3 +170,20 @@ def test_features_go_on_once_a_bad_file_is_mended_and_do_not_read_their_own_outp
     write(Path("data/hum/bad.wav"), tone(200))
     run(command)
     assert {*contents("data/hum/out")} == {Path(f"{name}.npy") for name in (*"0123", "bad")}
+
+
+def test_force_replaces_a_corpus_and_nothing_else():
+    run("corpus data -o out --seconds 1")
+    Path("out/notes.txt").write_text("mine")
+    before, again = contents(), "corpus data -o out --seconds 0.5 --exclude beep"
+    assert "--force" in run(again, status=1).stderr
+    assert "one of the inputs" in run(f"{again} --force --rooms out/audio", status=1).stderr
+    assert "one of the inputs" in run("corpus out/meta.csv -o out --force", status=1).stderr
+    assert "is in use" in run("corpus out -o data --force", status=1).stderr
+    added = write(Path("out/audio/mine.wav"), tone(200))
+    assert "mine.wav" in run(f"{again} --force", status=1).stderr
+    added.unlink()
+    assert contents() == before
+    run(f"{again} --force")
+    run(again.replace("-o out", "-o fresh"))
+    assert contents("out") == contents("fresh") | {Path("notes.txt"): b"mine"}

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 import fastasc
 from fastasc import InputError
-from fastasc.augment.takes import Take
+from fastasc.augment.writing import Writer
 from fastasc.cli.main import main
 from tests.sounds import PITCHES, tone, touch, write, write_classes
 
@@ -194,7 +194,7 @@ def test_a_full_disk_leaves_the_folder_as_it_was(data, monkeypatch):
         path.touch()
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(Take, "write", fail)
+    monkeypatch.setattr(Writer, "_write_wav", fail)
     Path("out").mkdir()
     with pytest.raises(OSError, match="No space"):
         fastasc.corpus(data, "out", seconds=1)

@@ -50,7 +50,9 @@ class Writer:
 
     def _write_wav(self, cut: Cut, path: Path) -> None:
         """With 16 bits. A sound that would clip is turned down."""
-        samples = cut.samples if cut.room is None else self._rooms.reverberate(cut.samples, cut.room)
+        samples = (
+            cut.samples if cut.room is None else self._rooms.reverberate(cut.samples, cut.room)
+        )
         peak = float(np.abs(samples).max())
         scale = _FULL_SCALE if peak * _FULL_SCALE <= _LARGEST_PEAK else _LARGEST_PEAK / peak
         # Unlike libsndfile, wave reports a full disk as the OSError that it is.

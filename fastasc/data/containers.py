@@ -11,7 +11,7 @@ import shlex
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
@@ -27,6 +27,7 @@ type ByteOrder = Literal["little", "big"]
 UNKNOWN_LENGTH = 2**63 - 1
 """In frames, as libsndfile reports it."""
 _HEAD_BYTES, _BUFFER_BYTES = 2**12, 2**17
+_SAMPLE_BYTES = {"u8": 1, "s16": 2, "s24": 3, "s32": 4, "f32": 4, "f64": 8}
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Layout:
 
     @property
     def frame_bytes(self) -> int:
-        return self.channels * int(self.encoding[1:]) // 8
+        return self.channels * _SAMPLE_BYTES[self.encoding]
 
 
 class Part(NamedTuple):
@@ -169,16 +170,21 @@ class Header(NamedTuple):
 
     def layout(self, size: int | None) -> Layout | None:
         """Of so many bytes of audio, if they are plain samples and the format is consistent."""
-        if len(self.format) < _FORMAT.size:
-            return None
-        tag, channels, sample_rate, frame_bytes, bits = _FORMAT.unpack_from(self.format)
-        if tag == _EXTENSIBLE and self.format[26:] == _GUID_AFTER_TAG:
-            tag = int.from_bytes(self.format[24:26], "little")
-        encoding = _ENCODINGS.get((tag, bits))
-        if not (encoding and sample_rate and 0 < frame_bytes == channels * bits // 8):
-            return None
-        frames = UNKNOWN_LENGTH if size is None else size // frame_bytes
-        return Layout(sample_rate, channels, encoding, frames)
+        return _plain_layout(self.format, size)
+
+
+@lru_cache(maxsize=64)  # a data set's clips are often alike
+def _plain_layout(form: bytes, size: int | None) -> Layout | None:
+    if len(form) < _FORMAT.size:
+        return None
+    tag, channels, sample_rate, frame_bytes, bits = _FORMAT.unpack_from(form)
+    if tag == _EXTENSIBLE and form[26:] == _GUID_AFTER_TAG:
+        tag = int.from_bytes(form[24:26], "little")
+    encoding = _ENCODINGS.get((tag, bits))
+    if not (encoding and sample_rate and 0 < frame_bytes == channels * bits // 8):
+        return None
+    frames = UNKNOWN_LENGTH if size is None else size // frame_bytes
+    return Layout(sample_rate, channels, encoding, frames)
 
 
 def _chunks(read_at: ReadAt, offset: int, order: ByteOrder) -> Iterator[tuple[bytes, int, int]]:
@@ -233,13 +239,16 @@ def metadata_of(path: Path) -> dict[bytes, bytes]:
 
 
 def _riff_parts(file: RawFile, magic: bytes) -> Iterator[Part]:
-    offset, kind = 0, file.read_at(8, 4)
-    while header := read_header(file.read_at, offset):
+    """One for each header, since such files may be joined too."""
+    offset = 0
+    while offset < file.size and (header := read_header(file.read_at, offset)):
         size = file.size - header.start if header.size is None else header.size
-        end = header.start + size
+        end, stop = header.start + size, file.size
         is_disguised = file.read_at(header.start, 4) in _DISGUISED_FORMATS
-        others = file.find(magic, header.end if header.end <= file.size else end)
-        stop = next((at for at in others if file.read_at(at + 8, 4) == kind), file.size)
+        if end < stop:
+            kind = file.read_at(offset + 8, 4)
+            others = file.find(magic, header.end if header.end <= stop else end)
+            stop = next((at for at in others if file.read_at(at + 8, 4) == kind), stop)
         if end < stop and not _is_trailer(file, end, stop, size, _BYTE_ORDERS[magic]):
             is_readable = magic == b"FORM" or (magic == b"RIFF" and header.layout(None))
             if header.end > header.start or not is_readable:

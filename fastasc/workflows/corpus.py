@@ -82,7 +82,9 @@ def corpus(
 
     ``output`` is a new or empty folder. With ``force`` it may hold a corpus, which is replaced.
     """
-    settings = CorpusSettings(seconds, tuple(dict.fromkeys((1, *as_list(speeds)))), sample_rate, seed)
+    settings = CorpusSettings(
+        seconds, tuple(dict.fromkeys((1, *as_list(speeds)))), sample_rate, seed
+    )
     if threads is not None:
         require_count("threads", threads, 1, 2**16)
     folder = as_path(output, "a folder to write to")

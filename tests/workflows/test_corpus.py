@@ -190,7 +190,7 @@ def test_what_cannot_work_is_refused_and_nothing_changes(data, options, cause):
 
 
 def test_a_full_disk_leaves_the_folder_as_it_was(data, monkeypatch):
-    def fail(take, path, rooms):
+    def fail(writer, cut, path):
         path.touch()
         raise OSError(errno.ENOSPC, "No space left on device")
 

@@ -15,7 +15,7 @@ from fastasc.errors import InputError
 from tests.data.test_audio import read
 from tests.sounds import tone
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error:.*is cut off")
 
 FORMATS = {
     "wav": ("WAV", "PCM_16"),

@@ -5,8 +5,8 @@
 Prints Markdown: for each data set, the accuracy as mean and deviation over seeds, and the log-loss.
 """
 
-from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,15 @@ import numpy as np
 import fastasc
 from fastasc.backend.protocol import Backend
 from fastasc.backend.texture import STATISTICS, TextureLayout
-from fastasc.backend.values import Array, Floats
+from fastasc.backend.values import Floats
 from fastasc.cli.options import device_options
+from fastasc.frontend.blocks import Batch
+from fastasc.frontend.rows import Textures
 from fastasc.learning.built_in import default
 
 
 @dataclass(frozen=True, kw_only=True)
-class Without(fastasc.LogMel):
+class Masked(Textures):
     """Textures in which some kinds of statistic are 0."""
 
     kinds: tuple[str, ...]
@@ -38,8 +40,18 @@ class Without(fastasc.LogMel):
     def decibel(self) -> Floats:
         return super().decibel * self.mask
 
-    def rows(self, backend: Backend, frames: Iterable[Array]) -> Iterator[Array]:
-        return (backend.to_host(rows) * self.mask for rows in super().rows(backend, frames))
+    def of(self, backend: Backend, frames: Batch) -> Batch:
+        rows = super().of(backend, frames)
+        return rows.with_values(backend.to_host(rows.values) * self.mask)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Without(fastasc.LogMel):
+    kinds: tuple[str, ...]
+
+    @cached_property
+    def rows(self) -> Masked:
+        return Masked(self.bands, self.texture, kinds=self.kinds)
 
 
 def without(*kinds: str) -> dict[str, Any]:

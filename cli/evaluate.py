@@ -31,6 +31,7 @@ _scoring_options = options.together(
 @click.command("eval")
 @click.argument("model", type=PATH)
 @click.option("--fold", type=int, metavar="K", help="Score on this fold's test part.")
+@options.force_option
 @_scoring_options
 def evaluate(as_json: bool, **chosen: Any) -> None:
     """Score a model on labelled clips."""

@@ -12,7 +12,7 @@ from fastasc.backend import Device, Precision
 from fastasc.cli.console import complain
 from fastasc.data import taxonomy
 from fastasc.learning import built_in
-from fastasc.learning.judge import Decision
+from fastasc.learning.predictor import Decision
 
 type Command = Callable[..., Any]
 

@@ -15,7 +15,7 @@ from fastasc.cli.options import PATH
 from fastasc.cli.results import require_output, writing_results
 from fastasc.data.audio import SAMPLE_FORMATS, STREAM
 from fastasc.data.resume_log import stamp_of
-from fastasc.learning.smoothing import SMOOTH_SECONDS
+from fastasc.learning.timeline import SMOOTH_SECONDS
 from fastasc.workflows.answer import require_unambiguous
 from fastasc.workflows.predict import files_to_label
 
@@ -146,7 +146,9 @@ def predict(
     ) as results:
         if timed:
             for path in results.pending:
-                stretches = fastasc.timeline(loaded, sys.stdin.buffer if live else path, **chosen)
+                stretches = fastasc.timeline(
+                    loaded, sys.stdin.buffer if live else path, force=force, **chosen
+                )
                 results.add(path, chain.from_iterable(map(shape.lines, stretches)))
         else:
             fastasc.predict(

@@ -16,13 +16,13 @@ from fastasc.frontend.waveforms import resample as resample
 from fastasc.learning.metrics import CrossValidation as CrossValidation
 from fastasc.learning.metrics import Report as Report
 from fastasc.learning.model import Model as Model
+from fastasc.learning.model import Stream as Stream
 from fastasc.learning.model_file import load as load
 from fastasc.learning.model_file import save as save
 from fastasc.learning.recipe import Gmm as Gmm
 from fastasc.learning.recipe import Recipe as Recipe
 from fastasc.learning.recipe import Stage as Stage
 from fastasc.learning.recipe_file import as_toml as as_toml
-from fastasc.learning.stream import Stream as Stream
 from fastasc.workflows.answer import Prediction as Prediction
 from fastasc.workflows.answer import Stretch as Stretch
 from fastasc.workflows.corpus import corpus as corpus

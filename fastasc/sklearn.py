@@ -13,7 +13,7 @@ from scipy.special import log_softmax
 
 from fastasc.backend import Device, Precision, select_backend
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Clips, Floats, Network
+from fastasc.backend.values import Clips, Floats
 from fastasc.data.dataset import Clip
 from fastasc.data.files import PathLike
 from fastasc.data.labels import as_label
@@ -26,6 +26,7 @@ from fastasc.learning.callbacks import Divergence
 from fastasc.learning.examples import Examples
 from fastasc.learning.fit import fit
 from fastasc.learning.head import Softmax
+from fastasc.learning.predictor import NetworkPredictor
 from fastasc.learning.recipe import Decay, Stage
 from fastasc.learning.splits import Split
 from fastasc.learning.weights import Weights
@@ -125,7 +126,7 @@ class HierarchicalMLP(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_, self._standardiser = classes, standardiser
         self.history_ = tuple(stage.record for stage in fitted)
         self.n_iter_, self.loss_ = self.history_[-1].epochs, self.history_[-1].loss
-        self._network = cast(Network, fitted[-1].predictor.network)
+        self._network = cast(NetworkPredictor, fitted[-1].predictor).network
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:

@@ -1,22 +1,20 @@
-"""The front end's settings, and what it does to a batch of signals."""
+"""The log-mel front end."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
-import numpy as np
-
-from fastasc.backend.cepstra import MOST_COEFFICIENTS, CepstrumLayout
-from fastasc.backend.filters import DECIBEL, LOG_FLOOR, MelBank
+from fastasc.backend.cepstra import MOST_COEFFICIENTS
+from fastasc.backend.filters import DECIBEL, LOG_FLOOR, Gate, MelBank
 from fastasc.backend.protocol import Backend
-from fastasc.backend.texture import LONGEST_WINDOW, MOST_BANDS, TextureLayout
-from fastasc.backend.values import Array, Clips, Floats
+from fastasc.backend.texture import LONGEST_WINDOW, MOST_BANDS
+from fastasc.backend.values import Clips
 from fastasc.data.frame_files import MOST_DIMS
 from fastasc.data.limits import require_count, require_number
 from fastasc.errors import InputError
-from fastasc.frontend.filters import mel_bank, mirrored, polyphase
-from fastasc.frontend.rows import CepstrumReader, FrameReader, Reader, TextureReader, rows_of
+from fastasc.frontend.filters import mel_bank, mirrored, warn_of_empty_bands
+from fastasc.frontend.rows import Frames, Mfccs, Rows, Textures
+from fastasc.frontend.source import Source
 
 _BELOW_SILENCE = math.log(LOG_FLOOR / 2)
 """No log-mel is lower. Frames that are must be on another scale."""
@@ -26,10 +24,12 @@ _SHARE_OF_BANDS_WITH_DC = 1 / 15
 
 
 @dataclass(frozen=True, kw_only=True)
-class LogMel:
-    """Xu's front end by default: 40 ms frames every 20 ms, 40 bands, 11 frames at a time.
+class LogMel(Source):
+    """The settings of a log-mel front end, and of the rows that a model reads of its frames.
 
-    Lengths are in samples, and frequencies in hertz.
+    The defaults are Xu's: 40 ms frames every 20 ms in 40 bands, read 11 frames at a time.
+    ``n_fft``, ``win_length`` and ``hop_length`` are in samples at ``sample_rate``. ``fmin`` and
+    ``fmax`` are in hertz, and ``fmax`` defaults to half the sample rate.
     """
 
     sample_rate: int = 16000
@@ -46,9 +46,9 @@ class LogMel:
     """
     context: int = 11
     texture: int = 0
-    """If not 0, the network reads the statistics of windows of so many frames, half overlapping."""
+    """If not 0, a row is the statistics of a window of so many frames. Windows overlap by half."""
     cepstra: int = 0
-    """If not 0, it reads so many MFCCs from c0 on, with their deltas and accelerations."""
+    """If not 0, a row is so many MFCCs from c0 on, with their deltas and accelerations."""
 
     def __post_init__(self) -> None:
         require_count("sample_rate", self.sample_rate, 1000, 768_000)
@@ -70,80 +70,49 @@ class LogMel:
         require_number("fmin", self.fmin, 0, nyquist if self.fmax is None else self.fmax)
 
     @property
-    def width(self) -> int:
-        """Of a row that the network reads: a frame, its cepstra, or a texture."""
-        return self.layout.width if self.layout else self.bands
+    def dims(self) -> int:
+        return self.bands
 
     @property
-    def frames_per_row(self) -> int:
-        """From one row to the next."""
-        return -(-self.texture // 2) or 1
-
-    @property
-    def decibel(self) -> Floats:
-        """How a row moves when the sound is 1 dB louder."""
-        level = self.layout.level_direction if self.layout else np.ones(self.bands, np.float32)
-        return level * np.float32(DECIBEL)
-
-    @property
-    def resolution(self) -> float:
-        """Differences in a row that mean little, however steady the training sounds were."""
-        return 0.2 if self.texture else 0.0
+    def reach(self) -> int:
+        return self.n_fft // 2
 
     @cached_property
-    def layout(self) -> TextureLayout | CepstrumLayout | None:
-        """Of a row, unless that is a frame as it is."""
+    def rows(self) -> Rows:
         if self.texture:
-            return TextureLayout(self.bands)
-        return CepstrumLayout(self.bands, self.cepstra) if self.cepstra else None
+            return Textures(self.bands, self.texture)
+        return Mfccs(self.bands, self.cepstra) if self.cepstra else Frames(self.bands)
+
+    @cached_property
+    def gate(self) -> Gate:
+        """Silence is zeros, dither, or a constant as in A-law, which only the lowest bands hear."""
+        return Gate(round(self.bands * _SHARE_OF_BANDS_WITH_DC), _BELOW_SILENCE, _DITHER)
+
+    @property
+    def cache_key(self) -> "LogMel":
+        return replace(self, context=1, texture=0, cepstra=0)
 
     @property
     def bank(self) -> MelBank:
-        return mel_bank(
-            self.sample_rate,
-            n_fft=self.n_fft,
-            win_length=self.win_length,
-            hop_length=self.hop_length,
-            n_mels=self.bands,
-            fmin=self.fmin,
-            fmax=self.fmax,
-            depth=self.dynamic_range * DECIBEL or math.inf,
-        )
+        """The analysis window and the mel filters."""
+        return _bank_of(self)
 
-    def frames(
-        self, backend: Backend, samples: Clips, sample_rate: float, skips: Sequence[int] = ()
-    ) -> Clips:
-        """``skips`` are dropped from the start of each clip once it has the front end's rate."""
-        if sample_rate != self.sample_rate:
-            samples = backend.resample(samples, polyphase(sample_rate, self.sample_rate))
-        if any(skips):
-            samples = Clips(samples.values, samples.starts + skips, samples.lengths - skips)
-        share = sample_rate / self.sample_rate
-        return backend.logmel(samples, mirrored(self.bank, share) if share < 1 else self.bank)
-
-    def rows(self, backend: Backend, frames: Iterable[Array]) -> Iterator[Array]:
-        """What the network reads of one clip, block by block. Silence gives nothing."""
-        return rows_of(self.reader(backend), filter(len, map(without_silence, frames)))
-
-    def reader(self, backend: Backend) -> Reader:
-        """At the start of a clip."""
-        if isinstance(self.layout, TextureLayout):
-            return TextureReader(backend, self.layout, self.texture, self.frames_per_row)
-        return CepstrumReader(backend, self.layout) if self.layout else FrameReader()
+    def transform(self, backend: Backend, samples: Clips, bandwidth: float) -> Clips:
+        bank = self.bank
+        return backend.logmel(samples, mirrored(bank, bandwidth) if bandwidth < 1 else bank)
 
 
-def is_sound(frames: Array) -> Array:
-    """Which frames are more than digital silence: zeros, dither, or a constant as in A-law."""
-    bands = _clear_of_dc(frames)
-    return (bands.max(axis=1) > _DITHER) | (bands.min(axis=1) < _BELOW_SILENCE)
-
-
-def without_silence(frames: Array) -> Array:
-    """The frames of sound, wherever they are held. There may be none."""
-    if float(_clear_of_dc(frames)[:, 0].min()) > _DITHER:
-        return frames
-    return frames[is_sound(frames)]
-
-
-def _clear_of_dc(frames: Array) -> Array:
-    return frames[:, round(frames.shape[1] * _SHARE_OF_BANDS_WITH_DC) :]
+@lru_cache(maxsize=16)
+def _bank_of(settings: LogMel) -> MelBank:
+    bank = mel_bank(
+        settings.sample_rate,
+        n_fft=settings.n_fft,
+        win_length=settings.win_length,
+        hop_length=settings.hop_length,
+        n_mels=settings.bands,
+        fmin=settings.fmin,
+        fmax=settings.fmax,
+        depth=settings.dynamic_range * DECIBEL or math.inf,
+    )
+    warn_of_empty_bands(bank)
+    return bank

@@ -1,100 +1,176 @@
-"""How a clip's frames become the rows that a network reads, one block after another."""
+"""The kinds of row that a predictor reads: frames as they are, their MFCCs or their textures."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from itertools import chain, pairwise
-from typing import Protocol, Self
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from fastasc.backend.cepstra import DELTA_FRAMES, CepstrumLayout
+from fastasc.backend.filters import DECIBEL
 from fastasc.backend.protocol import Backend
 from fastasc.backend.texture import TextureLayout
-from fastasc.backend.values import Array, Clips
+from fastasc.backend.values import Clips, Floats, Indices
+from fastasc.frontend.blocks import Batch, Halo
 
 EDGE_FRAMES = 2
-"""At each end of a sound, so many may straddle the cut, which they hear as a click."""
-_AHEAD = DELTA_FRAMES // 2
-"""The last so many rows of cepstra are right only if no more frames come."""
+"""At each end of a sound, so many frames may straddle the cut, which they hear as a click."""
 
 
-class Reader(Protocol):
-    """At some place in a clip. It never changes, so the clip can both end there and go on."""
+class Rows(ABC):
+    """How frames become rows. ``fastasc.onnx.rows`` has each kind's graph."""
 
-    def after(self, frames: Array, *, last: bool) -> tuple[Array, Self]:
-        """The rows that these frames settle, and the reader for the next. Either may be ``()``."""
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The number of values in a row."""
+
+    @property
+    @abstractmethod
+    def decibel(self) -> Floats:
+        """What is added to a row when the sound is 1 dB louder."""
+
+    @property
+    def stride(self) -> int:
+        """The number of frames from one row to the next."""
+        return 1
+
+    @property
+    def resolution(self) -> float:
+        """The size of differences in a row that mean little, however steady the training sounds."""
+        return 0.0
+
+    def halo(self) -> Halo:
+        """A new halo of the frames that a row depends on."""
+        return Halo()
+
+    @abstractmethod
+    def of(self, backend: Backend, frames: Batch) -> Batch:
+        """The rows of a batch that has frames, and has passed through ``halo()``."""
+
+    def step_halo(self, step: int, context: int) -> Halo:
+        """A new halo for ``at_steps``, with steps of so many frames and so many rows of context."""
+        own = self.halo()
+        return Halo(own.before + context // 2, own.after + (context - 1) // 2, step, own.least)
+
+    def at_steps(
+        self, backend: Backend, frames: Floats, starts: Indices, lengths: Indices, context: int
+    ) -> tuple[Clips, Indices, Indices]:
+        """Rows for a timeline whose steps have these starts and lengths in ``frames``.
+
+        With them come the start and the length of the run of rows that stands for each step.
+        """
+        return self.of(backend, Batch.single(frames)).clips, starts, lengths
 
 
-class FrameReader:
-    """A row is a frame as it is."""
+@dataclass(frozen=True)
+class Frames(Rows):
+    """A row is a frame of ``dims`` values, as it is."""
 
-    def after(self, frames: Array, *, last: bool) -> tuple[Array, Self]:
-        return frames, self
+    dims: int
 
+    @property
+    def width(self) -> int:
+        return self.dims
 
-@dataclass(frozen=True, eq=False)
-class CepstrumReader:
-    """A row is a frame's MFCCs, with their deltas and accelerations."""
+    @property
+    def decibel(self) -> Floats:
+        return np.full(self.dims, DECIBEL, np.float32)
 
-    backend: Backend
-    layout: CepstrumLayout
-    kept: Array = ()
-    given: int = 0
-    """How many of the kept frames have had their rows."""
-
-    def after(self, frames: Array, *, last: bool) -> tuple[Array, Self]:
-        kept = _joined(self.backend, self.kept, frames)
-        if len(kept) < (1 if last else DELTA_FRAMES):
-            return (), replace(self, kept=kept)
-        rows = self.backend.cepstra(Clips.single(kept), self.layout)
-        following = replace(self, kept=kept[-DELTA_FRAMES:], given=DELTA_FRAMES - _AHEAD)
-        return rows[self.given : None if last else -_AHEAD], following
+    def of(self, backend: Backend, frames: Batch) -> Batch:
+        return frames.with_values(frames.values)
 
 
-@dataclass(frozen=True, eq=False)
-class TextureReader:
-    """A row sums up a window of frames, and one starts every ``hop`` frames.
+@dataclass(frozen=True)
+class Mfccs(Rows):
+    """A row is a frame's MFCCs from c0 on, with their deltas and accelerations."""
 
-    One more ends with the clip if frames are left over, and is the whole of a clip that is shorter
-    than a window. If all of them touch an end, the last comes again without its edges, or a network
-    would learn only sounds that click.
+    bands: int
+    coefficients: int
+
+    @cached_property
+    def layout(self) -> CepstrumLayout:
+        return CepstrumLayout(self.bands, self.coefficients)
+
+    @property
+    def width(self) -> int:
+        return self.layout.width
+
+    @property
+    def decibel(self) -> Floats:
+        return self.layout.level_direction * np.float32(DECIBEL)
+
+    def halo(self) -> Halo:
+        # At a clip's end the window of the deltas moves inwards, and so reaches further back.
+        return Halo(DELTA_FRAMES - 1, DELTA_FRAMES // 2, least=DELTA_FRAMES)
+
+    def of(self, backend: Backend, frames: Batch) -> Batch:
+        return frames.with_values(backend.cepstra(frames.clips, self.layout))
+
+
+@dataclass(frozen=True)
+class Textures(Rows):
+    """A row is the statistics of a ``window`` of so many frames. Windows overlap by half.
+
+    The last window ends with the clip, and is the whole of a shorter clip. If every window touches
+    an end, the last comes again without its edges, or a network would learn only sounds that click.
     """
 
-    backend: Backend
-    layout: TextureLayout
+    bands: int
     window: int
-    hop: int
-    kept: Array = ()
-    """The window that ends with the frames so far. It has had no row."""
-    next_start: int = 0
-    given: int = 0
 
-    def after(self, frames: Array, *, last: bool) -> tuple[Array, Self]:
-        kept = _joined(self.backend, self.kept, frames)
-        length = min(self.window, len(kept))
-        last_start = len(kept) - length
-        spans = [(start, length) for start in range(self.next_start, last_start, self.hop)]
-        next_start = self.next_start + len(spans) * self.hop - last_start
-        given = self.given + len(spans)
-        following = replace(self, kept=kept[last_start:], next_start=next_start, given=given)
-        if last and length:
-            spans.append((last_start, length))
-            if given < 2 and length > 4 * EDGE_FRAMES:
-                spans.append((last_start + EDGE_FRAMES, length - 2 * EDGE_FRAMES))
-        if not spans:
-            return (), following
-        return self.backend.texture(Clips(kept, *np.array(spans).T.copy()), self.layout), following
+    @cached_property
+    def layout(self) -> TextureLayout:
+        return TextureLayout(self.bands)
 
+    @property
+    def width(self) -> int:
+        return self.layout.width
 
-def rows_of(reader: Reader, blocks: Iterable[Array]) -> Iterator[Array]:
-    """It looks a block ahead, so that a clip of one block takes one call of a kernel."""
-    for block, following in pairwise(chain(blocks, [None])):
-        rows, reader = reader.after(block, last=following is None)
-        if len(rows):
-            yield rows
+    @property
+    def decibel(self) -> Floats:
+        return self.layout.level_direction * np.float32(DECIBEL)
 
+    @property
+    def stride(self) -> int:
+        return -(-self.window // 2)
 
-def _joined(backend: Backend, first: Array, second: Array) -> Array:
-    if len(first) and len(second):
-        return backend.concatenate([first, second])
-    return first if len(first) else second
+    @property
+    def resolution(self) -> float:
+        return 0.2
+
+    def halo(self) -> Halo:
+        return Halo(after=self.window, stride=self.stride)
+
+    def of(self, backend: Backend, frames: Batch) -> Batch:
+        stride, lengths = self.stride, frames.lengths
+        sizes = np.minimum(lengths, self.window)
+        last_starts = lengths - sizes
+        regular = -(-last_starts // stride)
+        if frames.last:
+            again = (regular < 2 - frames.position // stride) & (sizes > 4 * EDGE_FRAMES)
+            counts = regular + (lengths > 0) + again
+        else:
+            counts = (lengths - frames.after) // stride
+        clip = np.arange(len(counts)).repeat(counts)
+        number = np.arange(len(clip)) - (counts.cumsum() - counts)[clip]
+        edge = EDGE_FRAMES * (number > regular[clip])
+        starts = (lengths.cumsum() - lengths)[clip] + np.minimum(number * stride, last_starts[clip])
+        windows = Clips(frames.values, starts + edge, sizes[clip] - 2 * edge)
+        return frames.with_values(backend.texture(windows, self.layout), counts)
+
+    def step_halo(self, step: int, context: int) -> Halo:
+        before = self.window + context // 2 * self.stride
+        return Halo(before, self.window // 2 + (context - 1) // 2 * self.stride, step, self.window)
+
+    def at_steps(
+        self, backend: Backend, frames: Floats, starts: Indices, lengths: Indices, context: int
+    ) -> tuple[Clips, Indices, Indices]:
+        """A step is shorter than the stride, so it gets a window of its own, centred on it."""
+        size, ones = min(self.window, len(frames)), np.ones_like(starts)
+        neighbours = self.stride * (np.arange(context) - context // 2)
+        centres = (starts + lengths // 2)[:, None] + neighbours
+        firsts = (centres.ravel() - size // 2).clip(0, len(frames) - size)
+        textures = backend.texture(Clips(frames, firsts, np.full_like(firsts, size)), self.layout)
+        rows = Clips.packed(textures, context * ones)
+        return rows, rows.starts + context // 2, ones

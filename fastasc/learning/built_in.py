@@ -39,7 +39,7 @@ def default(source: LogMel | None = None, *, embeddings: bool = False) -> Recipe
 
 def stable_rate(recipe: Recipe) -> float:
     """The default recipe's rate, less for a smaller batch or for more inputs, which pull harder."""
-    inputs = recipe.front_end.context * recipe.front_end.width
+    inputs = recipe.front_end.context * recipe.front_end.rows.width
     batch_size = recipe.network_stages[0].batch_size
     return _RATE * min(batch_size / _BATCH_SIZE, 1) * min(_INPUTS / inputs, 1)
 

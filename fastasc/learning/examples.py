@@ -1,4 +1,4 @@
-"""Labelled clips as frames, stored once, and the normaliser of any choice of them."""
+"""Labelled clips as rows, stored once, and the normaliser of any choice of them."""
 
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,16 +6,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import reduce
 from io import BytesIO
-from itertools import groupby
-from operator import itemgetter
 from typing import Any, BinaryIO, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Clips, Floats, Indices
+from fastasc.backend.values import Array, Clips, Floats, Indices
 from fastasc.data.dataset import Clip
+from fastasc.frontend.blocks import Batch
 
 _LEAST_DEVIATION = 0.01
 """As a share of the bands' mean, so that a band that hardly varies is not blown up.
@@ -40,27 +39,19 @@ class Examples:
     def labels(self) -> list[str]:
         return [clip.label for clip in self.clips]
 
-    def take(self, clips: Sequence[Clip]) -> Self:
-        """Some of the clips, without copying their frames."""
-        index = {clip: position for position, clip in enumerate(self.clips)}
-        chosen = [index[clip] for clip in clips]
-        moments = tuple(self.moments[position] for position in chosen)
-        return replace(self, clips=tuple(clips), frames=self.frames.take(chosen), moments=moments)
-
     def at(self, positions: Indices) -> Self:
-        """The clips at these positions, without copying their frames."""
+        """The clips at these positions, without copying their rows."""
         if np.array_equal(positions, np.arange(len(self.clips))):
             return self
         chosen = positions.tolist()
         clips, moments = [self.clips[i] for i in chosen], [self.moments[i] for i in chosen]
         return replace(self, clips=(*clips,), frames=self.frames.take(chosen), moments=(*moments,))
 
-    def with_rows(self, pieces: Iterable[tuple[int, Floats]], width: int) -> "Examples":
-        """The same clips with new rows, which come in order, each piece after its clip's number."""
-        with example_writer(width, in_memory=self.in_memory) as writer:
-            for number, own in groupby(pieces, itemgetter(0)):
-                writer.add(self.clips[number], (rows for _, rows in own))
-            return writer.examples()
+    def with_rows(self, backend: Backend, rows: Iterable[Batch]) -> "Examples":
+        """The same clips with new rows, of which each must have some."""
+        examples, _, _ = collect_examples(backend, self.clips, rows, in_memory=self.in_memory)
+        assert examples
+        return examples
 
     def copies_of(self, others: "Examples") -> list[Clip]:
         """The clips whose sound is also among the others, as equal moments betray."""
@@ -83,35 +74,46 @@ class Examples:
         return mean.astype(np.float32), (1 / deviation).astype(np.float32)
 
 
-class ExampleWriter:
-    """Collects frames in a file and maps it, so that they need not fit in memory."""
+def collect_examples(
+    backend: Backend, clips: Sequence[Clip], rows: Iterable[Batch], *, in_memory: bool = False
+) -> tuple[Examples | None, dict[Clip, str], list[Clip]]:
+    """The examples, if any clip has rows; why each bad clip cannot be read; and the silent clips.
 
-    def __init__(self, file: BinaryIO, moments_file: BinaryIO, bands: int) -> None:
-        self._file, self._moments_file, self._bands = file, moments_file, bands
-        self._clips: list[Clip] = []
-        self._spans: list[tuple[int, int]] = []
-        self._rows = 0
-
-    def add(self, clip: Clip, blocks: Iterable[Floats]) -> int:
-        """Return the clip's number of frames. With none, or if ``blocks`` fails, it is left out."""
-        start, moments = self._rows, np.zeros((2, self._bands))
-        for block in blocks:
-            self._file.write(block.reshape(-1).data)
-            self._rows += len(block)
-            wide = block.astype(np.float64)
-            moments += np.einsum("fb->b", wide), np.einsum("fb,fb->b", wide, wide)
-        if self._rows > start:
-            self._clips.append(clip)
-            self._spans.append((start, self._rows - start))
-            self._moments_file.write(moments.data)
-        return self._rows - start
-
-    def examples(self) -> Examples:
-        values = _mapped(self._file, np.float32, self._rows, self._bands)
-        moments = _mapped(self._moments_file, np.float64, len(self._clips), 2, self._bands)
-        starts, lengths = np.array(self._spans, np.int64).T.copy()
-        frames, in_memory = Clips(values, starts, lengths), isinstance(self._file, BytesIO)
-        return Examples(tuple(self._clips), frames, tuple(moments), in_memory)
+    Rows stay on a GPU while they fit. Otherwise they go to a mapped file, so that they need not
+    fit in memory, unless they are to stay ``in_memory``.
+    """
+    held: list[Array] = []
+    room = backend.spare_bytes // 2  # joining them takes as much again
+    spans: dict[int, tuple[int, int]] = {}
+    bad, number, start, total, width = {}, 0, 0, 0, 0
+    earlier: Array = 0
+    with _scratch_file(in_memory) as file, _scratch_file(in_memory) as moments_file:
+        for batch in rows:
+            moments = earlier
+            if len(batch.values):
+                moments, width = backend.moments(batch.clips) + earlier, batch.values.shape[1]
+                held.append(batch.values)
+                room -= batch.values.nbytes
+            while held and room < 0:
+                file.write(backend.to_host(held.pop(0)).reshape(-1).data)
+            for index, length in enumerate(batch.lengths.tolist()):
+                total += length
+                if index in batch.problems:
+                    bad[clips[number]] = batch.problems[index]
+                elif batch.last and total > start:
+                    spans[number] = start, total - start
+                if batch.last:
+                    number, start = number + 1, total
+            earlier = 0 if batch.last else moments
+            if batch.last and number - len(batch.lengths) <= next(reversed(spans), -1):
+                moments_file.write(moments.data)
+        silent = [clip for i, clip in enumerate(clips) if i not in spans and clip not in bad]
+        if not spans:
+            return None, bad, silent
+        values = backend.concatenate(held) if held else _mapped(file, np.float32, total, width)
+        by_clip = tuple(_mapped(moments_file, np.float64, len(spans), 2, width))
+    frames = backend.hold(Clips(values, *np.array([*spans.values()], np.int64).T.copy()))
+    return Examples(tuple(clips[i] for i in spans), frames, by_clip, in_memory), bad, silent
 
 
 def _mapped(file: BinaryIO, dtype: DTypeLike, *shape: int) -> NDArray[Any]:
@@ -122,14 +124,13 @@ def _mapped(file: BinaryIO, dtype: DTypeLike, *shape: int) -> NDArray[Any]:
 
 
 @contextmanager
-def example_writer(bands: int, *, in_memory: bool = False) -> Iterator[ExampleWriter]:
-    """On temporary files, unless ``in_memory``. The examples stay valid after they are closed."""
-    if in_memory:
-        yield ExampleWriter(BytesIO(), BytesIO(), bands)
-        return
+def _scratch_file(in_memory: bool) -> Iterator[BinaryIO]:
+    """What is mapped of it stays valid after it is closed."""
     try:
-        with tempfile.TemporaryFile() as file, tempfile.TemporaryFile() as moments_file:
-            yield ExampleWriter(file, moments_file, bands)
+        with BytesIO() if in_memory else tempfile.TemporaryFile() as file:
+            yield file
     except OSError as error:
+        if in_memory or error.filename == tempfile.gettempdir():
+            raise
         cause = f"{error.strerror}. Set TMPDIR to a folder with room for the frames"
         raise OSError(error.errno, cause, tempfile.gettempdir()) from error

@@ -3,7 +3,7 @@
 from __future__ import annotations  # numpy.random is slow to import
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -15,11 +15,11 @@ from fastasc.backend.values import Floats, Network, Scores
 from fastasc.learning.callbacks import Callback, Divergence, EarlyStopping, State
 from fastasc.learning.examples import Examples
 from fastasc.learning.head import Head
-from fastasc.learning.judge import Judge, outputs_of
 from fastasc.learning.mixtures import fit_mixtures
+from fastasc.learning.predictor import Predictor, predictor_of
 from fastasc.learning.recipe import Gmm, Recipe, Stage, StageRecord
 from fastasc.learning.schedule import Schedule
-from fastasc.learning.scoring import score
+from fastasc.learning.scoring import mean_scores, probabilities_by_row, score
 from fastasc.learning.splits import Split
 from fastasc.learning.weights import Pretrained, Weights, initial_weights
 
@@ -33,7 +33,7 @@ class FittedStage:
     """What a stage has learnt. The predictor scores the classes of the stage's finest level."""
 
     record: StageRecord
-    predictor: Judge
+    predictor: Predictor
 
 
 def fit(
@@ -97,7 +97,7 @@ def fit(
         network = head.with_priors(weights.network(stage.levels[:1]), train, stage.levels[0])
         epochs = math.ceil(state.step / state.schedule.steps_per_epoch)
         record = StageRecord(stage.name, epochs, state.step, state.epoch_loss)
-        fitted.append(FittedStage(record, Judge(network)))
+        fitted.append(FittedStage(record, predictor_of(network)))
     return fitted
 
 
@@ -156,7 +156,7 @@ def fit_recipe(
             examples,
             part,
             seed=seed,
-            decibel=recipe.front_end.decibel,
+            decibel=recipe.front_end.rows.decibel,
             callbacks=callbacks,
         )
 
@@ -191,8 +191,8 @@ def _fit_gmm(
 ) -> FittedStage:
     """A mixture for each class, on the network's probabilities or else on the rows themselves."""
     if network:
-        outputs = _outputs_on_host(backend, network, examples)
-        examples = examples.with_rows(outputs, network.heads[0])
+        outputs = probabilities_by_row(backend, network, examples.frames)
+        examples = examples.with_rows(backend, outputs)
     rows, (_, scale) = examples.held_by(backend).frames, examples.normaliser()
     targets = head.taxonomy.targets(examples.labels)
     mixtures = fit_mixtures(
@@ -206,20 +206,12 @@ def _fit_gmm(
         advance=progress,
     )
     some = np.arange(0, len(rows), -(-len(rows) // _CLIPS_FOR_GMM_LOSS))
-    logs = backend.to_host(Judge(None, mixtures).scoring(backend)(rows.take(some)).confidence)
+    logs = mean_scores(backend, predictor_of(None, mixtures), rows.take(some), progress)[0]
     loss = -np.average(logs[np.arange(len(some)), targets[some]], weights=rows.lengths[some])
     by_normalised_row = round(float(loss + np.log(scale).sum()), 4)
     steps = stage.epochs * mixtures.classes
     record = StageRecord(stage.name, stage.epochs, steps, by_normalised_row)
-    return FittedStage(record, Judge(network, mixtures))
-
-
-def _outputs_on_host(
-    backend: Backend, network: Network, examples: Examples
-) -> Iterator[tuple[int, Floats]]:
-    for clips, pieces in outputs_of(backend, network)(examples.frames):
-        on_host = replace(pieces, values=backend.to_host(pieces.values))
-        yield from ((clip, on_host[index]) for index, clip in enumerate(clips))
+    return FittedStage(record, predictor_of(network, mixtures))
 
 
 def _loss(
@@ -233,7 +225,9 @@ def _loss(
     """The loss of the validation clips, on the stage's finest level, as the network stands."""
     levels = state.schedule.stage.levels
     finest = weights.with_layers(state.trainer.network().layers, levels).network(levels[:1])
-    return head.loss(score(backend, Judge(finest), validation, progress), validation, levels[0])
+    return head.loss(
+        score(backend, predictor_of(finest), validation, progress), validation, levels[0]
+    )
 
 
 def _report_progress(callbacks: Sequence[Callback], steps: int) -> None:

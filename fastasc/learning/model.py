@@ -1,26 +1,34 @@
-"""A trained classifier, with all that is needed to use it."""
+"""A trained classifier, and its answers for a waveform that is whole or comes in chunks."""
 
 import math
-from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
+from threading import Lock
+
+import numpy as np
 
 from fastasc.backend import Device, Precision, select_backend
-from fastasc.backend.arrays import device_of, of_kind
+from fastasc.backend.arrays import device_of, of_kind, on_host
 from fastasc.backend.mixture import Mixtures
-from fastasc.backend.protocol import Backend, Classifier
-from fastasc.backend.values import Array, Clips, Network, Scores
-from fastasc.data.limits import require_number
+from fastasc.backend.protocol import Backend
+from fastasc.backend.values import Array, Floats, Network
+from fastasc.data.limits import LARGEST_SAMPLE
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.errors import InputError
+from fastasc.frontend.blocks import Batch, Halo
 from fastasc.frontend.logmel import LogMel
-from fastasc.frontend.waveforms import as_clip
-from fastasc.learning.activations import Tap
-from fastasc.learning.calibration import LEAST_SHARPNESS, MOST_SHARPNESS
-from fastasc.learning.judge import Decision, Judge, require_decision
+from fastasc.frontend.source import grid_of
+from fastasc.frontend.waveforms import as_clip, as_waveform
+from fastasc.learning.head import Head
+from fastasc.learning.predictor import Decision, Predictor, require_decision
 from fastasc.learning.recipe import Recipe, StageRecord
-from fastasc.learning.stream import BAD_SAMPLE, Stream
+from fastasc.learning.scoring import Embedding, Scorer, calibrated, scores_by_clip
 
+_BAD_SAMPLE = "A sample is NaN, infinite or far too large."
+_WAITING_SECONDS = 1.0
+"""A stream only copies a small chunk, until so much sound has come."""
+_joined = partial(np.concatenate, dtype=np.float32)
 READS_NO_AUDIO = (
     "The model was trained on .npy frames, and does not know how they were made from audio. "
     "Give it frames that were made the same way."
@@ -29,40 +37,33 @@ READS_NO_AUDIO = (
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """It belongs to no device, never changes, and may be shared by threads."""
+    """A trained classifier. It belongs to no device, never changes, and threads may share it."""
 
     recipe: Recipe
-    taxonomy: Taxonomy
-    network: Network | None = field(repr=False)
-    """None if the model is only a GMM."""
+    head: Head
+    """What its outputs mean: their labels and their calibration."""
+    predictor: Predictor = field(repr=False)
     seed: int
     history: tuple[StageRecord, ...]
     reads_audio: bool
     """False if it was trained on ``.npy`` frames alone."""
     trained_on: frozenset[int] = field(repr=False)
     """The fingerprints of its training clips."""
-    sharpness: float
-    """The power that calibrates a clip's confidence."""
-    mixtures: Mixtures | None = field(default=None, repr=False)
-    """If there are any, they decide the label, from the network's outputs or else the rows."""
     source_trained_on: frozenset[int] = field(default=frozenset(), repr=False)
     """The fingerprints of the clips that the layers it took over had learnt from."""
 
     def __post_init__(self) -> None:
-        require_number("The sharpness", self.sharpness, LEAST_SHARPNESS / 2, 2 * MOST_SHARPNESS)
-        network, front_end, classes = self.network, self.front_end, len(self.labels)
-        if network and (network.heads, network.bands, network.context) != (
-            (classes,),
-            front_end.width,
-            front_end.context,
-        ):
-            raise InputError("The network does not fit the labels and the front end.")
-        inputs = classes if network else front_end.width
-        if self.mixtures and (self.mixtures.classes, self.mixtures.dims) != (classes, inputs):
-            raise InputError("The mixtures do not fit the labels and their inputs.")
+        front_end = self.front_end
+        if self.predictor.shape != (front_end.context, front_end.rows.width, len(self.labels)):
+            raise InputError("Its predictor does not fit the labels and the front end.")
+
+    @property
+    def taxonomy(self) -> Taxonomy:
+        return self.head.taxonomy
 
     @property
     def labels(self) -> tuple[str, ...]:
+        """The classes, in the order of the probabilities."""
         return self.taxonomy.labels
 
     @property
@@ -70,12 +71,20 @@ class Model:
         return self.recipe.front_end
 
     @property
-    def judge(self) -> Judge:
-        return Judge(self.network, self.mixtures)
+    def network(self) -> Network | None:
+        """The predictor's network, if it has one."""
+        return getattr(self.predictor, "network", None)
+
+    @property
+    def mixtures(self) -> Mixtures | None:
+        """The predictor's Gaussian mixtures, if it has any."""
+        return getattr(self.predictor, "mixtures", None)
 
     @property
     def parameters(self) -> int:
-        return sum(array.size for array in self.judge.parameters)
+        """The number of weights and biases, and of the mixtures' weights, means and variances."""
+        arrays = self.predictor.arrays
+        return sum(arrays[name].size for name in arrays.keys() - {"mean", "scale"})
 
     @property
     def known_clips(self) -> frozenset[int]:
@@ -96,18 +105,16 @@ class Model:
         The result is an array of the same library. Digital silence raises an InputError.
         """
         require_decision(decision)
-        clip = as_clip(samples)
-        backend = _backend(device_of(samples), str(clip.values.device), threads, precision)
-        rows, score = self._rows(backend, clip, sample_rate), _scoring(backend, self.judge)
-        means = getattr(score(Clips.single(rows)), decision)[0]
-        return of_kind(samples, self.judge.decide(means, decision, self.sharpness))
+        backend, rows = self._rows(samples, sample_rate, threads, precision)
+        means = self.predictor.clip_scores(backend, rows.clips)
+        scores = getattr(calibrated(self.predictor, self.head, means), decision)
+        return of_kind(samples, backend.concatenate([scores[0].astype(np.float32)]))
 
-    def stream(self, sample_rate: float, *, threads: int | None = None) -> Stream:
-        """For a mono waveform that comes in chunks. It is classified on the CPU."""
+    def stream(self, sample_rate: float, *, threads: int | None = None) -> "Stream":
+        """A stream for a mono waveform that comes in chunks. It is classified on the CPU."""
         if not self.reads_audio:
             raise InputError(READS_NO_AUDIO)
-        backend = select_backend("cpu", threads=threads)
-        return Stream(backend, self.front_end, self.judge, self.sharpness, sample_rate)
+        return Stream(self, select_backend("cpu", threads=threads), sample_rate)
 
     def features(
         self,
@@ -124,38 +131,81 @@ class Model:
         Layers count from 1, and the default is the last hidden one. Arrays and silence are treated
         as by ``probabilities``.
         """
-        tap = Tap(self.network, layer)
-        clip = as_clip(samples)
-        backend = _backend(device_of(samples), str(clip.values.device), threads, precision)
-        rows, classifier = self._rows(backend, clip, sample_rate), _classifier(backend, tap.network)
-        blocks = [*tap.features(backend, classifier, [rows], by_clip=by_clip)]
-        return of_kind(samples, blocks[0][0] if by_clip else backend.concatenate(blocks))
+        embedding = Embedding.of(self.predictor, layer, by_clip=by_clip)
+        backend, rows = self._rows(samples, sample_rate, threads, precision)
+        blocks = (batch.values for batch in embedding.batches(backend, [rows]))
+        outputs = backend.concatenate([*filter(len, blocks)])
+        return of_kind(samples, outputs[0] if by_clip else outputs)
 
-    def _rows(self, backend: Backend, clip: Clips, sample_rate: float) -> Array:
+    def _rows(
+        self, samples: Array, sample_rate: float, threads: int | None, precision: Precision
+    ) -> tuple[Backend, Batch]:
+        clip, front_end = as_clip(samples), self.front_end
+        backend = _backend(device_of(samples), str(clip.values.device), threads, precision)
         if not self.reads_audio:
             raise InputError(READS_NO_AUDIO)
-        frames = self.front_end.frames(backend, clip, sample_rate).values
-        if not math.isfinite(float(frames.max())):
-            raise InputError(BAD_SAMPLE)
-        blocks = [*self.front_end.rows(backend, [frames])]
-        if not blocks:
+        frames = front_end.frames(backend, clip, sample_rate)
+        if not math.isfinite(float(frames.values.max())):
+            raise InputError(_BAD_SAMPLE)
+        rows = front_end.rows_of(backend, Batch(frames.values, frames.lengths), Halo())
+        if not len(rows.values):
             raise InputError("The waveform is silent, so it has no label and no features.")
-        return backend.concatenate(blocks) if blocks[1:] else blocks[0]
-
-
-# Laying out the weights for a device costs more than scoring a short clip, so they are kept.
+        return backend, rows
 
 
 @lru_cache(maxsize=8)
 def _backend(device: Device, _which_gpu: str, threads: int | None, precision: Precision) -> Backend:
+    """The same one for each call, so that a predictor finds its weights laid out for it."""
     return select_backend(device, threads=threads, precision=precision)
 
 
-@lru_cache(maxsize=8)
-def _scoring(backend: Backend, judge: Judge) -> Callable[[Clips], Scores]:
-    return judge.scoring(backend)
+class Stream:
+    """Classifies sound that comes in chunks as one clip, in bounded memory.
 
+    ``Model.stream`` makes one. One thread may push while others ask.
+    """
 
-@lru_cache(maxsize=8)
-def _classifier(backend: Backend, network: Network) -> Classifier:
-    return backend.classifier(network)
+    def __init__(self, model: Model, backend: Backend, sample_rate: float) -> None:
+        self._model, self._backend = model, backend
+        self._grid = grid = grid_of(model.front_end, sample_rate)
+        self._state = grid.halo(), model.front_end.rows.halo(), Scorer(backend, model.predictor)
+        self._waiting = np.empty(grid.size(_WAITING_SECONDS), np.float32)
+        self._filled, self._longest_part = 0, grid.size()
+        self._lock = Lock()
+
+    def push(self, chunk: Array) -> None:
+        """Add the next mono samples, however many. A chunk that is refused leaves no trace."""
+        chunk = on_host(as_waveform(chunk))
+        if len(chunk) and not max(-float(chunk.min()), float(chunk.max())) < LARGEST_SAMPLE:
+            raise InputError(_BAD_SAMPLE)
+        with self._lock:
+            for start in range(0, len(chunk), self._longest_part):
+                part = chunk[start : start + self._longest_part]
+                if (filled := self._filled + len(part)) < len(self._waiting):
+                    self._waiting[self._filled : filled] = part
+                    self._filled = filled
+                else:
+                    samples = (
+                        _joined([self._waiting[: self._filled], part]) if self._filled else part
+                    )
+                    state, rows = self._after(samples, last=False)
+                    state[2].add(rows)
+                    self._state, self._filled = state, 0
+
+    def probabilities(self, *, decision: Decision = "confidence") -> Floats | None:
+        """``Model.probabilities`` of all the samples so far, or None if they are only silence."""
+        require_decision(decision)
+        with self._lock:
+            (_, _, scorer), rows = self._after(self._waiting[: self._filled], last=True)
+            (scores,) = scores_by_clip(scorer, self._model.head, rows)
+        answer = getattr(scores, decision)
+        return None if answer is None else np.asarray(answer, np.float32)
+
+    def _after(self, samples: Floats, *, last: bool) -> tuple[tuple[Halo, Halo, Scorer], Batch]:
+        """A copy of the state that has taken in these samples, and the rows that they settle."""
+        backend, front_end = self._backend, self._model.front_end
+        samples_halo, frames_halo = map(copy, self._state[:2])
+        scorer = self._state[2].copy()
+        block = samples_halo.around(Batch.single(samples, last=last), _joined)
+        frames = front_end.frames_of(backend, [self._grid.piece(block)])
+        return (samples_halo, frames_halo, scorer), front_end.rows_of(backend, frames, frames_halo)

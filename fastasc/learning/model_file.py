@@ -10,18 +10,19 @@ import numpy as np
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.values import Network
 from fastasc.data.files import PathLike, as_path
-from fastasc.data.outputs import require_replaceable
+from fastasc.data.outputs import require_free
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.errors import InputError
 from fastasc.frontend.logmel import LogMel
-from fastasc.learning.archive import DAMAGE, Archive, Header, arrays_of, write_archive
+from fastasc.learning.archive import DAMAGE, Archive, Header, write_archive
+from fastasc.learning.head import Softmax
 from fastasc.learning.model import Model
+from fastasc.learning.predictor import MIXTURE_ARRAYS, predictor_of
 from fastasc.learning.recipe import MOST_PARAMETERS, Recipe, StageRecord
 from fastasc.learning.recipe_file import as_table, from_table
 
 FORMAT = 2
 _HEADER = "fastasc"
-_MIXTURE_ARRAYS = ("weights", "means", "variances")
 _MOST_BYTES = 8 * MOST_PARAMETERS
 
 
@@ -29,11 +30,14 @@ class _Refusal(InputError):
     """The file is whole, but not one that this release reads."""
 
 
-def save(model: PathLike | Model, path: PathLike) -> None:
-    """Write the model. Whatever happens, ``path`` holds either it or what was there before."""
+def save(model: PathLike | Model, path: PathLike, *, force: bool = False) -> None:
+    """Write the model. Whatever happens, ``path`` holds either it or what was there before.
+
+    An earlier model is replaced, and any other file only with ``force``.
+    """
     path = as_path(path, "a model and then the path to save it at")
     model = as_model(model)
-    require_destination(path)
+    require_free(path, force=force or (path.is_file() and is_model(path)))
     header = {
         "format": FORMAT,
         "recipe": as_table(model.recipe),
@@ -41,21 +45,12 @@ def save(model: PathLike | Model, path: PathLike) -> None:
         "seed": model.seed,
         "history": [asdict(record) for record in model.history],
         "reads_audio": model.reads_audio,
-        "sharpness": model.sharpness,
+        "sharpness": model.head.inverse_temperature,
     }
     arrays: dict[str, Any] = {"trained_on": np.array(sorted(model.trained_on), np.uint64)}
     if model.recipe.source_layers:
         arrays["source_trained_on"] = np.array(sorted(model.source_trained_on), np.uint64)
-    if network := model.network:
-        arrays |= {"mean": network.mean, "scale": network.scale} | arrays_of(network.layers)
-    if model.mixtures:
-        arrays |= {f"mixture_{name}": getattr(model.mixtures, name) for name in _MIXTURE_ARRAYS}
-    write_archive(path, _HEADER, header, arrays)
-
-
-def require_destination(path: Path) -> None:
-    """Refuse, before any training, a place where a model cannot or should not be written."""
-    require_replaceable(path, "a model", is_model)
+    write_archive(path, _HEADER, header, arrays | model.predictor.arrays)
 
 
 def is_model(path: Path) -> bool:
@@ -100,21 +95,19 @@ def _read(archive: Archive) -> Model:
             "Upgrade fastasc."
         )
     recipe = from_table(header["recipe"], LogMel(), None)
-    mixtures = (array(f"mixture_{name}") for name in _MIXTURE_ARRAYS)
+    mixtures = Mixtures(*map(array, MIXTURE_ARRAYS)) if recipe.gmm else None
     inherited = array("source_trained_on").tolist() if recipe.source_layers else ()
     return Model(
         recipe,
-        Taxonomy(tuple(map(tuple, header["taxonomy"]))),
-        _network(archive, recipe) if recipe.network_stages else None,
+        Softmax(Taxonomy(tuple(map(tuple, header["taxonomy"]))), header["sharpness"]),
+        predictor_of(_network(archive, recipe) if recipe.network_stages else None, mixtures),
         seed=int(header["seed"]),
         history=tuple(
             StageRecord(str(r["name"]), int(r["epochs"]), int(r["steps"]), float(r["loss"]))
             for r in header["history"]
         ),
         reads_audio=bool(header["reads_audio"]),
-        sharpness=header["sharpness"],
         trained_on=frozenset(array("trained_on").tolist()),
-        mixtures=Mixtures(*mixtures) if recipe.gmm else None,
         source_trained_on=frozenset(inherited),
     )
 

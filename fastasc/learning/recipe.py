@@ -170,7 +170,7 @@ class Recipe:
 
     def require_size(self, classes: int, source_widths: Sequence[int] = ()) -> None:
         """Refuse a model that would be too large to load."""
-        widths = [self.front_end.context * self.front_end.width]
+        widths = [self.front_end.context * self.front_end.rows.width]
         if self.network_stages:
             widths += [*source_widths, *self.network_stages[-1].hidden, classes]
         weights = sum(inputs * outputs for inputs, outputs in pairwise(widths))

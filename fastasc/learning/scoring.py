@@ -1,117 +1,189 @@
-"""Scores files of any length, many at a time, in bounded memory."""
+"""Reduces rows to each clip's scores or a layer's outputs, in batches and in bounded memory."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self, get_args
+from copy import copy
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Array, Clips, Scores
+from fastasc.backend.values import Array, Clips, Indices, Network, Scores
+from fastasc.data.limits import require_count
 from fastasc.errors import InputError
-from fastasc.learning.judge import Decision, Judge
-from fastasc.learning.parts import in_parts
+from fastasc.frontend.blocks import Batch, Halo, batches_of
+from fastasc.learning.head import Head
+from fastasc.learning.predictor import Means, NetworkPredictor, Predictor
 
 if TYPE_CHECKING:  # prediction does not pay for the import
     from fastasc.learning.examples import Examples
 
-_BATCH_VALUES = 2**21
+MOST_VALUES = 2**21
+"""Of the scores or the outputs of one batch's rows."""
+_BATCH_ROWS = 2**16
 
 
-def score(
-    backend: Backend, judge: Judge, examples: "Examples", advance: Callable[[int], None]
-) -> Scores:
-    """Probabilities on the host. ``advance`` is told of no steps, but may raise to stop."""
-    scoring, parts = judge.scoring(backend), []
-    for clips in in_parts(examples.frames):
-        scores = scoring(examples.frames.take(clips))
-        parts.append((backend.to_host(scores.confidence), backend.to_host(scores.votes)))
-        advance(0)
-    confidence, votes = map(np.concatenate, zip(*parts, strict=True))
-    return Scores(judge.decide(confidence, "confidence"), votes)
+class ClipScores(NamedTuple):
+    """A clip's probability for each class, by either decision. Without rows it has none."""
 
-
-@dataclass
-class Tally:
-    """A file's scores, summed over its frames. A silent file has no frames."""
-
-    judge: Judge
-    sums: NDArray[np.float64]
-    """2 × classes: confidence and votes."""
-    frames: int = 0
+    confidence: NDArray[np.float64] | None = None
+    """The calibrated mean of its rows' probabilities."""
+    votes: NDArray[np.float64] | None = None
+    """The share of its rows that each class wins."""
     problem: str | None = None
-
-    @classmethod
-    def empty(cls, judge: Judge) -> Self:
-        return cls(judge, np.zeros((2, judge.classes)))
-
-    def scores(self, decision: Decision, sharpness: float) -> NDArray[np.float64]:
-        means = self.sums[get_args(Decision).index(decision)] / self.frames
-        return np.asarray(self.judge.decide(means, decision, sharpness))
+    """Why the clip cannot be read. If it can, and has no scores, it is silent."""
 
 
 class Scorer:
-    """A long file is scored in blocks that overlap by one frame less than the context.
+    """Averages the scores of each clip's rows, as a stream of batches brings them.
 
-    The frames near a block's cut edge see the wrong neighbours. But the overlap, scored as a
-    clip of its own, has the same two cut edges, so subtracting it leaves the whole file's sum.
+    The kernels sum scores without storing them, so a block's halo cannot be left out afterwards.
+    Instead it is scored once more as a clip of its own, and subtracted. That clip has the same two
+    cut edges as the blocks that share it, so the rows that saw a cut cancel.
     """
 
-    def __init__(self, backend: Backend, judge: Judge) -> None:
-        self._backend, self._judge, self._score = backend, judge, judge.scoring(backend)
-        self._blocks: list[Array] = []
-        self._terms: list[tuple[Tally, int, int]] = []
-        """Each is a start and a length in the joined blocks; a negative length subtracts."""
-        self._rows = 0
+    def __init__(self, backend: Backend, predictor: Predictor) -> None:
+        self._backend, self.predictor = backend, predictor
+        context, _, self._classes = predictor.shape
+        self._halo = Halo(before=context - 1)
+        self._sums: Array = 0
+        self._rows: Array = 0
 
-    def tallies(self, files: Iterable[Iterable[Array]]) -> Iterator[Tally]:
-        """One for each file, in order."""
-        waiting: deque[Tally] = deque()
-        for blocks in files:
-            waiting.append(tally := Tally.empty(self._judge))
-            overlap: Array = ()
-            try:
-                for block in blocks:
-                    overlap = self._add(tally, overlap, block)
-            except InputError as error:
-                tally.problem = str(error)
-            while waiting and not (self._terms and self._terms[0][0] is waiting[0]):
-                yield waiting.popleft()
-        self._flush()
-        yield from waiting
+    def copy(self) -> "Scorer":
+        """A scorer that goes on from here independently."""
+        other = copy(self)
+        other._halo = copy(self._halo)
+        return other
 
-    def extended(self, tally: Tally, overlap: Array, block: Array) -> tuple[Tally, Array]:
-        """A new tally with one more block, which may be empty, and the overlap for the next."""
-        if len(block):
-            tally = replace(tally, sums=tally.sums.copy())
-            overlap = self._add(tally, overlap, block)
-            self._flush()
-        return tally, overlap
+    def add(self, rows: Batch) -> tuple[Means, Indices]:
+        """The mean scores and the numbers of rows of the clips that end with this batch."""
+        sums, counts = zip(*map(self._add, rows.split(MOST_VALUES // self._classes)), strict=True)
+        total = np.concatenate(counts)
+        return np.concatenate(sums, axis=1) / np.maximum(total, 1)[:, None], total
 
-    def _add(self, tally: Tally, overlap: Array, block: Array) -> Array:
-        tally.frames += len(block)
-        if len(overlap):
-            self._terms.append((tally, self._rows, -len(overlap)))
-            block = self._backend.concatenate([overlap, block])
-        self._terms.append((tally, self._rows, len(block)))
-        self._blocks.append(block)
-        self._rows += len(block)
-        if self._rows * block.shape[1] >= _BATCH_VALUES:
-            self._flush()
-        return block[max(len(block) - self._judge.context + 1, 0) :]
+    def _add(self, rows: Batch) -> tuple[Means, Indices]:
+        sums, counts = np.zeros((2, len(rows.lengths), self._classes)), rows.lengths + self._rows
+        block = self._halo.around(rows, self._backend.concatenate)
+        if block.before:
+            lengths = np.array([len(block.values), block.before])
+            both = self._sums_of(Clips(block.values, np.zeros_like(lengths), lengths))
+            sums += both[:, :1] - both[:, 1:]
+        elif len(block.values):
+            sums[:, block.lengths > 0] = self._sums_of(block.clips)
+        sums += self._sums
+        self._sums, self._rows = (0, 0) if rows.last else (sums, counts)
+        return (sums, counts) if rows.last else (sums[:, :0], counts[:0])
 
-    def _flush(self) -> None:
-        if not self._terms:
-            return
-        backend = self._backend
-        tallies, starts, lengths = zip(*self._terms, strict=True)
-        clips = Clips(backend.concatenate(self._blocks), np.array(starts), np.abs(lengths))
-        scores = self._score(clips)
-        means = np.stack(
-            [backend.to_host(scores.confidence), backend.to_host(scores.votes)], axis=1
-        )
-        for tally, length, mean in zip(tallies, lengths, means.astype(np.float64), strict=True):
-            tally.sums += length * mean
-        self._blocks, self._terms, self._rows = [], [], 0
+    def _sums_of(self, rows: Clips) -> Means:
+        return self.predictor.clip_scores(self._backend, rows) * rows.lengths[:, None]
+
+
+def calibrated(predictor: Predictor, head: Head, means: Means) -> Scores:
+    """The probabilities by each decision, as runs × classes on the host."""
+    return Scores(head.probabilities(predictor.confidence(means[0])), means[1].clip(0))
+
+
+def scores_by_clip(scorer: Scorer, head: Head, rows: Batch) -> Iterator[ClipScores]:
+    """For each clip that ends with this batch."""
+    means, counts = scorer.add(rows)
+    means[:, counts == 0] = 1  # any scores that can be normalised
+    scores = calibrated(scorer.predictor, head, means)
+    for index, count in enumerate(counts.tolist()):
+        if (problem := rows.problems.get(index)) or not count:
+            yield ClipScores(problem=problem)
+        else:
+            yield ClipScores(scores.confidence[index], scores.votes[index])
+
+
+def mean_scores(
+    backend: Backend, predictor: Predictor, rows: Clips, advance: Callable[[int], None]
+) -> Means:
+    """Of clips that lie anywhere. ``advance`` is told of no steps, but may raise to stop."""
+    scorer, parts = Scorer(backend, predictor), []
+    for batch in _batches(backend, rows):
+        parts.append(scorer.add(batch)[0])
+        advance(0)
+    return np.concatenate(parts, axis=1)
+
+
+def score(
+    backend: Backend, predictor: Predictor, examples: "Examples", advance: Callable[[int], None]
+) -> Scores:
+    """The examples' uncalibrated probabilities and votes, as clips × classes on the host."""
+    means, votes = mean_scores(backend, predictor, examples.frames, advance).astype(np.float32)
+    return Scores(predictor.confidence(means).clip(0), votes.clip(0))
+
+
+def _batches(backend: Backend, rows: Clips) -> Iterator[Batch]:
+    return batches_of(backend, rows, min(_BATCH_ROWS, -(-2 * MOST_VALUES // rows.values.shape[1])))
+
+
+def _by_row(
+    backend: Backend,
+    function: Callable[[Backend, Clips], Array],
+    batches: Iterable[Batch],
+    *,
+    context: int,
+    width: int,
+) -> Iterator[Batch]:
+    """What ``function`` makes of each row and its ``context``: a new row of ``width`` values."""
+    halo = Halo(context // 2, (context - 1) // 2)
+    for batch in batches:
+        for part in batch.split(max(MOST_VALUES // width, 1)):
+            rows = halo.around(part, backend.concatenate)
+            yield rows.with_values(function(backend, rows.clips)) if len(rows.values) else rows
+
+
+def probabilities_by_row(backend: Backend, network: Network, rows: Clips) -> Iterator[Batch]:
+    """The network's probabilities for each row of the clips, which a tandem's mixtures model."""
+    batches, outputs = _batches(backend, rows), NetworkPredictor(network).outputs
+    return _by_row(backend, outputs, batches, context=network.context, width=network.heads[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    """The outputs of one layer of a network: Mun's mid-level features."""
+
+    predictor: NetworkPredictor
+    layer: int
+    """Counted from 1. The last gives logits."""
+    by_clip: bool
+    """Whether a clip has one row, the mean of its rows' outputs."""
+
+    @classmethod
+    def of(cls, predictor: Predictor, layer: int | None, *, by_clip: bool) -> "Embedding":
+        """By default, of the last hidden layer."""
+        first = getattr(predictor, "first", predictor)
+        if not isinstance(first, NetworkPredictor):
+            raise InputError("The model is a GMM, which has no layers to take features from.")
+        layers = len(first.network.layers)
+        layer = max(layers - 1, 1) if layer is None else layer
+        require_count("layer", layer, 1, layers)
+        return cls(first, layer, by_clip)
+
+    @property
+    def width(self) -> int:
+        return self.predictor.network.layers[self.layer - 1].outputs
+
+    def batches(self, backend: Backend, rows: Iterable[Batch]) -> Iterator[Batch]:
+        """The outputs for a stream of rows. A silent clip has none."""
+
+        def outputs(backend: Backend, clips: Clips) -> Array:
+            return self.predictor.classifier(backend).activations(clips, self.layer - 1)
+
+        context = self.predictor.network.context
+        by_row = _by_row(backend, outputs, rows, context=context, width=self.width)
+        return self._means(backend, by_row) if self.by_clip else by_row
+
+    def _means(self, backend: Backend, batches: Iterable[Batch]) -> Iterator[Batch]:
+        earlier: tuple[Array, Array] = 0, 0
+        for batch in batches:
+            sums = np.zeros((len(batch.lengths), self.width))
+            if len(batch.values):
+                sums[batch.lengths > 0] = backend.moments(batch.clips)[:, 0]
+            sums, counts = sums + earlier[0], batch.lengths + earlier[1]
+            earlier = (0, 0) if batch.last else (sums, counts)
+            if batch.last:
+                means = sums[counts > 0] / counts[counts > 0, None]
+                yield batch.with_values(means.astype(np.float32), counts.clip(max=1))

@@ -49,7 +49,7 @@ def _operator(kind: str, dtype: DTypeLike | None = None) -> Callable[[Tensor, Op
 class Tensor:
     """A value in a graph. Each operation on it adds a node.
 
-    It is enough like an array that ``is_sound`` and ``sharpened`` write their own nodes.
+    It is enough like an array that ``Gate.is_sound`` and ``tempered`` write their own nodes.
     """
 
     graph: Graph

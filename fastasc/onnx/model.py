@@ -7,16 +7,13 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from fastasc.backend.texture import TextureLayout
 from fastasc.backend.values import Network
 from fastasc.errors import InputError
-from fastasc.frontend.logmel import LogMel, is_sound
-from fastasc.learning.calibration import sharpened
+from fastasc.learning.head import tempered
 from fastasc.learning.model import Model
-from fastasc.onnx.cepstra import cepstra
 from fastasc.onnx.graph import Graph, Tensor, in_blocks
 from fastasc.onnx.logmel import logmel
-from fastasc.onnx.textures import textures
+from fastasc.onnx.rows import rows_of
 
 OPSET, IR_VERSION = 17, 8
 _VALUES_PER_BLOCK = 2**17
@@ -43,12 +40,12 @@ def _probabilities(waveform: Tensor, model: Model) -> Tensor:
     """A graph cannot raise an error, so silence gives zeros, and a bad sample gives NaN."""
     network = _exportable(model)
     frames = logmel(waveform, model.front_end.bank)
-    sounding: Tensor = is_sound(frames)
+    sounding: Tensor = model.front_end.gate.is_sound(frames)
     heard = sounding.astype(np.float32).max(axis=0)
     # Silence keeps its frames, so that no array is empty.
-    rows = _rows(frames.op("Compress", sounding | (heard < 1), axis=0), model.front_end)
+    rows = rows_of(model.front_end.rows, frames.op("Compress", sounding | (heard < 1), axis=0))
     zero_or_nan = frames.reshape(-1).sum(axis=0) * 0
-    calibrated: Tensor = sharpened(_confidence(rows, network), model.sharpness)
+    calibrated: Tensor = tempered(_confidence(rows, network), model.head.inverse_temperature)
     return calibrated.astype(np.float32) * heard + zero_or_nan
 
 
@@ -64,12 +61,6 @@ def _exportable(model: Model) -> Network:
             "audio, so it has no front end to export. Train it on the audio."
         )
     return model.network
-
-
-def _rows(frames: Tensor, front_end: LogMel) -> Tensor:
-    if isinstance(layout := front_end.layout, TextureLayout):
-        return textures(frames, layout, front_end.texture, front_end.frames_per_row)
-    return cepstra(frames, layout) if layout else frames
 
 
 def _confidence(rows: Tensor, network: Network) -> Tensor:

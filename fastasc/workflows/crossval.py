@@ -26,9 +26,9 @@ from fastasc.learning.callbacks import ReportProgress
 from fastasc.learning.examples import Examples
 from fastasc.learning.fit import fit_recipe, total_steps
 from fastasc.learning.head import Head
-from fastasc.learning.judge import Decision, require_decision
 from fastasc.learning.metrics import CrossValidation, FoldScore, StageScore, require_columns
 from fastasc.learning.model import Model
+from fastasc.learning.predictor import Decision, require_decision
 from fastasc.learning.recipe import Recipe, StageRecord
 from fastasc.learning.scoring import score
 from fastasc.learning.splits import Split

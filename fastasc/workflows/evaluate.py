@@ -2,21 +2,22 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from itertools import chain
 
 import numpy as np
 
 from fastasc.backend import Device, Precision
 from fastasc.data.dataset import Dataset, labels_of
 from fastasc.data.files import PathLike
-from fastasc.data.folds import fold_of
+from fastasc.data.folds import clips_to_test
 from fastasc.data.layouts import as_dataset
 from fastasc.data.wording import some_of, suggestion
 from fastasc.errors import InputError
-from fastasc.learning.judge import Decision, require_decision
 from fastasc.learning.metrics import Report, require_columns
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model
-from fastasc.plots.canvas import require_plotting
+from fastasc.learning.predictor import Decision, require_decision
+from fastasc.plots.canvas import require_free_plot
 from fastasc.plots.confusion import draw_confusion
 from fastasc.workflows.job import Job, device_for, report_left_out
 from fastasc.workflows.leaks import warn_of_known_clips
@@ -31,6 +32,7 @@ def evaluate(
     decision: Decision = "confidence",
     by: str | Sequence[str] = (),
     plot: PathLike | None = None,
+    force: bool = False,
     channel: int | None = None,
     skip_bad: bool = False,
     device: Device = "auto",
@@ -39,17 +41,15 @@ def evaluate(
     executor: Executor | None = None,
     progress: Progress | None = None,
 ) -> Report:
-    """Score the model on all of ``data``, or on one fold's test part.
+    """Score the model on ``data``: on its test split if it has one, or on one fold's test part.
 
-    ``by`` names columns of the manifest to score by, and ``plot`` a file for the confusion matrix.
-    An ``executor``'s workers share the clips.
+    ``by`` names columns of the manifest to score by, and ``plot`` a file for the confusion matrix,
+    which replaces one only with ``force``. An ``executor``'s workers share the clips.
     """
     require_decision(decision)
-    if plot is not None:
-        require_plotting(plot)
-    model = as_model(model)
-    dataset = as_dataset(data)
-    clips = dataset.clips if fold is None else fold_of(dataset, fold).test
+    model_file, model, dataset = model, as_model(model), as_dataset(data)
+    require_free_plot(plot, force=force, inputs=chain([model_file], dataset.files))
+    clips = clips_to_test(dataset, fold)
     columns = require_columns(clips, by)
     if unknown := [label for label in labels_of(clips) if label not in model.labels]:
         raise InputError(
@@ -60,23 +60,19 @@ def evaluate(
 
     sounds = [clip.sound for clip in clips]
     job = Job.open(device_for(sounds, device), threads, precision, channel, progress, executor)
-    tallies = dict(zip(clips, job.tallies(model, sounds), strict=True))
-    bad = {clip: tally.problem for clip, tally in tallies.items() if tally.problem}
-    silent = [clip for clip, tally in tallies.items() if not tally.problem and not tally.frames]
+    answers = dict(zip(clips, job.scores(model, sounds), strict=True))
+    scored = {clip: scores for clip, scores in answers.items() if scores.confidence is not None}
+    bad = {clip: scores.problem for clip, scores in answers.items() if scores.problem}
+    silent = [clip for clip in answers if clip not in scored and clip not in bad]
     report_left_out(clips, bad, silent, skip_bad=skip_bad)
 
-    scored = {clip: tally for clip, tally in tallies.items() if tally.frames and not tally.problem}
     warn_of_known_clips(scored, model.trained_on, model.source_trained_on)
     report = Report(
         model.taxonomy,
         tuple(scored),
         truth=model.taxonomy.targets(clip.label for clip in scored),
-        predicted=np.array(
-            [tally.scores(decision, model.sharpness).argmax() for tally in scored.values()]
-        ),
-        confidence=np.array(
-            [tally.scores("confidence", model.sharpness) for tally in scored.values()]
-        ),
+        predicted=np.array([getattr(scores, decision).argmax() for scores in scored.values()]),
+        confidence=np.array([scores.confidence for scores in scored.values()]),
         columns=columns,
     )
     if plot is not None:

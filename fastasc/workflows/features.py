@@ -17,10 +17,11 @@ from fastasc.data.outputs import drafting, folders_of, remove_drafts, require_al
 from fastasc.data.resume_log import ResumeLog, Stamp, stamp_of
 from fastasc.data.wording import counted
 from fastasc.errors import InputError
+from fastasc.frontend.blocks import by_clip
 from fastasc.frontend.logmel import LogMel
-from fastasc.learning.activations import Tap
 from fastasc.learning.model import Model
 from fastasc.learning.recipe_file import front_end_of
+from fastasc.learning.scoring import Embedding
 from fastasc.workflows.job import Job, device_for, require_readable
 from fastasc.workflows.progress import Progress
 
@@ -62,14 +63,13 @@ def features(
 
         model = as_model(model)
     front_end = model.front_end if model else front_end_of(settings or {})
-    tap = Tap(model.network, layer) if model else None
-    dims = tap.width if tap else front_end.bands
+    embedding = Embedding.of(model.predictor, layer, by_clip=by_clip) if model else None
     output = as_path(output, "a folder to write to")
     sources = _sources_by_target(as_paths(paths), output, frames_too=bool(model))
     inputs = [*sources.values()]
     if model:
         require_readable(model, inputs)
-    weights = _weights_of(model) if model else []
+    weights = [*model.predictor.arrays.values()] if model else []
     bearing = [front_end, layer, by_clip, channel, device, precision, *weights]
     log = ResumeLog.of(output, bearing, is_folder=True)
     pending = _pending(sources, output, log, force=force, inputs=[model_file, *inputs])
@@ -81,7 +81,7 @@ def features(
     for folder in folders_of(sources):
         folder.mkdir(parents=True, exist_ok=True)
     try:
-        problems = job.each(partial(_write, front_end, tap, by_clip, dims, log), pending)
+        problems = job.each(partial(_write, front_end, embedding, log), pending)
         bad = [*filter(None, problems)]
     except KeyboardInterrupt as interrupt:
         interrupt.add_note("Run the same command again to go on from here.")
@@ -132,31 +132,24 @@ def _left(status: os.stat_result) -> Stamp:
     return [status.st_ino, status.st_size, status.st_mtime_ns]
 
 
-def _weights_of(model: Model) -> list[object]:
-    assert model.network
-    network = model.network
-    return [network.mean, network.scale, *(a for x in network.layers for a in (x.weights, x.bias))]
-
-
 def _write(
     front_end: LogMel,
-    tap: Tap | None,
-    by_clip: bool,
-    dims: int,
+    embedding: Embedding | None,
     log: ResumeLog,
     job: Job,
     files: Sequence[_File],
 ) -> Iterator[str | None]:
     """For each file, a line that says why it was not written, or None."""
-    results = (job.rows if tap else job.frames)(front_end, [file.source for file in files])
-    if tap:
-        classifier = job.backend.classifier(tap.network)
-        results = (tap.features(job.backend, classifier, rows, by_clip=by_clip) for rows in results)
+    sources = [file.source for file in files]
+    if embedding:
+        batches = embedding.batches(job.backend, job.rows(front_end, sources))
+    else:
+        batches = job.frames(front_end, sources)
     with log.appending() as append:
-        for file, blocks in zip(files, results, strict=True):
+        for file, blocks in zip(files, by_clip(job.backend, batches), strict=True):
             try:
                 with drafting(job.locate(file.target)) as draft:
-                    _write_npy(draft, map(job.backend.to_host, blocks), dims=dims)
+                    _write_npy(draft, blocks)
                     # Logged first, so that no kill leaves a target that the next run would refuse.
                     append(file.name, {"source": file.stamp, "target": _left(os.fstat(draft))})
                 yield None
@@ -164,10 +157,11 @@ def _write(
                 yield f"\n  {file.source}: {error}"
 
 
-def _write_npy(descriptor: int, blocks: Iterable[Floats], *, dims: int) -> None:
+def _write_npy(descriptor: int, blocks: Iterator[Floats]) -> None:
     """Write the blocks as one array, without holding them all."""
-    blocks = iter(blocks)
-    first = next(blocks, np.empty((0, dims), np.float32))
+    if (first := next(blocks, None)) is None:
+        raise InputError("It is silent, so it has no features.")
+    dims = first.shape[1]
     end, rows = write_at(descriptor, _header(len(first), dims) + first.tobytes(), 0), len(first)
     for block in blocks:
         end, rows = write_at(descriptor, block.tobytes(), end), rows + len(block)

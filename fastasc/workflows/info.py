@@ -51,7 +51,7 @@ class ModelSummary:
 
     @property
     def parameter_bytes(self) -> int:
-        return sum(array.nbytes for array in self.model.judge.parameters)
+        return 4 * self.model.parameters  # all are float32
 
     @property
     def macs_per_row(self) -> int:
@@ -66,7 +66,7 @@ class ModelSummary:
         if not self.model.reads_audio:
             return None
         front_end = self.model.front_end
-        rows_per_second = front_end.sample_rate / (front_end.hop_length * front_end.frames_per_row)
+        rows_per_second = front_end.sample_rate / (front_end.hop_length * front_end.rows.stride)
         return round(self.macs_per_row * rows_per_second)
 
 

@@ -13,16 +13,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fastasc.backend import Device, Precision, select_backend
+from fastasc.backend.cpu.backend import CpuBackend
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Array, Floats
-from fastasc.data.files import InMemory, Sound, bytes_in, holds_frames
+from fastasc.data.files import Sound, bytes_in, holds_frames
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
-from fastasc.frontend.extractor import Extractor, or_raise
-from fastasc.frontend.logmel import LogMel
-from fastasc.learning.judge import Judge
+from fastasc.frontend.blocks import Batch
+from fastasc.frontend.extractor import Extractor
+from fastasc.frontend.source import Source
+from fastasc.learning.head import Head
 from fastasc.learning.model import READS_NO_AUDIO, Model
-from fastasc.learning.scoring import Scorer, Tally
+from fastasc.learning.predictor import Predictor
+from fastasc.learning.scoring import ClipScores, Scorer, scores_by_clip
 from fastasc.workflows.progress import Meter, Progress
 
 if TYPE_CHECKING:
@@ -93,49 +95,39 @@ class Job:
         with closing(ordered_map(self.executor, task, batches_of(items))) as shares:
             yield from meter.over(chain.from_iterable(shares))
 
-    def frames(self, front_end: LogMel, sounds: Sequence[Sound]) -> Iterator[Iterator[Array]]:
-        """Each file's frames in blocks, which raise an InputError if the file is bad."""
-        extractor = Extractor(self.backend, front_end, self.channel, self.threads)
-        files = extractor.frames_of([self.locate(s) if isinstance(s, Path) else s for s in sounds])
-        if self.folder:
-            files = map(self._as_named, files, sounds)
-        return Meter(self.progress, "Reading", len(sounds)).over(files)
+    def frames(self, source: Source, sounds: Sequence[Sound]) -> Iterator[Batch]:
+        """The files' frames, in batches on this job's own device."""
+        extractor = Extractor(self.backend, source, self.channel, self.threads, self.folder)
+        meter = Meter(self.progress, "Reading", len(sounds))
+        for batch in extractor.batches(sounds):
+            yield batch
+            for _ in batch.lengths if batch.last else ():
+                meter.advance(1)
 
-    def rows(self, front_end: LogMel, sounds: Sequence[Sound]) -> Iterator[Iterator[Array]]:
-        return (front_end.rows(self.backend, frames) for frames in self.frames(front_end, sounds))
+    def rows(self, source: Source, sounds: Sequence[Sound]) -> Iterator[Batch]:
+        halo = source.rows.halo()
+        return (source.rows_of(self.backend, batch, halo) for batch in self.frames(source, sounds))
 
-    def tallies(self, model: Model, sounds: Sequence[Sound]) -> Generator[Tally, None, None]:
+    def scores(self, model: Model, sounds: Sequence[Sound]) -> Generator[ClipScores, None, None]:
+        """Each file's scores in order, from this process or the executor's workers."""
         require_readable(model, sounds)
-        judge = model.judge
-        with closing(self.each(partial(_sums, model.front_end, judge), sounds)) as sums:
-            yield from (Tally(judge, *each) for each in sums)
+        return self.each(partial(_scores, model.front_end, model.predictor, model.head), sounds)
 
-    def examples(self, front_end: LogMel, clips: Sequence[Clip], *, skip_bad: bool) -> Examples:
+    def examples(self, source: Source, clips: Sequence[Clip], *, skip_bad: bool) -> Examples:
         """The clips that can be read and are not silent."""
-        from fastasc.learning.examples import example_writer  # prediction does not pay for it
+        from fastasc.learning.examples import collect_examples  # prediction does not pay for it
 
-        bad, silent = {}, []
-        files = self.each(partial(_host_rows, front_end), [clip.sound for clip in clips])
-        in_memory = any(clip.in_memory for clip in clips)
-        with closing(files), example_writer(front_end.width, in_memory=in_memory) as writer:
-            for clip, blocks in zip(clips, files, strict=True):
-                try:
-                    if not writer.add(clip, map(or_raise, blocks)):
-                        silent.append(clip)
-                except InputError as error:
-                    bad[clip] = str(error)
-            report_left_out(clips, bad, silent, skip_bad=skip_bad)
-            examples = writer.examples()
-        return examples if self.executor else examples.held_by(self.backend)
-
-    def _as_named(self, blocks: Iterator[Array], sound: Sound) -> Iterator[Array]:
-        """A remedy that names the file does so as the caller did."""
-        try:
-            yield from blocks
-        except InputError as error:
-            if isinstance(sound, InMemory) or sound.is_absolute():
-                raise
-            raise InputError(str(error).replace(f"{self.folder}/", "")) from error
+        sounds, in_memory = [clip.sound for clip in clips], any(clip.in_memory for clip in clips)
+        if self.executor:
+            backend: Backend = CpuBackend(threads=1)
+            rows = (b for own in self.each(partial(_rows_to_send, source), sounds) for b in own)
+        else:
+            backend, rows = self.backend, (batch for batch in self.rows(source, sounds))
+        with closing(rows):
+            examples, bad, silent = collect_examples(backend, clips, rows, in_memory=in_memory)
+        report_left_out(clips, bad, silent, skip_bad=skip_bad)
+        assert examples
+        return examples
 
 
 def _listed[Item, Result](
@@ -144,27 +136,24 @@ def _listed[Item, Result](
     return [*work(job, share)]
 
 
-def _sums(
-    front_end: LogMel, judge: Judge, job: Job, sounds: Sequence[Sound]
-) -> Iterator[tuple[Array, int, str | None]]:
-    """Each file's tally without the judge, which a worker need not send back."""
-    for tally in Scorer(job.backend, judge).tallies(job.rows(front_end, sounds)):
-        yield tally.sums, tally.frames, tally.problem
+def _scores(
+    source: Source, predictor: Predictor, head: Head, job: Job, sounds: Sequence[Sound]
+) -> Iterator[ClipScores]:
+    scorer = Scorer(job.backend, predictor)
+    for rows in job.rows(source, sounds):
+        yield from scores_by_clip(scorer, head, rows)
 
 
-def _host_rows(
-    front_end: LogMel, job: Job, sounds: Sequence[Sound]
-) -> Iterator[Iterable[Floats | InputError]]:
-    """A bad file's blocks end with the reason. A worker reads them all, to send them."""
-
-    def on_host(blocks: Iterator[Array]) -> Iterator[Floats | InputError]:
-        try:
-            yield from map(job.backend.to_host, blocks)
-        except InputError as error:
-            yield error
-
-    files = map(on_host, job.rows(front_end, sounds))
-    return map(list, files) if job.folder else files
+def _rows_to_send(source: Source, job: Job, sounds: Sequence[Sound]) -> Iterator[list[Batch]]:
+    """Each file's rows on the host, as batches of its own."""
+    blocks = []
+    for batch in job.rows(source, sounds):
+        for index, rows in enumerate(batch.on_host(job.backend)):
+            problems = {0: batch.problems[index]} if index in batch.problems else {}
+            blocks.append(replace(Batch.single(rows, last=batch.last), problems=problems))
+            if batch.last:
+                yield blocks
+                blocks = []
 
 
 def require_readable(model: Model, sounds: Sequence[Sound]) -> None:
@@ -175,9 +164,16 @@ def require_readable(model: Model, sounds: Sequence[Sound]) -> None:
 
 def device_for(sounds: Sequence[Sound], device: Device) -> Device:
     """``auto`` stays on the CPU for files that are too small to repay a GPU's start."""
-    totals = accumulate(bytes_in(s) for s in sounds if isinstance(s, InMemory) or s.is_file())
+    totals = accumulate(map(_size_of, sounds))
     is_small = device == "auto" and all(total < _BYTES_WORTH_A_GPU for total in totals)
     return "cpu" if is_small else device
+
+
+def _size_of(sound: Sound) -> int:
+    try:
+        return bytes_in(sound)
+    except OSError:
+        return 0  # it is reported when the file is read
 
 
 def report_left_out(

@@ -13,9 +13,9 @@ from fastasc.data.files import PathLike, Sound, as_paths, find_clips, names_a_ta
 from fastasc.data.limits import require_number, require_type
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
-from fastasc.learning.judge import Decision, require_decision
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model
+from fastasc.learning.predictor import Decision, require_decision
 from fastasc.workflows.answer import Prediction
 from fastasc.workflows.job import Job, device_for
 from fastasc.workflows.progress import Progress
@@ -57,13 +57,12 @@ def predict(
     sounds = _sounds(paths, sample_rate, root, path_column)
     job = Job.open(device_for(sounds, device), threads, precision, channel, progress, executor)
     predictions = []
-    with closing(job.tallies(model, sounds)) as tallies:
-        for sound, tally in zip(sounds, tallies, strict=True):
+    with closing(job.scores(model, sounds)) as answers:
+        for sound, answer in zip(sounds, answers, strict=True):
             path = sound if isinstance(sound, Path) else Path(str(sound))
-            if tally.problem or not tally.frames:
-                prediction = Prediction(path, problem=tally.problem)
+            if (scores := getattr(answer, decision)) is None:
+                prediction = Prediction(path, problem=answer.problem)
             else:
-                scores = tally.scores(decision, model.sharpness)
                 prediction = Prediction(path).scored(scores, model.taxonomy, unknown_below)
             if keep:
                 predictions.append(prediction)

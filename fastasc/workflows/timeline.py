@@ -2,14 +2,12 @@
 
 import math
 import os
-import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from io import TextIOBase
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
-
-import numpy as np
 
 from fastasc.backend import Device, Precision
 from fastasc.backend.protocol import Backend
@@ -17,19 +15,20 @@ from fastasc.backend.values import Floats
 from fastasc.data.audio import STREAM, open_stream
 from fastasc.data.files import PathLike, as_path
 from fastasc.data.limits import require_number
-from fastasc.data.outputs import require_not_an_input
 from fastasc.errors import InputError
-from fastasc.frontend.extractor import Extractor
-from fastasc.frontend.passages import Silence
-from fastasc.frontend.steps import Stepper, unrolled
-from fastasc.learning.judge import Decision, require_decision
+from fastasc.frontend.blocks import by_clip
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model
-from fastasc.learning.smoothing import SMOOTH_SECONDS, Smoother, Span
-from fastasc.plots.canvas import require_plotting
+from fastasc.learning.predictor import Decision, require_decision
+from fastasc.learning.timeline import SMOOTH_SECONDS, Silence, Smoother, Span, step_scores
+from fastasc.plots.canvas import require_free_plot
 from fastasc.plots.timeline import Bar, Spectrogram, draw_timeline
 from fastasc.workflows.answer import SILENT, Stretch
 from fastasc.workflows.job import Job, device_for, require_readable
+
+_LIVE_SECONDS = 1.0
+"""Of live sound in a piece. Each is scored as soon as its samples have come."""
+_MOST_FRAMES = 2**52
 
 
 def timeline(
@@ -41,6 +40,7 @@ def timeline(
     decision: Decision = "confidence",
     unknown_below: float = 0.0,
     plot: PathLike | None = None,
+    force: bool = False,
     rate: int | None = None,
     channels: int = 1,
     sample_format: str = "s16",
@@ -52,8 +52,9 @@ def timeline(
     """The stretches of a file or a binary stream, end to end, each as soon as it is known.
 
     A label needs about ``smooth`` seconds of certainty, or longer with less, to interrupt another.
-    Stretches also end at each multiple of ``every`` seconds. ``plot`` is drawn after the last.
-    A stream holds WAV, or raw samples with this ``rate``, ``channels`` and ``sample_format``.
+    Stretches also end at each multiple of ``every`` seconds. ``plot`` is drawn after the last,
+    and replaces a file only with ``force``. A stream holds WAV, or raw samples with this ``rate``,
+    ``channels`` and ``sample_format``.
     """
     require_decision(decision)
     require_number("unknown_below", unknown_below, 0, 1)
@@ -64,26 +65,24 @@ def timeline(
         raise InputError('The stream holds text. Open it with "rb", or give sys.stdin.buffer.')
     wanted = "a file or a binary stream (Model.stream takes arrays)"
     path = STREAM if hasattr(recording, "read") else as_path(recording, wanted)
-    if plot is not None:
-        require_plotting(plot)
-        require_not_an_input(Path(plot), [path])
+    require_free_plot(plot, force=force, inputs=[path, model])
     model = as_model(model)
     require_readable(model, [path])
     job = Job.open(device_for([path], device), threads, precision, channel, None)
-    extractor = Extractor(job.backend, model.front_end, channel, threads)
+    backend, source = job.backend, model.front_end
 
     def blocks() -> Iterator[Floats]:
         try:
             if isinstance(recording, str | os.PathLike):
-                for frames in extractor.frames_of([path]):
-                    yield from map(job.backend.to_host, frames)
+                yield from chain.from_iterable(by_clip(backend, job.frames(source, [path])))
             else:
                 audio = open_stream(recording, rate, channels, sample_format, channel)
-                yield from map(job.backend.to_host, extractor.frames_as_heard(audio))
+                for piece in source.pieces(audio, _LIVE_SECONDS):
+                    yield from source.frames_of(backend, [piece]).on_host(backend)
         except InputError as error:
             raise InputError(f"{'The stream' if path is STREAM else path}: {error}") from error
 
-    labeller = _Labeller(model, job.backend, path, smooth, every, decision, unknown_below)
+    labeller = _Labeller(model, backend, path, smooth, every, decision, unknown_below)
     return labeller.stretches(blocks()) if plot is None else labeller.plotted(blocks(), plot)
 
 
@@ -118,16 +117,15 @@ class _Labeller:
 
     def _spans(self, blocks: Iterable[Floats]) -> Iterator[Span | int]:
         """Spans of sound, and the positions where silences stop."""
-        model, backend = self.model, self.backend
-        per_second = model.front_end.sample_rate / model.front_end.hop_length
-        longest = math.ceil(self.every * per_second) if self.every else sys.maxsize
-        judge = replace(model.judge, network=model.network and unrolled(model.network))
-        score = judge.scoring(backend)
-        smoother = Smoother(
-            len(model.labels), shortest=self.smooth * per_second, unknown_below=self.unknown_below
+        model = self.model
+        shortest, every = (
+            min(seconds * model.front_end.frame_rate, _MOST_FRAMES)
+            for seconds in (self.smooth, self.every or math.inf)
         )
+        smoother = Smoother(len(model.labels), shortest=shortest, unknown_below=self.unknown_below)
+        longest = math.ceil(every)
         due = longest
-        for part in Stepper(backend, model.front_end).walk(blocks):
+        for part in step_scores(model, self.backend, blocks):
             if isinstance(part, Silence):
                 yield from smoother.finish(part.start)
                 while due < part.stop:
@@ -137,8 +135,7 @@ class _Labeller:
                 if part.is_over:
                     yield part.stop
                 continue
-            means = backend.to_host(getattr(score(part.rows), self.decision))
-            scores = judge.decide(means.astype(np.float64), self.decision, model.sharpness)
+            scores = getattr(part.scores, self.decision)
             steps = zip(part.positions.tolist(), part.lengths.tolist(), scores, strict=True)
             for position, frames, probabilities in steps:
                 if position >= due:

@@ -109,18 +109,16 @@ def train(
         )
         model = Model(
             recipe,
-            head.taxonomy,
-            fitted[-1].predictor.network,
+            head,
+            fitted[-1].predictor,
             seed,
             tuple(stage.record for stage in fitted),
             not all(holds_frames(clip.sound) for clip in clips),
             trained_on,
-            head.inverse_temperature,
-            fitted[-1].predictor.mixtures,
             known,
         )
         if output is not None:
-            save(model, output)
+            save(model, output, force=force)
     if plot is not None:
         draw_curves(plot, head.taxonomy, curves.curves)
     return model

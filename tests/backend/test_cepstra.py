@@ -13,6 +13,7 @@ from fastasc.backend.values import Clips
 from fastasc.errors import InputError
 from fastasc.frontend.logmel import LogMel
 from tests.backend.cases import noise, random_clips
+from tests.batches import rows_of
 
 CPU = select_backend("cpu", threads=1)
 
@@ -48,19 +49,15 @@ def test_every_instruction_set_agrees_too(build):
 @given(length=st.integers(1, 300), block=st.integers(1, 40))
 def test_blocks_give_the_rows_of_the_whole(length, block):
     frames, front_end = noise(length, 6), LogMel(bands=6, cepstra=4)
-    rows = [*front_end.rows(CPU, np.split(frames, range(block, length, block)))]
-    assert all(map(len, rows))
-    whole = CPU.cepstra(Clips.packed(frames, [length]), front_end.layout)
-    assert_array_equal(np.concatenate(rows), whole)
+    rows = rows_of(front_end, *np.split(frames, range(block, length, block)))
+    whole = CPU.cepstra(Clips.packed(frames, [length]), front_end.rows.layout)
+    assert_array_equal(rows, whole)
 
 
 def test_a_gain_moves_a_row_as_the_front_end_says():
     frames, front_end = noise(12, 40), LogMel(cepstra=20)
-    quiet, loud = (
-        np.concatenate([*front_end.rows(CPU, [frames + np.float32(np.log(power))])])
-        for power in (1, 100)
-    )
-    assert_allclose(loud - quiet, np.tile(20 * front_end.decibel, (12, 1)), atol=1e-4)
+    quiet, loud = (rows_of(front_end, frames + np.float32(np.log(power))) for power in (1, 100))
+    assert_allclose(loud - quiet, np.tile(20 * front_end.rows.decibel, (12, 1)), atol=1e-4)
 
 
 @pytest.mark.parametrize("setting", [{"cepstra": 41}, {"cepstra": 20, "texture": 200}])

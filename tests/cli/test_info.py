@@ -7,8 +7,8 @@ from click.testing import CliRunner
 
 import fastasc
 from fastasc import LEAF, LogMel, Recipe, Stage
-from fastasc.backend import select_backend
 from fastasc.cli.main import main
+from tests.batches import rows_of
 from tests.sounds import tone, touch, write, write_classes
 
 
@@ -116,8 +116,8 @@ def test_the_cost_of_a_texture_counts_the_rows_that_are_made(tmp_path, texture):
     train(write_classes(tmp_path / "data", clips=2), front_end)
     summary = fastasc.info("m.npz")
     frames = np.ones((50 * 200, 8), np.float32)  # 200 seconds
-    rows = sum(map(len, front_end.rows(select_backend("cpu"), [frames])))
-    assert summary.macs_per_row == front_end.width * 10 + 10 * 4
+    rows = len(rows_of(front_end, frames))
+    assert summary.macs_per_row == front_end.rows.width * 10 + 10 * 4
     assert summary.macs_per_second / summary.macs_per_row == pytest.approx(rows / 200, abs=0.01)
 
 

@@ -115,7 +115,10 @@ def test_a_timeline_is_the_same_in_every_form():
 
 
 def test_odd_names_stay_text(model, tmp_path):
-    fastasc.save(replace(model, taxonomy=fastasc.Taxonomy.flat(ODD_LABELS)), "odd.npz")
+    fastasc.save(
+        replace(model, head=replace(model.head, taxonomy=fastasc.Taxonomy.flat(ODD_LABELS))),
+        "odd.npz",
+    )
     name = "=$a\tb\n$.wav"
     write(tmp_path / name, np.concatenate([tone(hertz, 5) for hertz in (1500, 450, 200, 3000)]))
     command = f"odd.npz '{name}' --timeline --format"
@@ -255,7 +258,12 @@ def test_predicting_one_clip_imports_nothing_heavy(options):
 
 
 def test_a_class_named_unknown_rules_out_the_threshold(model):
-    fastasc.save(replace(model, taxonomy=fastasc.Taxonomy.flat(["unknown", *"abc"])), "u.npz")
+    fastasc.save(
+        replace(
+            model, head=replace(model.head, taxonomy=fastasc.Taxonomy.flat(["unknown", *"abc"]))
+        ),
+        "u.npz",
+    )
     assert "unknown" in run("u.npz hum.wav --top 4").stdout
     result = run("u.npz quiet.wav hum.wav long.wav --timeline --unknown-below 0.5", status=1)
     assert result.stderr.count("class named 'unknown'") == 1 and not result.stdout

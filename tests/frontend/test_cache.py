@@ -14,7 +14,8 @@ import pytest
 from fastasc import InputError, LogMel
 from fastasc.backend.cpu.backend import CpuBackend, instruction_sets
 from fastasc.backend.cuda.backend import CudaBackend
-from fastasc.frontend import cache, extractor, pieces
+from fastasc.frontend import cache, extractor, source
+from fastasc.frontend.blocks import by_clip
 from fastasc.frontend.cache import Cache, describe_cache
 from fastasc.frontend.extractor import Extractor
 from tests.emulator.runtime import Emulator
@@ -28,7 +29,7 @@ SOUND = tone(440, seconds=2)
 def folder(tmp_path, monkeypatch):
     """A cache of its own, whose entries have several blocks."""
     monkeypatch.setenv("FASTASC_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(pieces, "PIECE_VALUES", 2**14)
+    monkeypatch.setattr(source, "PIECE_VALUES", 2**14)
     return tmp_path / "cache" / "log-mel"
 
 
@@ -50,7 +51,9 @@ def decoded(monkeypatch):
 
 
 def run(*paths, backend=CPU, channel=None, **settings):
-    files = Extractor(backend, LogMel(**settings), channel, threads=1).frames_of(paths)
+    files = by_clip(
+        backend, Extractor(backend, LogMel(**settings), channel, threads=1).batches(paths)
+    )
     return [[backend.to_host(block).tobytes() for block in blocks] for blocks in files]
 
 
@@ -129,7 +132,7 @@ def test_edits_through_a_memory_map_that_stays_open_are_seen(place):
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_kept(clip, folder):
-    for blocks in Extractor(CPU, LogMel()).frames_of([clip]):
+    for blocks in by_clip(CPU, Extractor(CPU, LogMel()).batches([clip])):
         write(clip, SOUND / 2)
         assert len([*blocks]) > 1
     assert not entries(folder)
@@ -195,7 +198,7 @@ def test_a_full_disk_leaves_no_trace(clip, folder, room):
 
 
 def test_a_run_that_stops_in_a_file_leaves_no_trace(clip, folder):
-    next(next(Extractor(CPU, LogMel()).frames_of([clip])))
+    next(Extractor(CPU, LogMel()).batches([clip]))
     assert not entries(folder)
 
 

@@ -8,19 +8,22 @@ from hypothesis import strategies as st
 
 import fastasc
 from fastasc.backend import select_backend
-from fastasc.backend.cuda.backend import CudaBackend
-from fastasc.frontend import extractor, pieces
+from fastasc.frontend import extractor, source
+from fastasc.frontend.blocks import by_clip
 from fastasc.frontend.extractor import Extractor
-from fastasc.frontend.logmel import LogMel, without_silence
+from fastasc.frontend.logmel import LogMel
 from fastasc.frontend.waveforms import as_clip
-from tests.emulator.runtime import Emulator
 from tests.sounds import tone, write
 
 CPU = select_backend("cpu", threads=1)
 
 
 def frames_of(paths, **front_end):
-    return Extractor(CPU, LogMel(**front_end), threads=2).frames_of(paths)
+    return by_clip(CPU, Extractor(CPU, LogMel(**front_end), threads=2).batches(paths))
+
+
+def without_silence(frames):
+    return frames[LogMel(bands=frames.shape[1]).gate.is_sound(frames)]
 
 
 def whole(samples, rate, **options):
@@ -39,8 +42,8 @@ def test_pieces_give_the_frames_of_the_whole(tmp_path_factory, rate, length, n_f
     path = write(tmp_path_factory.getbasetemp() / "pieces.wav", samples, rate, subtype="FLOAT")
     options = {"n_fft": n_fft, "win_length": n_fft, "hop_length": hop_length}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pieces, "PIECE_VALUES", 3000)
-        patch.setattr(extractor, "_BATCH_VALUES", 10000)
+        patch.setattr(source, "PIECE_VALUES", 3000)
+        patch.setattr(extractor, "_CPU_VALUES", 10000)
         (frames,) = (np.concatenate([*blocks]) for blocks in frames_of([path], **options))
     np.testing.assert_array_equal(frames, whole(samples, rate, **options))
 
@@ -61,8 +64,8 @@ def test_files_of_any_rate_and_kind_come_back_in_order(tmp_path):
 
 
 def test_memory_does_not_grow_with_a_files_length(tmp_path, monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_VALUES", 2**14)
-    for limit in ("PIECE_VALUES", "_BATCH_VALUES", "_SHARE_VALUES"):
+    monkeypatch.setattr(source, "PIECE_VALUES", 2**14)
+    for limit in ("PIECE_VALUES", "_CPU_VALUES", "_SHARE_VALUES"):
         monkeypatch.setattr(extractor, limit, 2**15)
     with soundfile.SoundFile(tmp_path / "long.wav", "w", 16000, 1) as file:
         file.write(np.tile(tone(440, seconds=1), 600))
@@ -74,13 +77,15 @@ def test_memory_does_not_grow_with_a_files_length(tmp_path, monkeypatch):
     assert peak < count * 40 * 4 / 2
 
 
-@pytest.mark.parametrize(("rate", "seconds", "files"), [(44100, 120, 20), (8000, 5, 800)])
+@pytest.mark.parametrize(
+    ("rate", "seconds", "files"), [(44100, 120, 20), (8000, 5, 800), (44100, 20, 100)]
+)
 def test_memory_is_bounded_however_many_threads(tmp_path, monkeypatch, rate, seconds, files):
     monkeypatch.setenv("FASTASC_CACHE_MB", "0")
     path = write(tmp_path / "a.wav", np.tile(tone(440, 1, rate), seconds), rate)
     reading = Extractor(select_backend("cpu", threads=64), LogMel(), threads=64)
     tracemalloc.start()
-    count = sum(len(block) for blocks in reading.frames_of([path] * files) for block in blocks)
+    count = sum(len(batch.values) for batch in reading.batches([path] * files))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert count == files * (50 * seconds + 1)
@@ -105,16 +110,5 @@ def test_silence_need_not_be_zeros(kind, bands):
 
 @pytest.mark.parametrize("hop_length", [320, 441, 4999])
 def test_live_sound_waits_about_a_second_whatever_the_hop(hop_length):
-    grid = pieces.grid_of(44100, LogMel(hop_length=hop_length))
+    grid = source.grid_of(LogMel(hop_length=hop_length), 44100)
     assert grid.size(1.0) < 1.1 * 44100
-
-
-def test_a_gpu_gets_many_short_files_at_a_time(tmp_path, monkeypatch):
-    batches, logmel = [], CudaBackend.logmel
-    monkeypatch.setattr(
-        CudaBackend, "logmel", lambda *call: batches.append(len(call[1])) or logmel(*call)
-    )
-    paths = [write(tmp_path / f"{n}.wav", tone(440, 0.01)) for n in range(9)]
-    gpu = Extractor(CudaBackend(Emulator()), LogMel(n_fft=64, win_length=64), threads=2)
-    assert [len([*blocks]) for blocks in gpu.frames_of(paths)] == [1] * 9
-    assert batches == [9]

@@ -7,11 +7,11 @@ from fastasc import LEAF, PARENT, Gmm, InputError, LogMel, Recipe, Stage, Taxono
 from fastasc.backend import select_backend
 from fastasc.data.dataset import Clip
 from fastasc.learning.callbacks import Callback, LearningCurves
-from fastasc.learning.examples import example_writer
 from fastasc.learning.fit import fit_recipe, total_steps
 from fastasc.learning.head import Softmax
 from fastasc.learning.splits import Split
 from fastasc.learning.weights import Weights
+from tests import batches
 
 TAXONOMY = Taxonomy((("a", "x"), ("b", "x"), ("c", "y")))
 RNG = np.random.default_rng(0)
@@ -19,10 +19,8 @@ FRAMES = [RNG.normal(clip % 3, 1, (20 + clip, 4)).astype(np.float32) for clip in
 
 
 def examples_of(frames):
-    with example_writer(4) as writer:
-        for index, clip in enumerate(frames):
-            writer.add(Clip(Path(str(index)), "abc"[index % 3]), np.split(clip, [7]))
-        return writer.examples()
+    clips = [Clip(Path(str(index)), "abc"[index % 3]) for index in range(len(frames))]
+    return batches.examples_of(clips, frames)
 
 
 def fitted(stages, *callbacks):
@@ -38,7 +36,7 @@ def networks(*stages):
 
 def test_the_normaliser_sees_only_the_chosen_clips():
     examples = examples_of(FRAMES)
-    mean, scale = examples.take(examples.clips[1:3]).normaliser()
+    mean, scale = examples.at(np.arange(1, 3)).normaliser()
     np.testing.assert_allclose(mean, np.concatenate(FRAMES[1:3]).mean(axis=0), rtol=1e-5)
     np.testing.assert_allclose(1 / scale, np.concatenate(FRAMES[1:3]).std(axis=0), rtol=1e-5)
 

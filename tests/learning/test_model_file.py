@@ -135,7 +135,12 @@ def test_a_waveform_of_another_library_is_answered_in_kind():
 
 def test_a_model_survives_saving_and_pickling(tmp_path):
     labels = ("=1+1", "01", "a\tb", "Café <$>")
-    model = replace(MODEL, taxonomy=fastasc.Taxonomy(tuple((label, "x") for label in labels)))
+    model = replace(
+        MODEL,
+        head=replace(
+            MODEL.head, taxonomy=fastasc.Taxonomy(tuple((label, "x") for label in labels))
+        ),
+    )
     fastasc.save(model, tmp_path / "any.name")
     for copy in (fastasc.load(tmp_path / "any.name"), pickle.loads(pickle.dumps(model))):
         assert (copy.labels, copy.recipe, copy.history) == (labels, MODEL.recipe, MODEL.history)
@@ -162,7 +167,7 @@ def test_another_programs_file_is_neither_read_nor_replaced(tmp_path):
     np.savez(path := tmp_path / "other.npz", x=[1])
     with pytest.raises(InputError, match="not a fastasc model"):
         fastasc.load(path)
-    with pytest.raises(InputError, match="is not a model, so it is kept"):
+    with pytest.raises(InputError, match="exists already"):
         fastasc.save(MODEL, path)
 
 

@@ -3,7 +3,7 @@ from itertools import groupby, product
 import numpy as np
 import pytest
 
-from fastasc.learning.smoothing import Smoother
+from fastasc.learning.timeline import Smoother
 
 
 @pytest.mark.parametrize("seed", range(30))

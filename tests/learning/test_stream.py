@@ -12,6 +12,8 @@ from fastasc import LEAF, InputError, LogMel, Model, Recipe, Stage, Taxonomy
 from fastasc.backend.cpu.backend import CpuBackend
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.values import Layer, Network
+from fastasc.learning.head import Softmax
+from fastasc.learning.predictor import predictor_of
 from tests.sounds import tone, write
 
 FRONT_ENDS = {
@@ -33,7 +35,7 @@ def model_of(kind):
         return rng.standard_normal(shape, np.float32)
 
     rng, front_end = np.random.default_rng(0), FRONT_ENDS[kind]
-    width, inputs = front_end.width, front_end.width * front_end.context
+    width, inputs = front_end.rows.width, front_end.rows.width * front_end.context
     layer = Layer(noise(inputs, 3) / (5 * inputs**0.5), noise(3))
     network = Network(noise(width), noise(width), front_end.context, (layer,), (3,))
     dims, variance = (width, 1e4) if kind == "gmm" else (3, 1)
@@ -41,14 +43,12 @@ def model_of(kind):
     mixtures = Mixtures(np.full((3, 2), 0.5, np.float32), means, np.full_like(means, variance))
     return Model(
         Recipe(front_end, [Stage("only", {LEAF: 1})]),
-        Taxonomy.flat("abc"),
-        None if kind == "gmm" else network,
+        Softmax(Taxonomy.flat("abc"), 0.7),
+        predictor_of(None if kind == "gmm" else network, mixtures if "gmm" in kind else None),
         seed=0,
         history=(),
         reads_audio=True,
         trained_on=frozenset(),
-        sharpness=0.7,
-        mixtures=mixtures if "gmm" in kind else None,
     )
 
 

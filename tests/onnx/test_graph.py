@@ -12,7 +12,10 @@ from fastasc.backend import select_backend
 from fastasc.backend.values import Layer, Network
 from fastasc.frontend.waveforms import as_clip
 from fastasc.learning.built_in import DEFAULT_FRONT_END
+from fastasc.learning.head import Softmax
+from fastasc.learning.predictor import predictor_of
 from fastasc.onnx.model import to_onnx
+from tests.batches import rows_of
 from tests.sounds import tone
 
 SHORT_WINDOWS = LogMel(n_fft=64, win_length=64, hop_length=32, bands=8, context=1, texture=13)
@@ -39,17 +42,17 @@ def untrained(front_end):
     """Random weights heed every input, and these keep every probability far from 0 and 1."""
     rng, backend = np.random.default_rng(0), select_backend("cpu")
     frames = front_end.frames(backend, as_clip(bursts(20_000)), front_end.sample_rate).values
-    rows = next(front_end.rows(backend, [frames]))
+    rows = rows_of(front_end, frames)
     layers = tuple(
         Layer(*(np.float32(rng.normal(0, inputs**-0.5, s)) for s in ((inputs, outputs), outputs)))
-        for inputs, outputs in pairwise([front_end.context * front_end.width, 24, 16, 5])
+        for inputs, outputs in pairwise([front_end.context * front_end.rows.width, 24, 16, 5])
     )
     network = Network(
         rows.mean(axis=0), 1 / (rows.std(axis=0) + 1), front_end.context, layers, (5,)
     )
     recipe = Recipe(front_end, [Stage("net", {LEAF: 1.0}, hidden=(24, 16))])
     taxonomy = Taxonomy(tuple((label,) for label in "abcde"))
-    return Model(recipe, taxonomy, network, 0, (), True, frozenset(), sharpness=1.7)
+    return Model(recipe, Softmax(taxonomy, 1.7), predictor_of(network), 0, (), True, frozenset())
 
 
 def runner(model):

@@ -46,7 +46,9 @@ def test_the_manuals_example(tmp_path):
 
 def test_the_metadata_keeps_the_labels_as_they_are(model):
     labels = ['a "b", c', "café", "back\\slash", "雨"]
-    named = replace(model, taxonomy=Taxonomy(tuple((label,) for label in labels)))
+    named = replace(
+        model, head=replace(model.head, taxonomy=Taxonomy(tuple((label,) for label in labels)))
+    )
     exported = onnx.load(fastasc.export(named, "scenes.onnx"))
     metadata = {entry.key: json.loads(entry.value) for entry in exported.metadata_props}
     assert metadata == {"sample_rate": 16000, "labels": labels}
@@ -55,7 +57,12 @@ def test_the_metadata_keeps_the_labels_as_they_are(model):
 def test_an_earlier_export_is_replaced_and_the_same_model_gives_the_same_bytes(model):
     first = fastasc.export(model, "scenes.onnx").read_bytes()
     assert (
-        fastasc.export(replace(model, sharpness=2), "scenes.onnx", force=True).read_bytes() != first
+        fastasc.export(
+            replace(model, head=replace(model.head, inverse_temperature=2)),
+            "scenes.onnx",
+            force=True,
+        ).read_bytes()
+        != first
     )
     assert fastasc.export("scenes.npz", "scenes.onnx", force=True).read_bytes() == first
 
@@ -64,7 +71,7 @@ def test_a_full_disk_leaves_the_earlier_export(model, tmp_path, monkeypatch):
     def full(_):
         raise OSError(28, "No space left on device")
 
-    fastasc.export(replace(model, sharpness=2), "scenes.onnx")
+    fastasc.export(replace(model, head=replace(model.head, inverse_temperature=2)), "scenes.onnx")
     before = contents(tmp_path)
     monkeypatch.setattr("os.fsync", full)
     with pytest.raises(OSError, match=r"No space.*scenes\.onnx"):

@@ -9,7 +9,7 @@ from scipy.stats import norm
 import fastasc
 from fastasc import LEAF, Gmm, InputError, LogMel, Recipe, Stage
 from fastasc.frontend import extractor
-from fastasc.learning import parts
+from fastasc.learning import scoring
 from fastasc.workflows import job
 from tests.sounds import PITCHES, SMALL, tone, write
 from tests.workflows.test_resume import assert_same, stop
@@ -96,7 +96,7 @@ def test_a_long_clip_has_the_results_of_its_whole_in_little_memory(stages, tmp_p
         np.save(tmp_path / f"{label}/a.npy", rng.normal(size=(5 if label else rows, 2)))
     recipe = Recipe(LogMel(context=4 if stages else 1), [*stages, Gmm("g", components=1, epochs=1)])
     whole, _ = results_and_peak()
-    monkeypatch.setattr(parts, "_MOST_VALUES", 500 * classes)
+    monkeypatch.setattr(scoring, "MOST_VALUES", 500 * classes)
     in_pieces, peak = results_and_peak()
     assert in_pieces == pytest.approx(whole, rel=1e-4) and peak < rows * classes * 4
 
@@ -178,7 +178,7 @@ def test_embeddings_are_read_as_they_are_and_few_bands_give_few_cepstra(recipe):
     embeddings, frames = rng.normal(size=(6, 1, 30)), rng.normal(size=(6, 20, 12)).cumsum(axis=2)
     for arrays, width in ((embeddings, 30), (frames, 3 * 12)):
         data = fastasc.Dataset.from_arrays(arrays, labels)
-        assert fastasc.train(data, recipe=recipe, epochs=1).front_end.width == width
+        assert fastasc.train(data, recipe=recipe, epochs=1).front_end.rows.width == width
 
 
 def test_a_gmm_comes_last():

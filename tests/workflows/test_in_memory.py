@@ -48,7 +48,7 @@ def test_the_verbs_equal_those_on_files_with_no_writable_folder(files, monkeypat
         model = fastasc.train(data, fold=2, recipe=recipe, **QUICK)
         return (
             weights_of(model).tobytes(),
-            model.sharpness,
+            model.head.inverse_temperature,
             fastasc.eval(model, data, fold=2, device="cpu").confidence.tobytes(),
             fastasc.crossval(data, recipe=recipe, **QUICK).pooled.confidence.tobytes(),
             nameless(fastasc.predict(model, *clips, device="cpu")),

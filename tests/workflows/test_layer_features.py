@@ -7,9 +7,11 @@ import fastasc
 from fastasc import InputError
 from fastasc.backend import select_backend
 from fastasc.backend.values import Clips, Layer, Network
-from fastasc.learning import activations
+from fastasc.learning import scoring
+from fastasc.learning.predictor import predictor_of
 from fastasc.workflows import job
 from tests import reference
+from tests.batches import in_blocks
 from tests.sounds import tone, write
 
 CPU = select_backend("cpu", threads=1, precision="fp32")
@@ -35,10 +37,11 @@ def test_blocks_of_any_size_give_the_features_of_the_whole(lengths, context, mos
 
     rng = np.random.default_rng(0)
     network = Network(noise(3), noise(3), context, (Layer(noise(3 * context, 4), noise(4)),), (4,))
-    rows, tap = [noise(length, 3) for length in lengths], activations.Tap(network, 1)
+    rows = [noise(length, 3) for length in lengths]
+    embedding = scoring.Embedding.of(predictor_of(network), 1, by_clip=False)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(activations, "_BLOCK_VALUES", 4 * most)
-        blocks = [*tap.features(CPU, CPU.classifier(network), rows, by_clip=False)]
+        patch.setattr(scoring, "MOST_VALUES", 4 * most)
+        blocks = [b.values for b in embedding.batches(CPU, in_blocks(rows)) if len(b.values)]
     expected = outputs(network, np.concatenate(rows), 1)
     np.testing.assert_allclose(np.concatenate(blocks), expected, atol=1e-4)
     assert max(map(len, blocks)) < most + context

@@ -55,7 +55,10 @@ def stop(data, output, share, failure=KeyboardInterrupt, **options):
 
 def assert_same(model, expected):
     np.testing.assert_array_equal(weights_of(model), weights_of(expected))
-    assert (model.history, model.sharpness) == (expected.history, expected.sharpness)
+    assert (model.history, model.head.inverse_temperature) == (
+        expected.history,
+        expected.head.inverse_temperature,
+    )
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import fastasc
 from fastasc import InputError, LogMel
-from fastasc.frontend import extractor, pieces
+from fastasc.frontend import extractor, source
 from fastasc.plots.timeline import Spectrogram
 from fastasc.workflows import job
 from tests.sounds import PITCHES, SMALL, tone, write, write_classes
@@ -70,8 +70,10 @@ def test_every_cuts_sound_and_silence(model, tmp_path):
 
 
 def test_confidence_is_calibrated_and_may_be_too_low(model, tmp_path):
-    (sure,) = timeline_of(replace(model, sharpness=1.0), tmp_path, ("hum", 0.4))
-    flat = replace(model, sharpness=0.125)
+    (sure,) = timeline_of(
+        replace(model, head=replace(model.head, inverse_temperature=1.0)), tmp_path, ("hum", 0.4)
+    )
+    flat = replace(model, head=replace(model.head, inverse_temperature=0.125))
     (unsure,) = timeline_of(flat, tmp_path, ("hum", 0.4), unknown_below=sure.confidence)
     powers = np.array([*sure.probabilities.values()]) ** 0.125
     assert (sure.label, unsure.label) == ("hum", "unknown")
@@ -119,8 +121,8 @@ def test_a_stretch_comes_within_seconds_of_its_end(model):
 
 
 def test_memory_does_not_grow_with_the_length(model, tmp_path, monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_VALUES", 2**15)
-    for limit in ("PIECE_VALUES", "_BATCH_VALUES", "_SHARE_VALUES"):
+    monkeypatch.setattr(source, "PIECE_VALUES", 2**15)
+    for limit in ("PIECE_VALUES", "_CPU_VALUES", "_SHARE_VALUES"):
         monkeypatch.setattr(extractor, limit, 2**15)
     peaks = []
     for repeats in (2, 20):

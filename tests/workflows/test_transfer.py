@@ -68,7 +68,7 @@ def trainings(monkeypatch):
 
 def test_the_recipe_is_muns(source):
     alone, after = (fastasc.info(recipe="transfer", source=model) for model in (None, source))
-    assert (alone.front_end.width, alone.front_end.context) == (60, 9)
+    assert (alone.front_end.rows.width, alone.front_end.context) == (60, 9)
     assert [len(recipe.stages[0].hidden) for recipe in (alone, after)] == [4, 2]
     for (stage,) in (alone.stages, after.stages):
         assert (stage.learning_rate, stage.momentum, stage.weight_decay) == (0.01, 0.9, 0.0005)
@@ -231,7 +231,7 @@ def test_a_source_remembers_the_clips_behind_a_corpus_of_a_corpus(classes, targe
 
 def test_clips_that_the_source_learnt_do_not_calibrate(classes, source, target, tmp_path):
     with pytest.warns(UserWarning, match="not calibrated"):
-        assert fastasc.train(classes, source=source, epochs=1).sharpness == 1
+        assert fastasc.train(classes, source=source, epochs=1).head.inverse_temperature == 1
     mixed = shutil.copytree(target, shutil.copytree(classes, tmp_path / "x"), dirs_exist_ok=True)
     clips = fastasc.open_dataset(mixed).clips
     recipe = fastasc.info(recipe="default", source=source)

@@ -1,34 +1,64 @@
-"""Textures in ONNX: the windows of ``TextureReader`` and the formulas of ``texture.h``."""
+"""Each kind of row in ONNX. Textures follow the formulas of ``texture.h``."""
 
-from functools import cache, partial
+from functools import cache, partial, singledispatch
 
 import numpy as np
 
+from fastasc.backend.cepstra import DELTA_FRAMES
 from fastasc.backend.texture import BANDS_PER_GROUP, LONGEST_WINDOW, STATISTICS, TextureLayout
-from fastasc.frontend.rows import EDGE_FRAMES
+from fastasc.errors import InputError
+from fastasc.frontend.rows import EDGE_FRAMES, Frames, Mfccs, Rows, Textures
 from fastasc.onnx.graph import Tensor, concatenate, in_blocks
 
+_MFCCS_PER_BLOCK = 512
 _SIZE_FLOOR, _ENERGY_FLOOR = 0.02, 1e-3
 _WIDEST_SPAN = 32
 _TIME, _BANDS = 1, 2
 
 
-def textures(frames: Tensor, layout: TextureLayout, window: int, hop: int) -> Tensor:
+@singledispatch
+def rows_of(kind: Rows, frames: Tensor) -> Tensor:
+    """The rows of one whole clip's frames."""
+    raise InputError(f"A model whose rows are {type(kind).__name__} cannot be exported.")
+
+
+@rows_of.register
+def _frames(kind: Frames, frames: Tensor) -> Tensor:
+    return frames
+
+
+@rows_of.register
+def _mfccs(kind: Mfccs, frames: Tensor) -> Tensor:
+    layout = kind.layout
+    coefficients, count = frames @ layout.basis, frames.length
+    last_start = (count - DELTA_FRAMES).op("Max", 0)
+
+    def row(frame: Tensor) -> Tensor:
+        start = (frame - DELTA_FRAMES // 2).within(last_start + 1)
+        around = coefficients.take((start + np.arange(DELTA_FRAMES)).within(count))
+        return concatenate([coefficients.take(frame), around.like(layout.slopes) @ around], axis=1)
+
+    return in_blocks(row, count.arange(), _MFCCS_PER_BLOCK, layout.width)
+
+
+@rows_of.register
+def _textures(kind: Textures, frames: Tensor) -> Tensor:
+    layout, window, hop = kind.layout, kind.window, kind.stride
     length = frames.length.op("Min", window)
     last_start = frames.length - length
     count = (last_start + (hop - 1)) // hop + 1
     starts = (count.arange() * hop).op("Min", last_start)
-    describe = partial(_describe, frames, layout)
-    rows = in_blocks(partial(describe, length), starts, LONGEST_WINDOW // window, layout.width)
+    texture = partial(_statistics, frames, layout)
+    rows = in_blocks(partial(texture, length), starts, LONGEST_WINDOW // window, layout.width)
 
     # The last window without its edges is always made, and kept only if it is wanted.
     long_enough = (length > 4 * EDGE_FRAMES).astype(np.int64)
     edge = long_enough * EDGE_FRAMES
-    trimmed = describe(length - edge * 2, (last_start + edge).reshape(1, 1))
+    trimmed = texture(length - edge * 2, (last_start + edge).reshape(1, 1))
     return concatenate([rows, trimmed[: long_enough * (count < 3).astype(np.int64)]])
 
 
-def _describe(frames: Tensor, layout: TextureLayout, length: Tensor, starts: Tensor) -> Tensor:
+def _statistics(frames: Tensor, layout: TextureLayout, length: Tensor, starts: Tensor) -> Tensor:
     """A row for each window of one length."""
     x = frames.take(starts + length.arange())
     mean = x.mean(axis=_TIME)

@@ -1,9 +1,10 @@
 """Reads a file, an array or a stream as one mono signal, a block at a time."""
 
+import threading
 import warnings
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Self
 
@@ -43,6 +44,17 @@ _NO_AUDIO = "The file has a header but no audio."
 _OTHER_CONTAINERS = (b"fLaC", b"OggS", b"FORM", b"RIFX", b"caff", b".snd", b"ID3")
 _ONLY_PCM = "Only plain samples can be streamed, raw or as WAV. Name the file, or convert it."
 _NOTHING = np.empty(0, np.float32)
+
+
+class _Scratch(threading.local):
+    """Each thread's buffer for unmixed samples. A new one for each file would cost page faults."""
+
+    @cached_property
+    def data(self) -> memoryview:
+        return np.empty(_BYTES_PER_READ, np.uint8).data
+
+
+_SCRATCH = _Scratch()
 
 
 @dataclass
@@ -136,7 +148,7 @@ class AudioFile:
     def _read(self, size: int, after: Floats) -> Floats:
         """``after``, and then so many samples, or all that are left of this part."""
         size, frame_bytes = min(size, self._left), self._part.layout.frame_bytes
-        data = np.empty(min(size, _BYTES_PER_READ // frame_bytes) * frame_bytes, np.uint8).data
+        data = _SCRATCH.data[: _BYTES_PER_READ // frame_bytes * frame_bytes]
         mono = np.empty(len(after) + size, np.float32)
         if filled := len(after):
             mono[:filled] = after

@@ -21,7 +21,9 @@ _EXCLUDED = ("", "-", "exclude", "excluded")
 
 def read_classes(path: Path) -> Classes:
     """Read a table of label and class, with or without a header."""
-    rows, old, new = read_table(path), 0, 1
+    rows = read_table(path)
+    filled = sorted({column for row in rows for column, cell in enumerate(row.cells) if cell})
+    old, new = filled[:2] if len(filled) > 1 else (0, 1)
     for index, header in enumerate(rows):
         headings = [*map(as_heading, header.cells)]
         olds = [column for column, name in enumerate(headings) if name in _LABEL_HEADINGS]

@@ -29,12 +29,6 @@ def shape_of(sound: Sound) -> tuple[int, int]:
         return _read_header(file)[0]
 
 
-def open_frames(sound: Sound) -> Floats:
-    """All of a clip's frames."""
-    frames, dims = shape_of(sound)
-    return next(frame_blocks(sound, dims=dims, size=frames))
-
-
 def frame_blocks(sound: Sound, *, dims: int, size: int) -> Iterator[Floats]:
     """A clip's frames as float32 blocks of ``size`` × ``dims``. The last may be shorter."""
     if isinstance(sound, InMemory):

@@ -13,7 +13,7 @@ from statistics import median, mode
 
 from fastasc.data.dataset import Clip, labels_of
 from fastasc.data.files import PathLike, as_path, holds_frames
-from fastasc.data.frame_files import open_frames
+from fastasc.data.frame_files import shape_of
 from fastasc.data.taxonomy import Taxonomy, as_taxonomy
 from fastasc.data.wording import counted, some_of, suggestion
 from fastasc.errors import InputError
@@ -117,7 +117,7 @@ def _npy_shape(clips: Sequence[Clip]) -> tuple[int, int] | None:
     shapes = []
     for clip in clips[:: -(-len(clips) // _FILES_TO_MEASURE)]:
         with suppress(InputError, OSError):
-            shapes.append(open_frames(clip.sound).shape)
+            shapes.append(shape_of(clip.sound))
     return (int(median(s[0] for s in shapes)), mode(s[1] for s in shapes)) if shapes else None
 
 

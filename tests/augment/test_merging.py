@@ -14,6 +14,7 @@ CLASSES = {"dog": "animal", "Café": "place", "rain": None}
         "dog\tanimal\nCafe\u0301 \tplace\nrain\n",
         "\ufeffMy classes\r\n\r\nTo;From;Notes\r\nanimal;dog;loud\r\nplace;Café\r\n-;rain\r\n",
         "dog,animal\nCafé,place\nrain,Exclude\ndog,animal\n",
+        ",dog,,animal\n,Café,,place\n,rain,,\n",
     ],
 )
 def test_a_table_of_classes_reads_the_same_however_it_is_saved(tmp_path, text):

@@ -280,7 +280,7 @@ def test_an_empty_folder_or_a_manifest_is_reported_and_passed_over(options):
     assert [row["label"] for row in records(result.stdout)] == ["hum"]
     folder, manifest = result.stderr.splitlines()
     assert folder == "Error: empty: There is no audio under this folder."
-    assert "`fastasc eval` takes manifests" in manifest
+    assert "name it alone" in manifest
 
 
 def test_a_list_gives_its_test_rows_and_is_an_input():

@@ -150,3 +150,10 @@ def test_an_array_gives_the_blocks_of_a_file(dtype):
         blocks = [*audio.blocks(3, overlap=2)]
     assert [block.tolist() for block in blocks] == [[0, 1, 2], [1, 2, 3, 4, 5], [4, 5, 6]]
     assert {block.dtype for block in blocks} == {np.dtype(np.float32)}
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.ogg"])
+def test_a_file_that_is_deleted_once_it_is_open_is_read_to_its_end(tmp_path, name):
+    with open_audio(path := write(tmp_path / name, SOUND)) as audio:
+        path.unlink()
+        assert sum(map(len, audio.blocks(4096))) == len(SOUND)

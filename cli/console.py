@@ -82,7 +82,7 @@ def show_json(value: object) -> None:
     show_data(json.dumps(value))
 
 
-def complain(kind: str, message: object) -> None:
+def notify(kind: str, message: object) -> None:
     """Print ``kind: message`` to stderr."""
     lines = map(printable, str(message).split("\n"))
     with suppress(OSError):  # a terminal that has hung up must not stop the work

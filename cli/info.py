@@ -11,9 +11,9 @@ import click
 
 import fastasc
 from fastasc.cli import options
-from fastasc.cli.console import ProgressBar, complain, printable, show, table
+from fastasc.cli.console import ProgressBar, notify, printable, show, table
 from fastasc.cli.options import PATH
-from fastasc.cli.train import history
+from fastasc.cli.reports import history
 from fastasc.data.folds import groups_by_label
 from fastasc.data.wording import counted
 from fastasc.learning.model import Model
@@ -42,10 +42,10 @@ def info(subject: Path | None, **chosen: Any) -> None:
     elif isinstance(found, ModelSummary):
         show(*_model_summary(found))
     else:
-        complain("Data", found.dataset.description)
+        notify("Data", found.dataset.description)
         show(*_data_summary(found))
         for problem in found.problems:
-            complain("Problem", problem)
+            notify("Problem", problem)
         if found.problems:
             click.get_current_context().exit(1)
 

@@ -12,19 +12,19 @@ from typing import Any
 
 import click
 
-from fastasc.cli.console import complain, without_controls
+from fastasc.cli.console import notify, without_controls
 from fastasc.cli.signals import interrupting_on_termination
 from fastasc.errors import DeviceError, InputError
 
 _COMMANDS = {
-    "demo": "demo.demo",
-    "train": "train.train",
-    "eval": "evaluate.evaluate",
-    "crossval": "evaluate.crossval",
+    "demo": "commands.demo",
+    "train": "commands.train",
+    "eval": "commands.evaluate",
+    "crossval": "commands.crossval",
     "predict": "predict.predict",
-    "features": "features.features",
-    "corpus": "corpus.corpus",
-    "export": "export.export",
+    "features": "commands.features",
+    "corpus": "commands.corpus",
+    "export": "commands.export",
     "bench": "bench.bench",
     "info": "info.info",
 }
@@ -65,7 +65,7 @@ class _Verbs(click.Group):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
             with interrupting_on_termination(), warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_: complain("Warning", message)
+                warnings.showwarning = lambda message, *_: notify("Warning", message)
                 super().invoke(ctx)
                 return
         except BrokenPipeError:
@@ -73,14 +73,14 @@ class _Verbs(click.Group):
         except click.UsageError as error:
             raise click.UsageError(without_controls(error.format_message()), error.ctx) from error
         except (InputError, DeviceError) as error:
-            complain("Error", error)
+            notify("Error", error)
         except OSError as error:
-            complain("Error", f"{error.filename}: {error.strerror}." if error.filename else error)
+            notify("Error", f"{error.filename}: {error.strerror}." if error.filename else error)
         except MemoryError:
-            complain("Error", "Out of memory. Choose a smaller batch or network.")
+            notify("Error", "Out of memory. Choose a smaller batch or network.")
         except KeyboardInterrupt as interrupt:
             notes = getattr(interrupt, "__notes__", [])
-            complain("Interrupted", "\n".join(["no file is left half written.", *notes]))
+            notify("Interrupted", "\n".join(["no file is left half written.", *notes]))
             ctx.exit(128 + getattr(interrupt, "signal", signal.SIGINT))
         ctx.exit(1)
 

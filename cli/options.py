@@ -9,7 +9,7 @@ import click
 
 import fastasc
 from fastasc.backend import Device, Precision
-from fastasc.cli.console import complain
+from fastasc.cli.console import notify
 from fastasc.data import taxonomy
 from fastasc.learning import built_in
 from fastasc.learning.predictor import Decision
@@ -191,5 +191,5 @@ def open_datasets(paths: Iterable[Path], options: dict[str, Any]) -> "list[fasta
     reading = {name: options.pop(name) for name in MANIFEST_OPTIONS}
     datasets = [fastasc.open_dataset(path, **reading) for path in paths]
     for dataset in datasets:
-        complain("Data", dataset.description)
+        notify("Data", dataset.description)
     return datasets

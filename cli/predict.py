@@ -9,8 +9,8 @@ import click
 from click.core import ParameterSource
 
 import fastasc
-from fastasc.cli import forms, options
-from fastasc.cli.console import ProgressBar, complain
+from fastasc.cli import formats, options
+from fastasc.cli.console import ProgressBar, notify
 from fastasc.cli.options import PATH
 from fastasc.cli.results import require_output, writing_results
 from fastasc.data.audio import SAMPLE_FORMATS, STREAM
@@ -42,9 +42,9 @@ _FOR_STREAMS = ("rate", "channels", "sample_format")
 @click.option(
     "--format",
     "form",
-    type=click.Choice([*forms.BY_NAME]),
+    type=click.Choice([*formats.BY_NAME]),
     metavar="NAME",
-    help=f"{', '.join(forms.BY_NAME)}.  [default: table, or by the output's suffix]",
+    help=f"{', '.join(formats.BY_NAME)}.  [default: table, or by the output's suffix]",
 )
 @options.json_option
 @click.option("-o", "--output", type=PATH, metavar="FILE", help="Write here, not to stdout.")
@@ -103,7 +103,7 @@ def predict(
     output = None if output == STREAM else output
     if as_json and form not in (None, "json"):
         raise click.UsageError(f"Choose --json or --format {form}.")
-    by_suffix = forms.BY_SUFFIX.get(output.suffix.lower()) if output else None
+    by_suffix = formats.BY_SUFFIX.get(output.suffix.lower()) if output else None
     form = "json" if as_json else form or by_suffix or "table"
     if not live:
         _drop(chosen, _FOR_STREAMS, "is for raw samples on standard input, whose PATH is -")
@@ -116,7 +116,7 @@ def predict(
 
     files, readings = files_to_label([*paths], chosen.pop("root"), chosen.pop("path_column"))
     for reading in readings:
-        complain("Data", reading)
+        notify("Data", reading)
     plot = chosen.get("plot")
     if len(files) > 1 and (live or plot or form == "audacity"):
         raise click.UsageError("Standard input, --plot and a label track take one recording alone.")
@@ -131,25 +131,25 @@ def predict(
     model_stamp, loaded = stamp_of(model), fastasc.load(model)
     require_unambiguous(loaded.taxonomy, chosen["unknown_below"])
     top = min(top or (1 if timed else 3), len(loaded.labels))
-    shape = forms.BY_NAME[form](forms.Columns(loaded.taxonomy, files, timed, top))
+    formatter = formats.BY_NAME[form](formats.Columns(loaded.taxonomy, files, timed, top))
     if live and not chosen["every"] and sys.stderr.isatty():
-        complain("Listening", "a line comes when a stretch ends; --every 5 gives more.")
+        notify("Listening", "a line comes when a stretch ends; --every 5 gives more.")
 
     def add(prediction: fastasc.Prediction) -> None:
         if prediction.problem:
             results.fail(f"{prediction.path}: {prediction.problem}")
         else:
-            results.add(prediction.path, shape.lines(prediction))
+            results.add(prediction.path, formatter.lines(prediction))
 
     with writing_results(
-        output, files, shape.header, model=model_stamp, force=force, for_people=form == "table"
+        output, files, formatter.header, model=model_stamp, force=force, for_people=form == "table"
     ) as results:
         if timed:
             for path in results.pending:
                 stretches = fastasc.timeline(
                     loaded, sys.stdin.buffer if live else path, force=force, **chosen
                 )
-                results.add(path, chain.from_iterable(map(shape.lines, stretches)))
+                results.add(path, chain.from_iterable(map(formatter.lines, stretches)))
         else:
             fastasc.predict(
                 loaded, results.pending, progress=ProgressBar(), on_result=add, keep=False, **chosen

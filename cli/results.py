@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from fastasc.cli.console import complain, show, show_data
+from fastasc.cli.console import notify, show, show_data
 from fastasc.cli.signals import ending_input_on_signal
 from fastasc.data.audio import STREAM
 from fastasc.data.files import names_a_clip
@@ -17,7 +17,7 @@ from fastasc.data.resume_log import Append, ResumeLog, Stamp, stamp_of
 from fastasc.data.wording import counted
 from fastasc.errors import InputError
 
-_NO_BEARING_ON_RESULTS = ("model", "paths", "output", "force", "threads", "executor")
+_NOT_IN_THE_KEY = ("model", "paths", "output", "force", "threads", "executor")
 
 
 def require_output(output: Path | None, *, force: bool, inputs: Sequence[Path]) -> None:
@@ -46,7 +46,7 @@ class Results(ABC):
         """Take all of one file's lines. If they raise an InputError, that file has failed."""
 
     def fail(self, problem: object) -> None:
-        complain("Error", problem)
+        notify("Error", problem)
         self.failures += 1
 
     @abstractmethod
@@ -88,8 +88,8 @@ def writing_results(
             results = _Streamed(files, header, _LiveFile(output, force).write)
         else:
             options = click.get_current_context().params.items()
-            bearing = sorted(item for item in options if item[0] not in _NO_BEARING_ON_RESULTS)
-            log = ResumeLog.of(output, [model, header, *bearing])
+            chosen = sorted(item for item in options if item[0] not in _NOT_IN_THE_KEY)
+            log = ResumeLog.of(output, [model, header, *chosen])
             append = stack.enter_context(log.appending())
             results = _Logged(files, header, output, log, append, force=force, resume=resume)
         try:
@@ -161,7 +161,7 @@ class _Logged(Results):
         }
         super().__init__([path for path in files if str(path) not in self._answered])
         if done := len(files) - len(self.pending):
-            complain("Resuming", f"{done:,} of {counted(len(files), 'file')} are done.")
+            notify("Resuming", f"{done:,} of {counted(len(files), 'file')} are done.")
 
     def add(self, path: Path, lines: Iterable[str]) -> None:
         name, failures = str(path), self.failures

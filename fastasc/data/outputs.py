@@ -3,7 +3,7 @@
 import os
 import stat
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -58,28 +58,12 @@ def _identity(path: PathLike) -> tuple[int, int] | None:
     return None
 
 
-def require_not_an_input(output: Path, inputs: Sequence[Path]) -> None:
-    """Under any of its names: a link to an input is that input."""
-    if output.exists() and any(path.exists() and path.samefile(output) for path in inputs):
-        raise InputError(f"{output} is one of the inputs. Choose another name for the output.")
-
-
-def require_writable_folder(path: Path) -> None:
-    folder = path.resolve().parent
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise InputError(f"Cannot write {path}: {folder} is not a folder that can be written to.")
-
-
-def require_replaceable(path: Path, kind: str, is_of_kind: Callable[[Path], bool]) -> None:
-    """Only an empty file, or an earlier one of the same kind, may be written over."""
-    require_writable_folder(path)
-    if path.exists() and not (path.is_file() and (not path.stat().st_size or is_of_kind(path))):
-        raise InputError(f"{path} exists and is not {kind}, so it is kept. Choose another name.")
-
-
 @contextmanager
 def replacing(path: Path, *, durable: bool = False) -> Iterator[BinaryIO]:
-    """A new file that takes the place of ``path`` once it is whole, and if ``durable``, on disk."""
+    """Open a hidden draft, which takes the place and the permissions of ``path`` once it is whole.
+
+    After an error the draft is removed. With ``durable``, it is synced to disk before the swap.
+    """
     with drafting(path) as descriptor, open(descriptor, "wb", closefd=False) as file:
         yield file
         if durable:
@@ -121,14 +105,6 @@ def _inherit_permissions(descriptor: int, earlier: os.stat_result) -> None:
             os.fchown(descriptor, owner, group)
     with suppress(OSError):
         os.fchmod(descriptor, stat.S_IMODE(earlier.st_mode))
-
-
-def write_at(descriptor: int, data: bytes, start: int) -> int:
-    """Write all of it, and return where it ends."""
-    done = 0
-    while done < len(data):
-        done += os.pwrite(descriptor, data[done:], start + done)
-    return start + done
 
 
 def remove_drafts(paths: Collection[Path]) -> None:

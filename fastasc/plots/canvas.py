@@ -33,10 +33,6 @@ def require_free_plot(path: PathLike | None, *, force: bool, inputs: Iterable[ob
     require_free(path, force=force, inputs=inputs)
 
 
-def require_plotting(path: PathLike) -> None:
-    require_free_plot(path, force=True)
-
-
 @contextmanager
 def figure(path: PathLike, width: float, height: float) -> Iterator[Figure]:
     """A figure of so many inches, which replaces ``path`` once it is drawn. A ``$`` stays text."""

@@ -60,7 +60,8 @@ def demo(
         precision=precision,
         progress=progress,
     )
-    save(model, folder / "model.npz")  # not by train, whose checkpoint would block the next demo
+    # Not saved by train, whose checkpoint would block the next demo.
+    save(model, folder / "model.npz", force=force)
     report = evaluate(
         model,
         folder / "meta.csv",

@@ -13,7 +13,7 @@ import numpy as np
 from fastasc.backend import Device, Precision
 from fastasc.backend.values import Floats
 from fastasc.data.files import FRAMES_SUFFIX, PathLike, as_path, as_paths, find_clips, holds_frames
-from fastasc.data.outputs import drafting, folders_of, remove_drafts, require_all_free, write_at
+from fastasc.data.outputs import drafting, folders_of, remove_drafts, require_all_free
 from fastasc.data.resume_log import ResumeLog, Stamp, stamp_of
 from fastasc.data.wording import counted
 from fastasc.errors import InputError
@@ -70,8 +70,8 @@ def features(
     if model:
         require_readable(model, inputs)
     weights = [*model.predictor.arrays.values()] if model else []
-    bearing = [front_end, layer, by_clip, channel, device, precision, *weights]
-    log = ResumeLog.of(output, bearing, is_folder=True)
+    determinants = [front_end, layer, by_clip, channel, device, precision, *weights]
+    log = ResumeLog.of(output, determinants, is_folder=True)
     pending = _pending(sources, output, log, force=force, inputs=[model_file, *inputs])
     if model:
         warn_of_known_inputs(inputs, model.known_clips)
@@ -118,7 +118,9 @@ def _pending(
     files = [_File(s, stamp_of(s), t, "/".join(t.parts[depth:])) for t, s in sources.items()]
     pending, foreign = [], []
     for file, entry in zip(files, log.read(file.name for file in files), strict=True):
-        is_ours = entry and file.target.exists() and entry["target"] == _left(file.target.stat())
+        is_ours = (
+            entry and file.target.exists() and entry["target"] == _draft_stamp(file.target.stat())
+        )
         if not is_ours:
             foreign.append(file.target)
         if not is_ours or entry["source"] != file.stamp:
@@ -127,7 +129,7 @@ def _pending(
     return pending
 
 
-def _left(status: os.stat_result) -> Stamp:
+def _draft_stamp(status: os.stat_result) -> Stamp:
     """The part of a stamp that a draft keeps when it is renamed."""
     return [status.st_ino, status.st_size, status.st_mtime_ns]
 
@@ -151,7 +153,9 @@ def _write(
                 with drafting(job.locate(file.target)) as draft:
                     _write_npy(draft, blocks)
                     # Logged first, so that no kill leaves a target that the next run would refuse.
-                    append(file.name, {"source": file.stamp, "target": _left(os.fstat(draft))})
+                    append(
+                        file.name, {"source": file.stamp, "target": _draft_stamp(os.fstat(draft))}
+                    )
                 yield None
             except InputError as error:
                 yield f"\n  {file.source}: {error}"
@@ -162,11 +166,19 @@ def _write_npy(descriptor: int, blocks: Iterator[Floats]) -> None:
     if (first := next(blocks, None)) is None:
         raise InputError("It is silent, so it has no features.")
     dims = first.shape[1]
-    end, rows = write_at(descriptor, _header(len(first), dims) + first.tobytes(), 0), len(first)
+    end, rows = _write_at(descriptor, _header(len(first), dims) + first.tobytes(), 0), len(first)
     for block in blocks:
-        end, rows = write_at(descriptor, block.tobytes(), end), rows + len(block)
+        end, rows = _write_at(descriptor, block.tobytes(), end), rows + len(block)
     if rows > len(first):  # the format leaves room for the first axis to grow
-        write_at(descriptor, _header(rows, dims), 0)
+        _write_at(descriptor, _header(rows, dims), 0)
+
+
+def _write_at(descriptor: int, data: bytes, start: int) -> int:
+    """Write all of the data, and return where it ends."""
+    done = 0
+    while done < len(data):
+        done += os.pwrite(descriptor, data[done:], start + done)
+    return start + done
 
 
 @lru_cache(maxsize=64)

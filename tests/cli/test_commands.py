@@ -108,6 +108,28 @@ def test_a_failure_is_one_message_and_harms_no_file(trained, tmp_path, command, 
     assert contents() == before
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "predict m.npz data/hum/0.wav --timeline",
+        "predict m.npz - --rate=16000",
+        "features data/hum/0.wav -o out --force --model m.npz",
+        "eval m.npz data",
+        "corpus data -o out --force --seconds=0.5",
+        "train data -o x.npz --set context=1 --set hidden=4 --epochs=1",
+    ],
+)
+def test_no_number_ends_in_a_traceback(trained, command):
+    extremes = {"integer": ("9" * 400, -1), "float": ("1e308", "1e-320", "nan", "inf")}
+    words = command.split()
+    for option in main.commands[words[0]].params:
+        flag = f"{option.opts[-1]}="
+        for value in extremes.get(option.type.name.removesuffix(" range"), ()):
+            arguments = [*(word for word in words if not word.startswith(flag)), f"{flag}{value}"]
+            result = CliRunner().invoke(main, arguments, bytes(2000), catch_exceptions=False)
+            assert result.exit_code == 0 or "Error: " in result.stderr, arguments
+
+
 @pytest.mark.parametrize("name", sorted({*main.commands} - {"predict"}))
 def test_commands_and_functions_share_their_defaults(name):
     command = main.commands[name]

@@ -15,7 +15,12 @@ from fastasc.data.resume_log import ResumeLog
 from tests.cli.test_commands import run
 from tests.sounds import SMALL, tone, touch, write, write_classes
 
+QUICK = "--recipe dnn --epochs 1 --set hidden=8 --set context=1"
 WRITERS = {
+    f"train data -o out.npz {QUICK}": "out.npz",
+    f"train data -o out.npz --plot out.svg {QUICK}": "out.svg",
+    f"crossval data --plot out.svg {QUICK}": "out.svg",
+    "eval m.npz data --plot out.svg": "out.svg",
     "predict m.npz data/hum -o out.csv": "out.csv",
     "predict m.npz data/hum/0.wav --timeline --plot out.svg": "out.svg",
     "features data/hum -o out": "out/2.npy",

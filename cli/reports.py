@@ -1,10 +1,15 @@
-"""A report, as paragraphs that fit a terminal."""
+"""The results of training and scoring, as paragraphs that fit a terminal."""
+
+from __future__ import annotations
 
 import os
+from typing import TYPE_CHECKING
 
 from fastasc.cli.console import fits, fitted_table, table
 from fastasc.data.wording import counted, percent
-from fastasc.learning.metrics import CrossValidation, Report
+
+if TYPE_CHECKING:
+    from fastasc import CrossValidation, Model, Report
 
 _MOST_EXAMPLES = 5
 _MOST_VALUES = 20
@@ -15,11 +20,28 @@ _UNGROUPED = (
 )
 
 
+def history(model: Model) -> str:
+    """A table of the stages that trained the model."""
+    rows = [
+        (
+            record.name,
+            " + ".join(str(len(model.taxonomy.classes(level))) for level in stage.levels),
+            record.epochs,
+            f"{record.steps:,}",
+            f"{record.loss:.3f}",
+        )
+        for stage, record in zip(model.recipe.stages, model.history, strict=True)
+    ]
+    return table([("Stage", "Classes", "Epochs", "Steps", "Loss"), *rows])
+
+
 def evaluation(report: Report) -> list[str]:
-    return [*_details(report), _verdict(report, report.accuracy, counted(report.clips, "clip"))]
+    """The scores by class, the worst mistakes, and last the accuracy."""
+    return [*_details(report), _summary(report, report.accuracy, counted(report.clips, "clip"))]
 
 
 def cross_validation(result: CrossValidation) -> list[str]:
+    """``evaluation`` of all folds pooled, with the accuracy of each stage, fold and seed."""
     headings = ["Stage", "Classes", *(f"Fold {n}" for n in result.folds), "Mean", "By frame"]
     rows = [headings]
     for stage in result.stages:
@@ -30,8 +52,8 @@ def cross_validation(result: CrossValidation) -> list[str]:
     pooled = result.pooled
     folds = counted(len(result.folds), "given fold" if result.given_folds else "stratified fold")
     caveat = [] if result.given_folds or result.grouped else [_UNGROUPED]
-    verdict = _verdict(pooled, result.accuracy, folds)
-    return [*_details(pooled), stages, *caveat, verdict, *_seeds(result)]
+    summary = _summary(pooled, result.accuracy, folds)
+    return [*_details(pooled), stages, *caveat, summary, *_seeds(result)]
 
 
 def _seeds(result: CrossValidation) -> list[str]:
@@ -59,7 +81,7 @@ def _details(report: Report) -> list[str]:
     return [*_classes(report), *_mistakes(report), *columns]
 
 
-def _verdict(report: Report, accuracy: float, basis: str) -> str:
+def _summary(report: Report, accuracy: float, basis: str) -> str:
     groups = f" in {counted(report.groups, 'group')}" if report.groups < report.clips else ""
     lines = [
         f"Accuracy {percent(accuracy)} on {basis}; macro {percent(report.macro_accuracy)}, "

@@ -1,4 +1,4 @@
-"""The forms in which ``predict`` writes its answers. Each gives lines as the answers arrive."""
+"""The formats in which ``predict`` writes its answers. Each gives lines as the answers arrive."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -118,8 +118,8 @@ class LabelTrack:
         yield f"{start:.6f}\t{end:.6f}\t{printable(result.label or SILENT)}"
 
 
-type Form = Table | Csv | Dcase | JsonLines | LabelTrack
-BY_NAME: dict[str, Callable[[Columns], Form]] = {
+type Format = Table | Csv | Dcase | JsonLines | LabelTrack
+BY_NAME: dict[str, Callable[[Columns], Format]] = {
     "table": Table,
     "csv": Csv,
     "json": JsonLines,

@@ -47,7 +47,7 @@ def clips_to_test(dataset: Dataset, fold: int | None) -> tuple[Clip, ...]:
 def _marked(dataset: Dataset, clips: tuple[Clip, ...], part: str) -> tuple[Clip, ...]:
     if not clips:
         raise InputError(
-            f"{dataset.source}: the split column marks no row as {part}. "
+            f"{dataset.source}: the split column marks no labelled row as {part}. "
             "Mark some, or remove the column to use every row."
         )
     if dataset.split:

@@ -61,7 +61,7 @@ _LEAST_NAMES = 3
 _MOST_OF_A_CLASS = 0.8
 
 _JOIN_SAMPLES, _JOIN_ORDER = 1024, 16
-_LEAST_EVIDENCE, _LEAST_MEAN_EVIDENCE = 6.0, 0.7
+_LEAST_EVIDENCE, _LEAST_MEAN_EVIDENCE = 6.0, 0.6
 """Log likelihood ratios, over a series and for each of its joins."""
 _JOINS_TO_TRY = 4
 
@@ -346,10 +346,10 @@ def _continuous_pieces(clips: Sequence[Clip]) -> Iterator[Sequence[Clip]]:
             # Synthetic tones that all start alike join as well to their own start. Pieces do not.
             control = max(0, *(_join_evidence(end.tail, first.head) for end in (first, second)))
             # No one join decides, and only cuts of one length speak for pieces.
-            total += min(max(evidence - control, -1), 4 if first.length == second.length else -0.25)
+            total += min(max(evidence - control, -2), 4 if first.length == second.length else -0.25)
             joined.append(evidence > 0)
-            if count >= _JOINS_TO_TRY and total < count / 4 - 2.5:
-                break  # these are separate clips, and the rest need not be decoded
+            if count >= _JOINS_TO_TRY and total < count / 4 - 3.5:
+                break  # the evidence falls behind, so the rest need not be decoded
         if total >= max(_LEAST_EVIDENCE, count * _LEAST_MEAN_EVIDENCE):
             yield from compress(pairwise(run), joined)
 

@@ -305,13 +305,15 @@ def _from_manifest(
         return by_clip
 
     parts, split = one_each("split", map(manifest.part, rows)), None
-    if "test" in parts.values():
+    if "test" in manifest.parts.values():
         train, test = (tuple(c for c in clips if parts[c] == part) for part in ("train", "test"))
         split = Fold(1, train, test)
     numbers = one_each("fold", map(manifest.fold, rows))
     folds = numbered_folds({c: fold for c, fold in numbers.items() if parts.get(c) != "test"})
     layout = f"a manifest, with {manifest.description}"
-    dataset = Dataset(path, clips, folds or ((split,) if split else ()), split, layout, (path,))
+    dataset = Dataset(
+        path, clips, folds or ((split,) if split and split.test else ()), split, layout, (path,)
+    )
     if clips and not dataset.given_folds and path.stem.lower() == "meta":
         return _with_fold_lists(
             dataset, manifest, zip(map(manifest.file, rows), listed, strict=True), problems

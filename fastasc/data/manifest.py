@@ -96,7 +96,7 @@ class Manifest:
         return self.parts.get(row.cell(self.columns.get("split")))
 
     def fault(self, row: Row) -> str | None:
-        """Why the row cannot be used, if it cannot."""
+        """Why the row cannot be used, if it cannot. A test row needs no fold."""
         if len(row.cells) > len(self.headings):
             return (
                 f"there are {len(row.cells)} cells, not {len(self.headings)}. "
@@ -155,11 +155,20 @@ def read_manifest(
         columns = {kind: columns[kind] for kind in ("path", "split") if kind in columns}
 
     manifest = Manifest(path, headings, columns, [], parts)
+    unlabelled = 0
     for row in rows:
-        if fault := manifest.fault(row):
+        if "label" in columns and manifest.part(row) == "test" and not manifest.label(row):
+            unlabelled += 1
+        elif fault := manifest.fault(row):
             problems.append(f"{path}, line {row.line}: {fault}")
         else:
             manifest.rows.append(row)
+    if unlabelled:
+        warnings.warn(
+            f"{path}: left out {counted(unlabelled, 'test row')} with no label. "
+            "`fastasc predict` takes this list, and labels them.",
+            stacklevel=2,
+        )
     return manifest
 
 
@@ -201,7 +210,7 @@ def _columns_by_content(rows: Sequence[Row]) -> tuple[tuple[str, ...], dict[str,
     for column in others:
         values = {row.cell(column) for row in rows}
         is_split = all(as_heading(value) in PARTS for value in values)
-        if is_split and ("label" in columns or len(others) > 1 or len(values) > 1):
+        if is_split and ("label" in columns or len(values) > 1):  # a train may be a label
             columns.setdefault("split", column)
         elif "label" not in columns:
             columns["label"] = column
@@ -226,7 +235,7 @@ def _find_split(
             continue
         values = {row.cell(column) for row in rows}
         parts = {value: part for value in values if (part := part_named(value))}
-        if not parts:
+        if not parts or not (names[column].endswith("split") or values <= {*parts, ""}):
             if names[column] == "split" and len(values) > 1 and column not in columns.values():
                 warnings.warn(
                     f"{path}: the split column is ignored, as it holds neither 'train' nor "

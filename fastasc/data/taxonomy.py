@@ -24,6 +24,8 @@ _REMARK_HEADINGS = ("note", "notes", "comment", "comments", "remark", "remarks",
 
 @dataclass(frozen=True)
 class Taxonomy:
+    """A tree of classes, made of rows such as ``[("bus", "vehicle"), ("park", "outdoor")]``."""
+
     lineages: tuple[tuple[str, ...], ...]
     """For each label: itself, its parent, and so on upwards."""
 
@@ -43,6 +45,7 @@ class Taxonomy:
 
     @classmethod
     def flat(cls, labels: Iterable[str]) -> Self:
+        """The taxonomy of labels that have no parents."""
         return cls(tuple((label,) for label in labels))
 
     @property
@@ -54,6 +57,7 @@ class Taxonomy:
         return tuple(lineage[LEAF] for lineage in self.lineages)
 
     def classes(self, level: int) -> tuple[str, ...]:
+        """The names at ``level``, such as ``LEAF`` or ``PARENT``, in order of first appearance."""
         return tuple(dict.fromkeys(lineage[level] for lineage in self.lineages))
 
     def targets(self, labels: Iterable[str], level: int = LEAF) -> NDArray[np.int32]:

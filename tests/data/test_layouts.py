@@ -372,8 +372,15 @@ def test_test_rows_are_in_none_of_the_numbered_folds(opened):
 
 
 def test_a_list_of_test_rows_alone_is_not_trained_on(opened):
-    with pytest.raises(InputError, match="marks no row as train"):
+    with pytest.raises(InputError, match="marks no labelled row as train"):
         clips_to_train(opened("file,label,split\nx/a.wav,bus,test\n"), None)
+
+
+def test_test_rows_without_labels_are_for_predict_alone(opened):
+    with pytest.warns(UserWarning, match="1 test row with no label"):
+        dataset = opened("file,label,split\nx/a.wav,bus,train\nx/b.wav,,test\n")
+    assert names(clips_to_train(dataset, None)) == ["a.wav"]
+    assert [file.name for file in listed_files(dataset.source)[0]] == ["b.wav"]
 
 
 def test_a_list_to_predict_needs_no_labels_and_keeps_its_lost_files(tmp_path):

@@ -61,7 +61,7 @@ class _Data:
         groups = [clip.group for clip in examples.clips]
         facts = json.dumps([taxonomy.lineages, examples.labels, groups, lengths.tolist()])
         step = max(bands // _SKETCHED_BANDS, 1)
-        some_bands = np.stack([moments[1, ::step] for moments in examples.moments])
+        some_bands = np.stack([moments[1, ::step].copy() for moments in examples.read_moments()])
         sketch = np.sqrt(some_bands / lengths[:, None]).astype(np.float32)
         return cls(blake2b(facts.encode()).hexdigest(), sketch)
 

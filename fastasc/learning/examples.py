@@ -1,5 +1,6 @@
 """Labelled clips as rows, stored once, and the normaliser of any choice of them."""
 
+import mmap
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from fastasc.backend.values import Array, Clips, Floats, Indices
 from fastasc.data.dataset import Clip
 from fastasc.frontend.blocks import Batch
 
+_CLIPS_IN_MEMORY = 2048
 _LEAST_DEVIATION = 0.01
 """As a share of the bands' mean, so that a band that hardly varies is not blown up.
 
@@ -53,10 +55,17 @@ class Examples:
         assert examples
         return examples
 
+    def read_moments(self) -> Iterator[NDArray[np.float64]]:
+        """Each clip's ``moments``, without keeping the pages of them all in memory."""
+        for number, moments in enumerate(self.moments, start=1):
+            yield moments
+            if number % _CLIPS_IN_MEMORY == 0:
+                _unmap_pages(moments)
+
     def copies_of(self, others: "Examples") -> list[Clip]:
         """The clips whose sound is also among the others, as equal moments betray."""
-        known = {hash(moments.tobytes()) for moments in others.moments}
-        pairs = zip(self.clips, self.moments, strict=True)
+        known = {hash(moments.tobytes()) for moments in others.read_moments()}
+        pairs = zip(self.clips, self.read_moments(), strict=True)
         return [clip for clip, moments in pairs if hash(moments.tobytes()) in known]
 
     def held_by(self, backend: Backend) -> Self:
@@ -67,7 +76,7 @@ class Examples:
 
         ``noise`` is a deviation that they will meet besides, which may dwarf their own.
         """
-        mean, square = reduce(np.add, self.moments) / self.frames.total
+        mean, square = reduce(np.add, self.read_moments()) / self.frames.total
         deviation = np.sqrt((square - mean**2).clip(0) + noise**2)
         least = max(_LEAST_DEVIATION, 1 / len(self.clips))
         deviation = deviation.clip(least * deviation.mean() or 1)
@@ -114,6 +123,14 @@ def collect_examples(
         by_clip = tuple(_mapped(moments_file, np.float64, len(spans), 2, width))
     frames = backend.hold(Clips(values, *np.array([*spans.values()], np.int64).T.copy()))
     return Examples(tuple(clips[i] for i in spans), frames, by_clip, in_memory), bad, silent
+
+
+def _unmap_pages(array: Any) -> None:
+    """If the array is part of a mapped file, its pages are read again when next needed."""
+    while isinstance(array, np.ndarray):
+        array = array.base
+    if isinstance(array, mmap.mmap):
+        array.madvise(mmap.MADV_DONTNEED)
 
 
 def _mapped(file: BinaryIO, dtype: DTypeLike, *shape: int) -> NDArray[Any]:

@@ -233,7 +233,7 @@ def _on_disk(examples: Examples) -> Iterator[_ExamplesOnDisk]:
         folder, frames = Path(temporary.name).absolute(), examples.frames
         with _reaching(), (folder / "moments").open("wb") as file:
             np.save(folder / "frames.npy", frames.values)
-            file.writelines(moments.data for moments in examples.moments)
+            file.writelines(moments.data for moments in examples.read_moments())
         yield _ExamplesOnDisk(folder, examples.clips, frames.starts, frames.lengths)
 
 

@@ -29,9 +29,9 @@ def ordered_map[Item, Result](
     """Like ``executor.map``, but with at most ``ahead`` tasks under way.
 
     Any task's failure is raised at once. That, Ctrl-C or closing the generator cancels the tasks
-    that have not begun.
+    that have not begun. Warnings from other processes are given again here, in order.
     """
-    futures: deque[Future[Result]] = deque()
+    futures: deque[Future[tuple[Result, list[Warning]]]] = deque()
     upcoming = iter(items)
     try:
         while True:
@@ -43,7 +43,10 @@ def ordered_map[Item, Result](
                 wait([futures[0]], timeout=0.1)  # with none, it could sleep through a Ctrl-C
                 for future in filter(Future.done, futures):
                     future.result()
-            yield futures.popleft().result()
+            result, warned = futures.popleft().result()
+            for warning in warned:
+                warnings.warn(warning, stacklevel=2)
+            yield result
     finally:
         for future in futures:
             future.cancel()
@@ -62,12 +65,22 @@ class _Task[Item, Result]:
 
     def __init__(self, function: Callable[[Item], Result], item: Item) -> None:
         self._function, self._item, self._token = function, item, os.urandom(16).hex()
+        self._caller = _this_process()
 
-    def __call__(self) -> Result:
-        return self._function(self._item)
+    def __call__(self) -> tuple[Result, list[Warning]]:
+        """The result, and the warnings that the caller has not seen."""
+        if _this_process() == self._caller:
+            return self._function(self._item), []
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+            result = self._function(self._item)
+        return result, [each.message for each in caught if isinstance(each.message, UserWarning)]
 
     def __dask_tokenize__(self) -> str:
         return self._token
+
+
+def _this_process() -> tuple[str, int]:
+    return os.uname().nodename, os.getpid()
 
 
 @contextmanager

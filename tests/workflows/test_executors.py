@@ -101,6 +101,13 @@ def test_predictions_equal_local_ones(model, data, executor):
     assert sum("ffmpeg -i data/drone/phone.m4a" in (p.problem or "") for p in here[0]) == 1
 
 
+def test_a_workers_warning_reaches_the_caller(model, tmp_path, executor):
+    path = write(tmp_path / "cut.wav", tone(200))
+    path.write_bytes(path.read_bytes()[:-4000])
+    here, there = (observed(fastasc.predict, model, path, executor=e) for e in (None, executor))
+    assert there == here and len(here[1]) == 1
+
+
 def test_an_evaluation_equals_a_local_one(model, data, executor):
     here, there = (
         observed(fastasc.eval, model, data, skip_bad=True, executor=e) for e in (None, executor)

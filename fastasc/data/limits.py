@@ -1,5 +1,6 @@
 """Checks of the values that users and model files supply."""
 
+import sys
 from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
@@ -19,8 +20,10 @@ def require_count(name: str, value: Any, least: int, most: int) -> None:
         raise InputError(f"{name} must be a whole number from {least} to {most}, not {value!r}.")
 
 
-def require_number(name: str, value: object, least: float, below: float) -> None:
-    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) < below:
+def require_number(name: str, value: Any, least: float, below: float) -> None:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    overflows = isinstance(value, int) and abs(value) > sys.float_info.max
+    if not is_number or overflows or not least <= float(value) < below:
         raise InputError(f"{name} must be at least {least:g} and below {below:g}, not {value!r}.")
 
 

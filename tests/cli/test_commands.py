@@ -96,6 +96,7 @@ def test_features_and_info(trained, tmp_path):
         ("features data -o f --set bands=20 --set bands=40", 2, "'bands' is given two values"),
         ("predict m.npz data --threads 99999999999", 2, "--threads"),
         ("export m.npz -o x.onnx a\x1b]0;b", 2, r"a\x1b]0;b"),
+        pytest.param(f"train data -o x.npz --set gain={'9' * 400}", 1, "gain must be", id="huge"),
         ("train data", 2, "--output"),
     ],
 )

@@ -1,7 +1,7 @@
 """Clips in batches, long clips in blocks, and the halo that hides where a clip was cut."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby, pairwise
 from operator import itemgetter
@@ -79,7 +79,7 @@ class Halo:
     """Gives each block of a long clip the values around it that its results depend on.
 
     The results for the blocks' own values, put end to end, are then those of the whole clip. Values
-    wait here until all that they depend on has come. A copy goes on independently.
+    wait here until all that they depend on has come.
     """
 
     before: int = 0
@@ -94,13 +94,18 @@ class Halo:
     _position: int = 0
     _done: int = 0
 
+    def copy(self) -> "Halo":
+        """One that goes on from here independently."""
+        return Halo(**vars(self))
+
     def around(self, batch: Batch, join: Callable[[Sequence[Array]], Array]) -> Batch:
         """The stream's next batch, with its halo. ``join`` concatenates arrays."""
         if batch.last and not (self._position or len(self._kept)):
             return batch
         parts = [values for values in (self._kept, batch.values) if len(values)]
         values = join(parts) if parts and not batch.problems else ()
-        return replace(self.cut(values, last=batch.last), problems=batch.problems)
+        block = self.cut(values, last=batch.last)
+        return batch if batch.problems else block
 
     def cut(self, values: Array, *, last: bool) -> Batch:
         """The next block, from values that already begin with those kept from the one before."""

@@ -143,21 +143,23 @@ class Textures(Rows):
         return Halo(after=self.window, stride=self.stride)
 
     def of(self, backend: Backend, frames: Batch) -> Batch:
-        stride, lengths = self.stride, frames.lengths
-        sizes = np.minimum(lengths, self.window)
-        last_starts = lengths - sizes
-        regular = -(-last_starts // stride)
-        if frames.last:
-            again = (regular < 2 - frames.position // stride) & (sizes > 4 * EDGE_FRAMES)
-            counts = regular + (lengths > 0) + again
-        else:
-            counts = (lengths - frames.after) // stride
-        clip = np.arange(len(counts)).repeat(counts)
-        number = np.arange(len(clip)) - (counts.cumsum() - counts)[clip]
-        edge = EDGE_FRAMES * (number > regular[clip])
-        starts = (lengths.cumsum() - lengths)[clip] + np.minimum(number * stride, last_starts[clip])
-        windows = Clips(frames.values, starts + edge, sizes[clip] - 2 * edge)
-        return frames.with_values(backend.texture(windows, self.layout), counts)
+        starts: list[int] = []
+        sizes: list[int] = []
+        ends, stop, stride = [0], 0, self.stride
+        for length in frames.lengths.tolist():
+            size, first, stop = min(length, self.window), stop, stop + length
+            if not frames.last:
+                starts += range(0, length - frames.after, stride)
+            elif length:
+                starts += *range(first, stop - size, stride), stop - size
+            sizes += [size] * (len(starts) - len(sizes))
+            all_touch_an_end = frames.position + length - size <= stride
+            if frames.last and all_touch_an_end and size > 4 * EDGE_FRAMES:
+                starts.append(stop - size + EDGE_FRAMES)
+                sizes.append(size - 2 * EDGE_FRAMES)
+            ends.append(len(starts))
+        windows, bounds = Clips(frames.values, np.array(starts), np.array(sizes)), np.array(ends)
+        return frames.with_values(backend.texture(windows, self.layout), bounds[1:] - bounds[:-1])
 
     def step_halo(self, step: int, context: int) -> Halo:
         before = self.window + context // 2 * self.stride

@@ -118,25 +118,31 @@ class Source(ABC):
 
     def frames_of(self, backend: Backend, pieces: Sequence[Piece]) -> Batch:
         """The frames of whole clips or of one block. Each sample rate takes one call."""
-        lengths, starts = np.zeros((2, len(pieces)), np.int64)
+        if len(pieces) == 1:
+            (piece,) = pieces
+            frames = self._frames_alike(backend, pieces).values if len(piece.values) else ()
+            return Batch.single(frames[piece.keep], last=piece.last)
         by_rate: dict[float | None, list[int]] = {}
         for index, piece in enumerate(pieces):
             if len(piece.values):
                 by_rate.setdefault(piece.sample_rate, []).append(index)
+        lengths, starts = np.zeros((2, len(pieces)), np.int64)
         arrays: list[Array] = []
-        for rate, indices in by_rate.items():
-            signals = [pieces[index].values for index in indices]
-            clips = Clips.packed(backend.concatenate(signals), [*map(len, signals)])
-            if rate:
-                clips = self.frames(backend, clips, rate, [pieces[i].skip for i in indices])
+        for indices in by_rate.values():
+            clips = self._frames_alike(backend, [pieces[index] for index in indices])
             starts[indices], lengths[indices] = clips.starts + sum(map(len, arrays)), clips.lengths
             arrays.append(clips.values)
         values = backend.concatenate(arrays) if arrays else ()
-        if len(pieces) == 1:
-            return Batch.single(values[pieces[0].keep], last=pieces[0].last)
-        if len(arrays) > 1:
+        if len(arrays) > 1:  # back into the order of the pieces
             values = backend.pack(Clips(values, starts[lengths > 0], lengths[lengths > 0]))
         return Batch(values, lengths)
+
+    def _frames_alike(self, backend: Backend, pieces: Sequence[Piece]) -> Clips:
+        signals, rate = [piece.values for piece in pieces], pieces[0].sample_rate
+        clips = Clips.packed(backend.concatenate(signals), [*map(len, signals)])
+        return (
+            self.frames(backend, clips, rate, [piece.skip for piece in pieces]) if rate else clips
+        )
 
     def rows_of(self, backend: Backend, frames: Batch, halo: Halo) -> Batch:
         """The rows of a stream's next frames, less silence. ``halo`` is its ``rows.halo()``."""
@@ -188,7 +194,8 @@ class Grid:
 
         stop = None if block.last else frames_before(len(block.values) - block.after)
         keep = slice(frames_before(block.before), stop)
-        return self.whole(block.values)._replace(last=block.last, skip=skip, keep=keep)
+        size = int(len(block.values) * self.values_per_sample)
+        return Piece(block.values, block.last, size, self.sample_rate, skip, keep)
 
 
 @lru_cache(maxsize=16, typed=True)

@@ -1,10 +1,10 @@
 """A trained classifier, and its answers for a waveform that is whole or comes in chunks."""
 
 import math
-from copy import copy
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from threading import Lock
+from typing import NamedTuple
 
 import numpy as np
 
@@ -159,6 +159,17 @@ def _backend(device: Device, _which_gpu: str, threads: int | None, precision: Pr
     return select_backend(device, threads=threads, precision=precision)
 
 
+class _State(NamedTuple):
+    """What a stream keeps of the sound so far."""
+
+    samples: Halo
+    frames: Halo
+    scorer: Scorer
+
+    def copy(self) -> "_State":
+        return _State(self.samples.copy(), self.frames.copy(), self.scorer.copy())
+
+
 class Stream:
     """Classifies sound that comes in chunks as one clip, in bounded memory.
 
@@ -166,9 +177,11 @@ class Stream:
     """
 
     def __init__(self, model: Model, backend: Backend, sample_rate: float) -> None:
-        self._model, self._backend = model, backend
-        self._grid = grid = grid_of(model.front_end, sample_rate)
-        self._state = grid.halo(), model.front_end.rows.halo(), Scorer(backend, model.predictor)
+        self._source, self._head, self._backend = model.front_end, model.head, backend
+        self._grid = grid = grid_of(self._source, sample_rate)
+        self._state = _State(
+            grid.halo(), self._source.rows.halo(), Scorer(backend, model.predictor)
+        )
         self._waiting = np.empty(grid.size(_WAITING_SECONDS), np.float32)
         self._filled, self._longest_part = 0, grid.size()
         self._lock = Lock()
@@ -176,7 +189,12 @@ class Stream:
     def push(self, chunk: Array) -> None:
         """Add the next mono samples, however many. A chunk that is refused leaves no trace."""
         chunk = on_host(as_waveform(chunk))
-        if len(chunk) and not max(-float(chunk.min()), float(chunk.max())) < LARGEST_SAMPLE:
+        # On a small chunk argmin is far quicker than min, and it too lets a NaN win.
+        if (
+            len(chunk)
+            and not max(-float(chunk[chunk.argmin()]), float(chunk[chunk.argmax()]))
+            < LARGEST_SAMPLE
+        ):
             raise InputError(_BAD_SAMPLE)
         with self._lock:
             for start in range(0, len(chunk), self._longest_part):
@@ -184,28 +202,25 @@ class Stream:
                 if (filled := self._filled + len(part)) < len(self._waiting):
                     self._waiting[self._filled : filled] = part
                     self._filled = filled
-                else:
-                    samples = (
-                        _joined([self._waiting[: self._filled], part]) if self._filled else part
-                    )
-                    state, rows = self._after(samples, last=False)
-                    state[2].add(rows)
-                    self._state, self._filled = state, 0
+                    continue
+                if self._filled:
+                    part = _joined([self._waiting[: self._filled], part])
+                state = self._state.copy()  # so that an interruption leaves no half step
+                state.scorer.add(self._rows(state, part, last=False))
+                self._state, self._filled = state, 0
 
     def probabilities(self, *, decision: Decision = "confidence") -> Floats | None:
         """``Model.probabilities`` of all the samples so far, or None if they are only silence."""
         require_decision(decision)
         with self._lock:
-            (_, _, scorer), rows = self._after(self._waiting[: self._filled], last=True)
-            (scores,) = scores_by_clip(scorer, self._model.head, rows)
+            state = self._state.copy()
+            rows = self._rows(state, self._waiting[: self._filled], last=True)
+            (scores,) = scores_by_clip(state.scorer, self._head, rows)
         answer = getattr(scores, decision)
         return None if answer is None else np.asarray(answer, np.float32)
 
-    def _after(self, samples: Floats, *, last: bool) -> tuple[tuple[Halo, Halo, Scorer], Batch]:
-        """A copy of the state that has taken in these samples, and the rows that they settle."""
-        backend, front_end = self._backend, self._model.front_end
-        samples_halo, frames_halo = map(copy, self._state[:2])
-        scorer = self._state[2].copy()
-        block = samples_halo.around(Batch.single(samples, last=last), _joined)
-        frames = front_end.frames_of(backend, [self._grid.piece(block)])
-        return (samples_halo, frames_halo, scorer), front_end.rows_of(backend, frames, frames_halo)
+    def _rows(self, state: _State, samples: Floats, *, last: bool) -> Batch:
+        """The rows that these next samples settle."""
+        block = state.samples.around(Batch.single(samples, last=last), _joined)
+        frames = self._source.frames_of(self._backend, [self._grid.piece(block)])
+        return self._source.rows_of(self._backend, frames, state.frames)

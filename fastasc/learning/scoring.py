@@ -1,7 +1,6 @@
 """Reduces rows to each clip's scores or a layer's outputs, in batches and in bounded memory."""
 
 from collections.abc import Callable, Iterable, Iterator
-from copy import copy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -52,15 +51,16 @@ class Scorer:
 
     def copy(self) -> "Scorer":
         """A scorer that goes on from here independently."""
-        other = copy(self)
-        other._halo = copy(self._halo)
+        other = Scorer(self._backend, self.predictor)
+        other._halo, other._sums, other._rows = self._halo.copy(), self._sums, self._rows
         return other
 
     def add(self, rows: Batch) -> tuple[Means, Indices]:
         """The mean scores and the numbers of rows of the clips that end with this batch."""
-        sums, counts = zip(*map(self._add, rows.split(MOST_VALUES // self._classes)), strict=True)
-        total = np.concatenate(counts)
-        return np.concatenate(sums, axis=1) / np.maximum(total, 1)[:, None], total
+        (sums, counts), *more = map(self._add, rows.split(MOST_VALUES // self._classes))
+        for part in more:
+            sums, counts = np.append(sums, part[0], axis=1), np.append(counts, part[1])
+        return sums / np.maximum(counts, 1)[:, None], counts
 
     def _add(self, rows: Batch) -> tuple[Means, Indices]:
         sums, counts = np.zeros((2, len(rows.lengths), self._classes)), rows.lengths + self._rows

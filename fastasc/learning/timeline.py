@@ -4,7 +4,6 @@ Files and live sound differ only in the size of their blocks, which changes no r
 """
 
 from collections.abc import Iterable, Iterator
-from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +54,7 @@ def step_scores(
     rows, (context, width, classes) = front_end.rows, predictor.shape
     half_second = max(round(_STEP_SECONDS * front_end.frame_rate), 1)
     halo = rows.step_halo(step or half_second, context)
-    position_halo, most = copy(halo), max(MOST_VALUES // max(width, classes), 1)
+    position_halo, most = halo.copy(), max(MOST_VALUES // max(width, classes), 1)
 
     def scored(frames: Batch, positions: Batch) -> Iterator[Steps]:
         block = halo.around(frames, np.concatenate)

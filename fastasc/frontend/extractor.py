@@ -32,6 +32,7 @@ _SHARE_VALUES = 2**20
 """A thread hands over what it has read once it holds so many samples, or values of frames."""
 _RUN_EFFORT, _RUN_FILES, _RUNS_PER_THREAD = 2**22, 64, 4
 _BYTES_FOR_READERS = 150 * 10**6
+"""Training must stay within 200 MB beside its rows. Small files leave room for more readers."""
 _LEAST_READER_BYTES, _MOST_READER_BYTES = 4 * 10**6, 25 * 10**6
 _NOTHING = Piece(np.empty(0, np.float32), last=True, size=0)
 
@@ -60,21 +61,22 @@ class Extractor:
         each = min(_LEAST_READER_BYTES + 3 * max(efforts, default=0), _MOST_READER_BYTES)
         room = _BYTES_FOR_READERS // each
         threads = max(min(self.threads or usable_cores(), room, len(sounds)), 1)
-        cache = Cache((self.source.cache_key, self.channel, self.backend.processor))
+        settings = self.source.cache_key, self.channel, self.backend.processor
+        cache = Cache(settings, slow=self.source.is_slow)
         runs = (self._read(run, cache) for run in _runs(sounds, efforts, threads))
         own = self.backend.for_readers(threads)
         first = partial(self._transformed, own) if own else list
         items = _read_ahead(runs, threads, min(room + 1, _RUNS_PER_THREAD * threads), first)
-        for group in _grouped(items, _CPU_VALUES if own else _GPU_VALUES):
-            batch = self.source.frames_of(self.backend, [item.piece for item in group])
-            problems = {index: item.problem for index, item in enumerate(group) if item.problem}
-            try:
+        group: list[_Item] = []
+        try:
+            for group in _grouped(items, _CPU_VALUES if own else _GPU_VALUES):
+                batch = self.source.frames_of(self.backend, [item.piece for item in group])
                 self._store(group, batch)
+                problems = {index: item.problem for index, item in enumerate(group) if item.problem}
                 yield replace(batch, problems=problems)
-            except BaseException:
-                for item in group:
-                    item.entry.skip()
-                raise
+        finally:
+            for item in group:  # a long file may have left its entry half written
+                item.entry.skip()
 
     def _read(self, run: Sequence[Sound], cache: Cache) -> Iterator[_Item]:
         for sound in run:

@@ -57,6 +57,8 @@ class Source(ABC):
     hop_length: int
     context: int
     """The number of rows that a network reads at a time."""
+    is_slow = False
+    """Whether frames take so long that those of uncompressed audio are worth caching too."""
 
     @property
     @abstractmethod

@@ -1,4 +1,5 @@
 import tracemalloc
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -8,10 +9,12 @@ from hypothesis import strategies as st
 
 import fastasc
 from fastasc.backend import select_backend
+from fastasc.backend.values import Clips
 from fastasc.frontend import extractor, source
 from fastasc.frontend.blocks import by_clip
 from fastasc.frontend.extractor import Extractor
 from fastasc.frontend.logmel import LogMel
+from fastasc.frontend.rows import Frames
 from fastasc.frontend.waveforms import as_clip
 from tests.sounds import tone, write
 
@@ -112,3 +115,36 @@ def test_silence_need_not_be_zeros(kind, bands):
 def test_live_sound_waits_about_a_second_whatever_the_hop(hop_length):
     grid = source.grid_of(LogMel(hop_length=hop_length), 44100)
     assert grid.size(1.0) < 1.1 * 44100
+
+
+@dataclass(frozen=True)
+class Extremes(source.Source):
+    """Like a pretrained model, it gives a frame for each of its long windows."""
+
+    sample_rate, hop_length, context, dims, reach, rows = 8000, 900, 1, 2, 1000, Frames(2)
+
+    def transform(self, backend, samples, bandwidth):
+        clips = [np.pad(samples[clip], self.reach) for clip in range(len(samples))]
+        windows = [np.lib.stride_tricks.sliding_window_view(clip, 2000)[::900] for clip in clips]
+        frames = np.concatenate([np.c_[each.min(axis=1), each.max(axis=1)] for each in windows])
+        return Clips.packed(frames, [*map(len, windows)])
+
+
+def test_a_new_source_need_only_transform_whole_clips(tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "PIECE_VALUES", 20_000)
+    rng, lengths = np.random.default_rng(0), (300, 5000, 150_000, 7000)
+    sounds = [rng.normal(0, 0.1, length).astype(np.float32) for length in lengths]
+    paths = [write(tmp_path / f"{len(s)}.wav", s, 22050, subtype="FLOAT") for s in sounds]
+    files = by_clip(CPU, Extractor(CPU, Extremes()).batches(paths))
+    for sound, blocks in zip(sounds, files, strict=True):
+        expected = Extremes().frames(CPU, as_clip(sound), 22050).values
+        np.testing.assert_array_equal(np.concatenate([*blocks]), expected)
+
+
+@pytest.mark.parametrize(("seconds", "readers"), [(1, 16), (300, 6)])
+def test_small_files_get_a_reader_on_every_core(tmp_path, monkeypatch, seconds, readers):
+    sizes, pool = [], extractor.ThreadPoolExecutor
+    monkeypatch.setattr(extractor, "ThreadPoolExecutor", lambda n, _: sizes.append(n) or pool(1))
+    paths = [write(tmp_path / "a.wav", np.zeros(16000 * seconds))] * 20
+    next(Extractor(CPU, LogMel(), threads=16).batches(paths))
+    assert sizes == [readers]

@@ -113,7 +113,7 @@ class CpuBackend:
     def texture(self, windows: Clips, layout: TextureLayout) -> Floats:
         layout.check(windows)
         out = np.empty((len(windows), layout.width), np.float32)
-        self._machine.team.complete(self._machine.kernels.Describe(windows, layout, out))
+        self._machine.team.complete(self._machine.kernels.Textures(windows, layout, out))
         return out
 
     def stack(self, frames: Clips, window: Window) -> Floats:

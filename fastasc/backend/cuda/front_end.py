@@ -99,7 +99,7 @@ def cepstra(runtime: Runtime, frames: Clips, layout: CepstrumLayout) -> Array:
 
 def texture(runtime: Runtime, windows: Clips, layout: TextureLayout) -> Array:
     output = runtime.empty((len(windows), layout.width), np.float32)
-    kernel = Kernel.of("describe", _THREADS, BANDS=layout.bands, LONGEST_WINDOW=LONGEST_WINDOW)
+    kernel = Kernel.of("textures", _THREADS, BANDS=layout.bands, LONGEST_WINDOW=LONGEST_WINDOW)
     launch = kernel.bind(
         len(windows),
         frames=on_device(runtime, windows.values),

@@ -38,14 +38,14 @@ cdef struct Level:
     float* changes
     float squares
 
-cdef struct Description:
+cdef struct PanelTexture:
     # Of one panel.
     PanelRow mean
     PanelRow[STATISTICS] statistics
 
 
 @cython.final
-cdef class Describe(Pass):
+cdef class Textures(Pass):
     """Writes a row of `out` for each of the `windows`."""
 
     cdef const float[:, ::1] frames, cosines
@@ -60,7 +60,7 @@ cdef class Describe(Pass):
         self.pitch = self.panels * PANEL + 2 * BAND_MARGIN
         self.out, self.tasks = out, len(windows)
         self.cost = 50.0 * (windows.total + 2 * FRAME_MARGIN * self.tasks) * self.pitch
-        self.scratch_floats = self.panels * sizeof(Description) // sizeof(float)
+        self.scratch_floats = self.panels * sizeof(PanelTexture) // sizeof(float)
         self.scratch_floats += (windows.lengths.max() + 2 * FRAME_MARGIN) * (
             PANEL + self.pitch + EVEN_SCALES
         )
@@ -68,8 +68,8 @@ cdef class Describe(Pass):
     cdef void run(self, Py_ssize_t task, int64_t step, float* scratch) noexcept nogil:
         cdef const float* window = &self.frames[self.starts[task], 0]
         cdef Py_ssize_t panel, i, length = self.lengths[task]
-        cdef Description* descriptions = <Description*>scratch
-        cdef float* series = <float*>(descriptions + self.panels) + FRAME_MARGIN * PANEL
+        cdef PanelTexture* textures = <PanelTexture*>scratch
+        cdef float* series = <float*>(textures + self.panels) + FRAME_MARGIN * PANEL
         cdef float* padded = series + (length + FRAME_MARGIN) * PANEL + BAND_MARGIN
         cdef Level[EVEN_SCALES] levels
         for i in range(EVEN_SCALES):
@@ -78,9 +78,9 @@ cdef class Describe(Pass):
             series[i] = self.copy_frame(window + i * self.bands, padded + i * self.pitch)
         follow_level(series, length, levels)
         for panel in range(self.panels):
-            describe_bands(padded + panel * PANEL, self.pitch, length, series, &descriptions[panel])
-            describe_changes(series, length, levels, descriptions[panel].statistics)
-        self.write(descriptions, &self.out[task, 0])
+            band_statistics(padded + panel * PANEL, self.pitch, length, series, &textures[panel])
+            change_statistics(series, length, levels, textures[panel].statistics)
+        self.write(textures, &self.out[task, 0])
 
     cdef inline float copy_frame(self, const float* frame, float* padded) noexcept nogil:
         """Copy a frame with its edge bands repeated on both sides, and return its level."""
@@ -101,14 +101,14 @@ cdef class Describe(Pass):
             total += (<float*>&sums)[i]
         return total / bands
 
-    cdef void write(self, const Description* descriptions, float* row) noexcept nogil:
+    cdef void write(self, const PanelTexture* textures, float* row) noexcept nogil:
         cdef size_t band, column, group, stop, bands = self.bands
         cdef int statistic
         cdef const float* cosines
         cdef float total
         memset(row + bands, 0, bands * sizeof(float))
         for band in range(bands):
-            row[band] = total = descriptions[band // PANEL].mean.lanes[band % PANEL]
+            row[band] = total = textures[band // PANEL].mean.lanes[band % PANEL]
             cosines = &self.cosines[band, 0]
             for column in range(bands):
                 row[bands + column] += total * cosines[column]
@@ -117,7 +117,7 @@ cdef class Describe(Pass):
             for group in range(<size_t>self.groups):
                 total, stop = 0, min((group + 1) * BANDS_PER_GROUP, bands)
                 for band in range(group * BANDS_PER_GROUP, stop):
-                    total += descriptions[band // PANEL].statistics[statistic].lanes[band % PANEL]
+                    total += textures[band // PANEL].statistics[statistic].lanes[band % PANEL]
                 row[statistic * self.groups + group] = total / (stop - group * BANDS_PER_GROUP)
 
 
@@ -152,8 +152,8 @@ cdef void follow_level(float* sums, Py_ssize_t length, Level* levels) noexcept n
         levels[scale // 2].squares = squares
 
 
-cdef void describe_bands(
-    const float* panel, Py_ssize_t pitch, Py_ssize_t length, float* centred, Description* out
+cdef void band_statistics(
+    const float* panel, Py_ssize_t pitch, Py_ssize_t length, float* centred, PanelTexture* out
 ) noexcept nogil:
     """The statistics that ignore the order of frames. Leaves the frames, less their mean."""
     cdef vector first, total, mean, x, squares, peak, trough, above, below
@@ -190,17 +190,17 @@ cdef void describe_bands(
             rows[i].lanes[lane] = log_size(rows[i].lanes[lane] / length)
 
 
-cdef void describe_changes(
+cdef void change_statistics(
     float* sums, Py_ssize_t length, const Level* levels, PanelRow* rows
 ) noexcept nogil:
     cdef int scale
     repeat_edges(sums, length, PANEL)
     for scale in range(0, SCALES, 2):
-        describe_change(sums, length, scale, &levels[scale // 2], rows, True)
-        describe_change(sums, length, scale + 1, NULL, rows, False)
+        statistics_at_scale(sums, length, scale, &levels[scale // 2], rows, True)
+        statistics_at_scale(sums, length, scale + 1, NULL, rows, False)
 
 
-cdef inline void describe_change(
+cdef inline void statistics_at_scale(
     float* sums, Py_ssize_t length, int scale, const Level* level, PanelRow* rows, bint in_full
 ) noexcept nogil:
     """Brings `sums` from the scale before to this one. Their differences are `span` × a change."""

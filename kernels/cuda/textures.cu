@@ -22,7 +22,7 @@ struct Series {
 };
 
 // `out` points to the band's column of a table of STATISTICS × BANDS.
-FASTASC_INLINE float describe_spread(Series x, float* out) {
+FASTASC_INLINE float write_spread(Series x, float* out) {
     float sum = 0.0f, squares = 0.0f, peak = 0.0f, trough = 0.0f;
     for (int t = 0; t < x.length; t++) sum += x[t] - x[0];
     const float mean = x[0] + sum / x.length;
@@ -38,7 +38,7 @@ FASTASC_INLINE float describe_spread(Series x, float* out) {
     return mean;
 }
 
-FASTASC_INLINE void describe_ripple(Series x, int band, int ripple, float* out) {
+FASTASC_INLINE void write_ripple(Series x, int band, int ripple, float* out) {
     const int below = -min(1 << ripple, band), above = min(1 << ripple, BANDS - 1 - band);
     float sizes = 0.0f;
     for (const float* at = x.values; at < x.values + x.length * BANDS; at += BANDS)
@@ -46,7 +46,7 @@ FASTASC_INLINE void describe_ripple(Series x, int band, int ripple, float* out) 
     out[(FIRST_RIPPLE + ripple) * BANDS] = log_size(sizes / x.length);
 }
 
-FASTASC_INLINE void describe_change(Series x, Series level, int scale, float* out) {
+FASTASC_INLINE void write_change(Series x, Series level, int scale, float* out) {
     const int span = 1 << scale, frames = x.length;
     float change = 0.0f, level_change = 0.0f, level_squares = 0.0f;
     float sizes = 0.0f, squares = 0.0f, signed_squares = 0.0f, products = 0.0f;
@@ -68,7 +68,7 @@ FASTASC_INLINE void describe_change(Series x, Series level, int scale, float* ou
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-describe(const float* frames, const long long* starts, const long long* lengths,
+textures(const float* frames, const long long* starts, const long long* lengths,
          const float* cosines, float* output) {
     __shared__ float levels[LONGEST_WINDOW], means[BANDS], by_band[STATISTICS * BANDS];
     const float* window = frames + starts[blockIdx.x] * BANDS;
@@ -83,9 +83,9 @@ describe(const float* frames, const long long* starts, const long long* lengths,
     for (int item = threadIdx.x; item < (SCALES + RIPPLES + 1) * BANDS; item += THREADS) {
         const int kind = item / BANDS, band = item % BANDS;
         const Series x = {window + band, BANDS, length};
-        if (kind < SCALES) describe_change(x, {levels, 1, length}, kind, by_band + band);
-        else if (kind < SCALES + RIPPLES) describe_ripple(x, band, kind - SCALES, by_band + band);
-        else means[band] = describe_spread(x, by_band + band);
+        if (kind < SCALES) write_change(x, {levels, 1, length}, kind, by_band + band);
+        else if (kind < SCALES + RIPPLES) write_ripple(x, band, kind - SCALES, by_band + band);
+        else means[band] = write_spread(x, by_band + band);
     }
     __syncthreads();
 

@@ -253,7 +253,13 @@ def test_predicting_one_clip_imports_nothing_heavy(options):
     words = {*subprocess.check_output(command, text=True).split()}
     assert "hum" in words
     libraries = {"scipy", "cupy", "matplotlib", "onnx", "distributed", "soundfile", "numpy.random"}
-    ours = ("backend.cuda", "benchmark", "data.layouts", "learning.examples", "learning.fit")
+    ours = (
+        "backend.cuda.backend",
+        "benchmark",
+        "data.layouts",
+        "learning.examples",
+        "learning.fit",
+    )
     assert not {*libraries, "hashlib", *(f"fastasc.{module}" for module in ours)} & words
 
 

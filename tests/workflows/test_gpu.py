@@ -1,27 +1,37 @@
 """The whole job on a GPU, emulated and real."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
 import fastasc
 from fastasc.workflows import job
 from tests.conftest import open_backend
-from tests.sounds import SMALL, tone, write, write_classes
+from tests.sounds import SMALL, tone, weights_of, write, write_classes
 from tests.workflows.test_crossval import assert_folds_are_as_if_alone
 
 
 @pytest.mark.emulated
 def test_the_whole_job_on_an_emulated_gpu_matches_the_cpu(tmp_path, monkeypatch):
     def whole_job():
-        model = fastasc.train(tmp_path, settings=SMALL, epochs=2, device="cpu")
-        return [
-            list(p.probabilities.values()) for p in fastasc.predict(model, tmp_path, device="cpu")
-        ]
+        # Enough steps to be right, as an untrained network answers alike on any device.
+        settings = {"hidden": (16,), "bands": 12, "batch_size": 16, "learning_rate": 0.1}
+        model = fastasc.train(tmp_path, settings=settings | {"calibrate": False}, epochs=12)
+        predictions = fastasc.predict(model, tmp_path)
+        assert all(each.label == each.path.parent.name for each in predictions)
+        return weights_of(model), [[*each.probabilities.values()] for each in predictions]
 
     write_classes(tmp_path, clips=2, seconds=0.1)
+    monkeypatch.setattr(job, "select_backend", lambda *_, **__: open_backend("cpu", "fp32"))
     expected = whole_job()
-    monkeypatch.setattr(job, "select_backend", lambda *_, **__: open_backend("emulated", "fp32"))
-    np.testing.assert_allclose(whole_job(), expected, atol=1e-5)
+    gpu = open_backend("emulated", "fp32")
+    calls = {name: Mock(wraps=getattr(gpu, name)) for name in ("logmel", "trainer", "classifier")}
+    vars(gpu).update(calls)
+    monkeypatch.setattr(job, "select_backend", lambda *_, **__: gpu)
+    for found, wanted in zip(whole_job(), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-5)
+    assert all(call.called for call in calls.values())
 
 
 @pytest.mark.gpu

@@ -10,7 +10,7 @@ import pytest
 
 import fastasc
 from fastasc.backend.cpu.backend import CpuBackend
-from fastasc.cli.scores import cross_validation
+from fastasc.cli.reports import cross_validation
 from tests.sounds import SMALL, write_classes
 
 

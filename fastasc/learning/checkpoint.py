@@ -51,7 +51,7 @@ class _Data:
     """Tells one training set from another, wherever its files lie."""
 
     digest: str
-    """Of the taxonomy, and of each clip's label, group and length."""
+    """A hash of the taxonomy, and of each clip's label, group and length."""
     sketch: NDArray[np.float32]
     """Each clip's root mean square in a few bands."""
 

@@ -48,12 +48,15 @@ class Mistake:
     label: str
     predicted: str
     confidence: float
-    """In the predicted label."""
+    """The probability of the predicted label."""
 
 
 @dataclass(frozen=True, eq=False)
 class Report:
-    """What was answered for each clip. Every score follows from that."""
+    """The scores of a classifier on labelled clips. Accuracies run from 0 to 1.
+
+    It holds what was answered for each clip, and every score is computed from that.
+    """
 
     taxonomy: Taxonomy
     scored: tuple[Clip, ...] = field(repr=False)
@@ -61,13 +64,13 @@ class Report:
     predicted: NDArray[np.integer] = field(repr=False)
     """Like ``truth``, an index into ``labels`` for each clip."""
     confidence: NDArray[np.floating] = field(repr=False)
-    """Clips × labels."""
+    """The probabilities, as clips × labels."""
     columns: tuple[str, ...] = ()
-    """Those of the manifest that were asked for, by which ``to_dict`` also scores."""
+    """The manifest's columns for whose values ``to_dict`` also gives scores."""
 
     @classmethod
     def pooled(cls, reports: Sequence["Report"]) -> Self:
-        """All their clips as one set. Their labels need not be the same."""
+        """One report of all these reports' clips. Their labels need not be the same."""
         taxonomy = Taxonomy(tuple(sorted({row for r in reports for row in r.taxonomy.lineages})))
         truth, predicted, confidence = [], [], []
         for report in reports:
@@ -96,7 +99,7 @@ class Report:
 
     @property
     def groups(self) -> int:
-        """A clip with no group is one of its own, or of its copies."""
+        """The number of groups. A clip with no group forms one, with any copies of it."""
         return int(self._group_numbers.max()) + 1
 
     @property
@@ -121,6 +124,7 @@ class Report:
 
     @property
     def log_loss(self) -> float:
+        """The mean negative logarithm of the true label's probability, in nats."""
         likelihood = self.confidence[np.arange(self.clips), self.truth].astype(np.float64)
         return float(np.log(1 / likelihood.clip(_LEAST_PROBABILITY)).mean())
 
@@ -141,7 +145,7 @@ class Report:
 
     @property
     def per_class(self) -> dict[str, ClassScore]:
-        """A ratio of no clips is 0."""
+        """Each label's clips, precision, recall and F1. A ratio of no clips is 0."""
         confusion = self.confusion
         hits, true, predicted = confusion.diagonal(), *map(confusion.sum, (1, 0))
         counts = zip(self.labels, hits.tolist(), true.tolist(), predicted.tolist(), strict=True)
@@ -168,7 +172,7 @@ class Report:
 
     @property
     def misclassified(self) -> list[Mistake]:
-        """The most confident first, as those are the likeliest to be labelled wrongly."""
+        """The wrong answers, the most confident first, as those may well be labelled wrongly."""
         answers = zip(self.scored, self.truth, self.predicted, self.confidence, strict=True)
         mistakes = [
             Mistake(clip.path, self.labels[true], self.labels[chosen], float(confidence[chosen]))
@@ -273,9 +277,11 @@ class FoldScore:
 
 @dataclass(frozen=True)
 class StageScore:
+    """A stage's scores on every fold."""
+
     name: str
     level: int
-    """The finest that the stage predicts, and the one on which it is scored."""
+    """The finest level of the taxonomy that the stage predicts, on which it is scored."""
     folds: tuple[FoldScore, ...]
 
     @property
@@ -306,7 +312,10 @@ class Spread(NamedTuple):
 
 @dataclass(frozen=True)
 class CrossValidation:
-    """The scores of one seed. If there were several it is the first, and ``seeds`` has them all."""
+    """A recipe's scores on every fold and after every stage, as ``crossval`` returns them.
+
+    They are those of the first seed. If there were several, ``seeds`` has them all.
+    """
 
     fold_numbers: tuple[int, ...]
     stages: tuple[StageScore, ...]
@@ -319,27 +328,27 @@ class CrossValidation:
 
     @property
     def accuracy(self) -> float:
-        """By clip, after the last stage: the mean over folds."""
+        """The mean over folds of the accuracy by clip, after the last stage."""
         return self.stages[-1].accuracy
 
     @property
     def folds(self) -> dict[int, Report]:
-        """By the fold's number, after the last stage."""
+        """Each fold's report after the last stage, by the fold's number."""
         reports = (fold.report for fold in self.stages[-1].folds)
         return dict(zip(self.fold_numbers, reports, strict=True))
 
     @property
     def pooled(self) -> Report:
-        """All folds' test clips as one set."""
+        """The report of all folds' test clips as one set."""
         return Report.pooled([*self.folds.values()])
 
     @property
     def seeds(self) -> dict[int, "CrossValidation"]:
-        """By the seed, what it gives alone."""
+        """For each seed, the cross-validation that it gives alone."""
         return {each.seed: each for each in (replace(self, later_seeds=()), *self.later_seeds)}
 
     def over_seeds(self, stage: int = -1) -> Spread:
-        """Of a stage's accuracy, by default the last one's."""
+        """The mean and deviation over seeds of a stage's accuracy, by default the last one's."""
         scores = [each.stages[stage].accuracy for each in self.seeds.values()]
         return Spread(float(np.mean(scores)), float(np.std(scores, ddof=1)) if scores[1:] else None)
 

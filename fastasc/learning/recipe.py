@@ -19,7 +19,11 @@ Decay = Literal["cosine", "constant", "plateau"]
 
 @dataclass(frozen=True)
 class Stage:
-    """One run of SGD. It starts from whichever of its layers and heads the stage before had."""
+    """One run of SGD, which starts from whichever of its layers and heads the stage before had.
+
+    ``Stage("fine", {LEAF: 1.0}, hidden=(128,))`` learns the labels with one hidden layer.
+    The dropouts, ``momentum`` and ``mixup`` run from 0 to 1, and ``batch_size`` counts rows.
+    """
 
     name: str
     heads: Mapping[int, float]
@@ -37,7 +41,7 @@ class Stage:
     input_dropout: float = 0.1
     hidden_dropout: float = 0.3
     epochs: int | None = None
-    """None suits the number to the amount of data."""
+    """Passes over the training rows. None suits the number to the amount of data."""
     batch_size: int = 256
     learning_rate: float = 0.01
     decay: Decay = "cosine"
@@ -100,7 +104,7 @@ class Gmm:
     epochs: int = 40
     """Iterations of EM."""
     least_variance: float = 1e-3
-    """As a share of each input's variance over all classes."""
+    """The floor of the variances, as a share of each input's variance over all classes."""
 
     levels: ClassVar[list[int]] = [LEAF]
 
@@ -113,15 +117,19 @@ class Gmm:
 
 @dataclass(frozen=True)
 class StageRecord:
+    """How long a stage trained, and to what loss."""
+
     name: str
     epochs: int
     steps: int
     loss: float
-    """By frame, with dropout, over about the last epoch. A GMM's is the negative log-likelihood."""
+    """Nats a row: with dropout over about the last epoch, or a GMM's negative log-likelihood."""
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """How to train a model: a front end that makes rows of audio, and stages to run in turn."""
+
     front_end: LogMel
     stages: Sequence[Stage | Gmm]
     calibrate: bool = False

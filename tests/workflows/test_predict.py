@@ -126,3 +126,17 @@ def test_a_sample_rate_may_be_a_whole_float(model):
         for rate in (44100.5, np.nan, 0.0, "44100"):
             with pytest.raises(InputError, match="sample_rate must be a whole number"):
                 function(samples, rate)
+
+
+def test_a_file_that_vanishes_before_a_device_is_chosen_is_only_a_bad_file(model, tmp_path):
+    (prediction,) = fastasc.predict(model, tmp_path / "gone.wav", device="auto")
+    assert "No such file" in prediction.problem
+
+
+def test_evaluation_takes_only_the_test_split(model, classes, tmp_path):
+    first, second, third = sorted((classes / "hum").iterdir())[:3]
+    table = tmp_path / "meta.csv"
+    table.write_text(f"path,label,split\n{first},hum,train\n{second},hum,train\n{third},hum,test\n")
+    with pytest.warns(UserWarning, match="trained"):
+        report = fastasc.evaluate(model, table, device="cpu")
+    assert report.clips == 1

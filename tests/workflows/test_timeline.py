@@ -154,3 +154,8 @@ def test_a_spectrogram_keeps_the_peak_of_each_column():
     assert spectrogram.seconds_a_column == 8 * 0.02
     expected = 10 * np.log10(np.exp(frames.astype(float))).reshape(-1, 8, 40).max(axis=1)
     np.testing.assert_allclose(spectrogram.decibels, expected, rtol=1e-6)
+
+
+def test_the_largest_finite_times_give_one_stretch(model, tmp_path):
+    (stretch,) = timeline_of(model, tmp_path, ("hum", 5), ("beep", 6), smooth=1e308, every=1e308)
+    assert (stretch.start, stretch.end) == (0, 11)

@@ -21,7 +21,7 @@ from scipy.stats import sem
 import fastasc
 from fastasc.cli.options import device_options
 from fastasc.data.dataset import Clip, Fold, labels_of
-from fastasc.data.folds import groups_of
+from fastasc.data.groups import groups_of
 
 CLASSES, CLIPS = 6, (2, 8, 32)
 TUT_FRONT_END = {"rate": 44100, "n_fft": 2048, "win_length": 1764, "hop_length": 882, "bands": 60}

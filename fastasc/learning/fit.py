@@ -162,7 +162,7 @@ def fit_recipe(
 
     def scored(fold: Split) -> tuple[Scores, Examples]:
         predictor, test = fit_on(fold)[-1].predictor, examples.at(fold.test)
-        return score(backend, predictor, test, partial(_report_progress, callbacks)), test
+        return score(backend, predictor, head, test, partial(_report_progress, callbacks)), test
 
     fitted = fit_on(split)
     return fitted, head.calibrated([*map(scored, split.calibration)]) if split.calibration else head
@@ -226,7 +226,7 @@ def _loss(
     levels = state.schedule.stage.levels
     finest = weights.with_layers(state.trainer.network().layers, levels).network(levels[:1])
     return head.loss(
-        score(backend, predictor_of(finest), validation, progress), validation, levels[0]
+        score(backend, predictor_of(finest), head, validation, progress), validation, levels[0]
     )
 
 

@@ -108,11 +108,15 @@ def mean_scores(
 
 
 def score(
-    backend: Backend, predictor: Predictor, examples: "Examples", advance: Callable[[int], None]
+    backend: Backend,
+    predictor: Predictor,
+    head: Head,
+    examples: "Examples",
+    advance: Callable[[int], None],
 ) -> Scores:
-    """The examples' uncalibrated probabilities and votes, as clips × classes on the host."""
-    means, votes = mean_scores(backend, predictor, examples.frames, advance).astype(np.float32)
-    return Scores(predictor.confidence(means).clip(0), votes.clip(0))
+    """The examples' probabilities and votes, as clips × classes on the host."""
+    means = mean_scores(backend, predictor, examples.frames, advance)
+    return calibrated(predictor, head, means.astype(np.float32))
 
 
 def _batches(backend: Backend, rows: Clips) -> Iterator[Batch]:

@@ -157,7 +157,7 @@ def _run_fold(
     """Each stage's scores of the test clips. Those of the last are calibrated."""
     recipe, head, split, seed, pretrained = task
     callbacks = [ReportProgress(advance)]
-    fitted, head = fit_recipe(
+    fitted, calibrated = fit_recipe(
         backend,
         recipe,
         head,
@@ -168,8 +168,8 @@ def _run_fold(
         callbacks=callbacks,
     )
     test = examples.at(split.test)
-    *scores, last = (score(backend, stage.predictor, test, advance) for stage in fitted)
-    last = replace(last, confidence=head.probabilities(last.confidence.astype(np.float64)))
+    *scores, last = (score(backend, stage.predictor, head, test, advance) for stage in fitted)
+    last = replace(last, confidence=calibrated.probabilities(last.confidence.astype(np.float64)))
     return [(stage.record, each) for stage, each in zip(fitted, [*scores, last], strict=True)]
 
 

@@ -12,6 +12,36 @@ def train(data, **options):
     return fastasc.train(data, **{"settings": SMALL, "device": "cpu"} | options)
 
 
+def test_only_a_model_is_replaced_without_force_and_never_an_input(classes, tmp_path):
+    notes = tmp_path / "notes.npz"
+    notes.write_text("mine")
+    with pytest.raises(InputError, match="exists already"):
+        train(classes, output=notes, progress=lambda *_: pytest.fail("Work has begun."))
+    assert notes.read_text() == "mine"
+    train(classes, output=notes, epochs=1, force=True)
+    train(classes, output=notes, epochs=1, seed=7)
+    assert fastasc.load(notes).seed == 7
+    for options in ({"output": classes / "hum/0.wav"}, {"output": notes, "source": notes}):
+        with pytest.raises(InputError, match="one of the inputs"):
+            train(classes, force=True, **options)
+
+
+@pytest.mark.parametrize("verb", [fastasc.train, fastasc.crossval])
+def test_a_plot_is_replaced_only_with_force(classes, tmp_path, verb):
+    (plot := tmp_path / "plot.svg").write_text("mine")
+    with pytest.raises(InputError, match="exists already"):
+        verb(classes, plot=plot)
+    verb(classes, plot=plot, force=True, settings=SMALL, epochs=1)
+    assert "<svg" in plot.read_text("utf-8")
+
+
+def test_rows_that_a_split_column_marks_as_test_are_not_learnt(tmp_path):
+    clips = sorted(write_classes(tmp_path, clips=3, seconds=0.1).glob("*/*.wav"))
+    rows = [f"{p},{p.parent.name},{'test' if p.stem == '0' else 'train'}\n" for p in clips]
+    (tmp_path / "meta.csv").write_text("path,label,split\n" + "".join(rows))
+    assert len(train(tmp_path / "meta.csv", epochs=1).trained_on) == 8
+
+
 def test_weights_depend_on_the_seed_and_not_on_the_threads(classes):
     first = weights_of(train(classes, threads=1))
     np.testing.assert_array_equal(weights_of(train(classes, threads=2)), first)

@@ -72,9 +72,12 @@ class Clip:
         if origin := re.fullmatch("0x[0-9a-f]{16}", self.columns.get(ORIGIN_FINGERPRINT, "")):
             return int(origin[0], 16)
         if self._fingerprint is None:
-            size, probes = self._probes(range(_PROBES))
-            # Probes that repeat have met silence, and may have missed the sound between them.
-            content = b"".join(probes) if len({*probes}) == _PROBES else self.digest()
+            try:
+                size, probes = self._probes(range(_PROBES))
+                # Probes that repeat have met silence, and may have missed the sound between them.
+                content = b"".join(probes) if len({*probes}) == _PROBES else self.digest()
+            except FileNotFoundError:  # deleted since it was decoded, which need not end a run
+                size, content = 0, os.fsencode(self.file)
             digest = blake2b(size.to_bytes(8) + content, digest_size=8).digest()
             self._fingerprint = int.from_bytes(digest)
         return self._fingerprint

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from numbers import Real
 
 from fastasc.data.dataset import Clip, Dataset, Fold, labels_of, numbered_folds
-from fastasc.data.groups import HOW_TO_REGROUP, copies_among
-from fastasc.data.groups import groups_of as groups_of
+from fastasc.data.groups import HOW_TO_REGROUP, copies_among, groups_of
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
 

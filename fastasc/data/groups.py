@@ -21,7 +21,8 @@ from fastasc.backend.values import Floats
 from fastasc.data.audio import open_audio
 from fastasc.data.containers import UNKNOWN_LENGTH
 from fastasc.data.dataset import Clip
-from fastasc.data.files import FRAMES_SUFFIX
+from fastasc.data.files import FRAMES_SUFFIX, holds_frames
+from fastasc.data.frame_files import frame_blocks, shape_of
 from fastasc.data.labels import as_label
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
@@ -70,6 +71,7 @@ _SPECTRUM_HERTZ = slice(150, 3222, 3)
 """Below the Nyquist frequency of 8 kHz audio, where codecs keep most."""
 _LEAST_CORRELATION = 0.4
 _CODEC_PADDING_SECONDS = 0.25
+_NAMESAKES_TO_TRY = 3
 _DECODERS, _ROWS_TO_COMPARE = 4, 256
 
 
@@ -92,12 +94,26 @@ def groups_of(clips: Sequence[Clip]) -> list[list[Clip]]:
 
 
 def copies_among(clips: Iterable[Clip]) -> list[list[Clip]]:
-    """The sets of clips that have the same bytes. Only files that look alike are read whole."""
+    """The sets of clips that have the same bytes. Only files that look alike are read whole.
+
+    Silent clips are left out: the silent pieces of unrelated recordings are equal too.
+    """
     return [
         copies
         for suspects in _alike(clips, attrgetter("checksum"))
         for copies in _alike(suspects, Clip.digest)
+        if not _is_silent(copies[0])
     ]
+
+
+def _is_silent(clip: Clip) -> bool:
+    with suppress(InputError, OSError):
+        if holds_frames(clip.sound):
+            rows, dims = shape_of(clip.sound)
+            return not np.ptp(next(frame_blocks(clip.sound, dims=dims, size=rows)))
+        with open_audio(clip.sound) as audio:
+            return not any(np.ptp(block) for block in audio.blocks(2**14))
+    return False
 
 
 def infer_groups(clips: Sequence[Clip]) -> None:
@@ -183,14 +199,25 @@ def _name(clip: Clip) -> _Name:
 
 def _named_copies(clips: Sequence[Clip]) -> Iterator[Sequence[Clip]]:
     """Within a class: ``x.wav`` and ``mp3/x.mp3``, or ``x7.wav`` and ``x7_16k.wav``."""
-    for namesakes in _alike(clips, lambda clip: _name(clip).stem):
-        if len({_name(clip).extension for clip in namesakes}) > 1:
-            yield namesakes
+    sets = _namesakes(clips)
+    are_copies = _are_copies(sets)
+    yield from (own for own in sets if are_copies or len({_name(c).extension for c in own}) > 1)
     by_stem = {_name(clip).stem: clip for clip in clips if not clip.group}
     for stem, clip in by_stem.items():
         for cut in re.finditer(r"(?<=\d)[\W_]", stem):
             if (start := stem[: cut.start()]) in by_stem and start != clip.label.casefold():
                 yield by_stem[start], clip
+
+
+def _namesakes(clips: Sequence[Clip]) -> list[list[Clip]]:
+    return _alike(clips, lambda clip: _name(clip).stem)
+
+
+def _are_copies(namesakes: list[list[Clip]]) -> bool:
+    """Whether clips of one name in several folders are one sound, as far as the first show."""
+    pairs = [own[:2] for own in namesakes[:_NAMESAKES_TO_TRY]]
+    alike = sum(_fine_spectrum(a) @ _fine_spectrum(b) > _LEAST_CORRELATION for a, b in pairs)
+    return bool(2 * alike > len(pairs))
 
 
 def _converted_copies(clips: Sequence[Clip]) -> Iterator[Sequence[Clip]]:
@@ -284,7 +311,9 @@ def _series(clips: Sequence[Clip]) -> list[tuple[str, list[Clip]]]:
     by_name = defaultdict(list)
     for own in _by(clips, attrgetter("label")):
         # A folder is a recording if the count starts again in the next: rec7/001, rec8/001.
-        by_folder = len({str(clip.file).rpartition("/")[2] for clip in own}) < len(own)
+        namesakes = _namesakes(own)
+        restarts = any(len({_name(c).extension for c in alike}) == 1 for alike in namesakes)
+        by_folder = restarts and not _are_copies(namesakes)
         for clip in own:
             if name := _series_name(clip, by_folder=by_folder):
                 by_name[name].append(clip)

@@ -100,7 +100,7 @@ def _sounds(
     require_type("paths", items, Iterable, "files, folders or arrays")
     items = items if hasattr(items, "shape") else [*items]
     if not all(isinstance(item, str | os.PathLike) for item in items):
-        from fastasc.data.in_memory import sounds_of
+        from fastasc.data.dataset import sounds_of
 
         return sounds_of(items, sample_rate)
     paths = as_paths(items)

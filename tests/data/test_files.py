@@ -31,3 +31,7 @@ def test_a_fingerprint_stays_what_saved_models_hold(tmp_path):
     probes = b"".join(content[start : start + 512] for start in range(0, 16_000, 1000))
     expected = blake2b((16_000).to_bytes(8) + probes, digest_size=8).hexdigest()
     assert Clip(tmp_path / "a.wav", "a").fingerprint == int(expected, 16)
+
+
+def test_deleted_clips_still_have_fingerprints_of_their_own(tmp_path):
+    assert Clip(tmp_path / "a.wav", "a").fingerprint != Clip(tmp_path / "b.wav", "a").fingerprint

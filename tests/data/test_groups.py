@@ -93,6 +93,13 @@ def test_a_recording_whose_pieces_have_several_labels_is_one_group(tmp_path):
     assert grouped(tmp_path) == recordings
 
 
+def test_silent_pieces_do_not_join_their_recordings(tmp_path):
+    for r in range(3):
+        write(tmp_path / f"dog/rec{r}_1.wav", rumble(r))
+        write(tmp_path / f"dog/rec{r}_2.wav", np.zeros(8000))
+    assert len(grouped(tmp_path)) == 3
+
+
 def test_the_sound_tells_counted_pieces_from_counted_clips(tmp_path):
     for number, piece in enumerate(np.split(rumble(0, seconds=2), 8)):
         write(tmp_path / f"dog/dog_{number}.wav", piece)
@@ -112,6 +119,13 @@ def test_converted_copies_are_found_under_any_name(tmp_path, lossy):
         write(tmp_path / files[1], resample_poly(sound, 1, 2) / 3, 8000)
         write(tmp_path / files[2], np.r_[np.zeros(200), sound])
         expected.add(frozenset(files))
+    assert grouped(tmp_path) == expected
+
+
+def test_folders_of_copies_are_not_recordings(tmp_path):
+    expected = {frozenset(f"dog/gain{gain}/dog_{k}.wav" for gain in (1, 2)) for k in range(4)}
+    for k, gain in np.ndindex(4, 2):
+        write(tmp_path / f"dog/gain{gain + 1}/dog_{k}.wav", rumble(k) * (gain + 1))
     assert grouped(tmp_path) == expected
 
 

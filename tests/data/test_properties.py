@@ -70,6 +70,7 @@ def test_blocks_of_any_size_are_the_mean_of_the_channels(folder, encoding, lengt
     np.testing.assert_allclose(np.concatenate([*full, last]), expected, atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:.*is cut off")
 @settings(seeded, max_examples=300)
 @given(encodings, damages)
 def test_damaged_audio_is_refused_or_finite(folder, encoding, damage):

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from fastasc.data.dataset import sounds_of as sounds_of

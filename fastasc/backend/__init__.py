@@ -42,7 +42,7 @@ def _usable_gpu(*, fp32: bool) -> Backend | None:
         gpu = open_gpu(fp32=fp32)
         if gpu.spare_bytes >= _LEAST_SPARE_BYTES:
             return gpu
-        cause = f"The GPU ({gpu.processor}) is nearly full."
+        cause = f"The GPU, {gpu.description}, is nearly full."
     except NoGpuError:
         return None
     except DeviceError as error:

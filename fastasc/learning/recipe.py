@@ -178,13 +178,18 @@ class Recipe:
 
     def require_size(self, classes: int, source_widths: Sequence[int] = ()) -> None:
         """Refuse a model that would be too large to load."""
+        weights = self.weight_count(classes, source_widths)
+        require_count("The number of weights", weights, 0, MOST_PARAMETERS)
+
+    def weight_count(self, classes: int, source_widths: Sequence[int] = ()) -> int:
+        """The weights of its last network and its mixtures, on any layers of a source model."""
         widths = [self.front_end.context * self.front_end.rows.width]
         if self.network_stages:
             widths += [*source_widths, *self.network_stages[-1].hidden, classes]
         weights = sum(inputs * outputs for inputs, outputs in pairwise(widths))
         if self.gmm:
             weights += 2 * classes * self.gmm.components * widths[-1]
-        require_count("The number of weights", weights, 0, MOST_PARAMETERS)
+        return weights
 
     def _require_inheritance(self) -> None:
         kept: tuple[int, ...] = ()

@@ -35,6 +35,7 @@ from fastasc.learning.splits import Split
 from fastasc.learning.weights import Pretrained
 from fastasc.plots.canvas import require_free_plot
 from fastasc.plots.confusion import draw_confusion
+from fastasc.workflows.devices import device_to_train
 from fastasc.workflows.job import Job
 from fastasc.workflows.leaks import warn_of_copies, warn_of_known_clips
 from fastasc.workflows.parallel import MOST_AHEAD, ordered_map
@@ -92,8 +93,13 @@ def crossval(
         check_fold(fold)
     columns = require_columns([clip for fold in folds for clip in fold.test], by)
 
-    job = Job.open(device, threads, precision, channel, progress, executor)
     used = dict.fromkeys(clip for fold in folds for clip in (*fold.train, *fold.test))
+    sounds, shares = (
+        [clip.sound for clip in used],
+        [len(f.train) / len(used) for f in folds] * seeds,
+    )
+    device = device_to_train(device, threads, sounds, recipe, len(head.taxonomy.labels), shares)
+    job = Job.open(device, threads, precision, channel, progress, executor)
     examples = job.examples(recipe.front_end, list(used), skip_bad=skip_bad)
     splits = [_split_of(fold, examples.clips) for fold in folds]
     parts = [(examples.at(split.train), examples.at(split.test)) for split in splits]

@@ -19,7 +19,8 @@ from fastasc.learning.model_file import as_model
 from fastasc.learning.predictor import Decision, require_decision
 from fastasc.plots.canvas import require_free_plot
 from fastasc.plots.confusion import draw_confusion
-from fastasc.workflows.job import Job, device_for, report_left_out
+from fastasc.workflows.devices import device_to_score
+from fastasc.workflows.job import Job, report_left_out
 from fastasc.workflows.leaks import warn_of_known_clips
 from fastasc.workflows.progress import Progress
 
@@ -59,7 +60,8 @@ def evaluate(
         )
 
     sounds = [clip.sound for clip in clips]
-    job = Job.open(device_for(sounds, device), threads, precision, channel, progress, executor)
+    device = device_to_score(device, threads, sounds, model.front_end, model.predictor)
+    job = Job.open(device, threads, precision, channel, progress, executor)
     answers = dict(zip(clips, job.scores(model, sounds), strict=True))
     scored = {clip: scores for clip, scores in answers.items() if scores.confidence is not None}
     bad = {clip: scores.problem for clip, scores in answers.items() if scores.problem}

@@ -22,7 +22,8 @@ from fastasc.frontend.logmel import LogMel
 from fastasc.learning.model import Model
 from fastasc.learning.recipe_file import front_end_of
 from fastasc.learning.scoring import Embedding
-from fastasc.workflows.job import Job, device_for, require_readable
+from fastasc.workflows.devices import device_to_score
+from fastasc.workflows.job import Job, require_readable
 from fastasc.workflows.progress import Progress
 
 
@@ -76,7 +77,9 @@ def features(
     if model:
         warn_of_known_inputs(inputs, model.known_clips)
 
-    job = Job.open(device_for(inputs, device), threads, precision, channel, progress, executor)
+    predictor = model.predictor if model else None
+    device = device_to_score(device, threads, inputs, front_end, predictor)
+    job = Job.open(device, threads, precision, channel, progress, executor)
     # Made here, so that a worker that does not see them fails, and writes to no disk of its own.
     for folder in folders_of(sources):
         folder.mkdir(parents=True, exist_ok=True)

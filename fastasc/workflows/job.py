@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import accumulate, chain
+from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from fastasc.backend import Device, Precision, select_backend
 from fastasc.backend.cpu.backend import CpuBackend
 from fastasc.backend.protocol import Backend
-from fastasc.data.files import Sound, bytes_in, holds_frames
+from fastasc.data.files import Sound, holds_frames
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
 from fastasc.frontend.blocks import Batch
@@ -30,9 +32,6 @@ from fastasc.workflows.progress import Meter, Progress
 if TYPE_CHECKING:
     from fastasc.data.dataset import Clip
     from fastasc.learning.examples import Examples
-
-_BYTES_WORTH_A_GPU = 2**24
-"""The CPU is done with fewer before CuPy has been imported and the GPU checked."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,8 @@ class Job:
     ) -> Job:
         job = cls(device, threads, precision, channel, progress, executor)
         if executor is None:
-            _ = job.backend  # a missing device is reported before any work is done
+            if not job._opens_late:
+                _ = job.backend  # a missing device is reported before any work is done
         elif not isinstance(executor, Executor):
             raise InputError(
                 f"executor must be a concurrent.futures.Executor, not a {type(executor).__name__}. "
@@ -69,6 +69,11 @@ class Job:
     @cached_property
     def backend(self) -> Backend:
         return select_backend(self.device, threads=self.threads, precision=self.precision)
+
+    @property
+    def _opens_late(self) -> bool:
+        """CuPy takes a second to start, which is better spent once files are being decoded."""
+        return self.device != "cpu" and "cupy" not in sys.modules and bool(find_spec("cupy"))
 
     def for_worker(self) -> Job:
         """An executor runs a task on each core, so by default a task keeps to one."""
@@ -97,7 +102,8 @@ class Job:
 
     def frames(self, source: Source, sounds: Sequence[Sound]) -> Iterator[Batch]:
         """The files' frames, in batches on this job's own device."""
-        extractor = Extractor(self.backend, source, self.channel, self.threads, self.folder)
+        backend = cast(Backend, _UnopenedGpu(self)) if self._opens_late else self.backend
+        extractor = Extractor(backend, source, self.channel, self.threads, self.folder)
         meter = Meter(self.progress, "Reading", len(sounds))
         for batch in extractor.batches(sounds):
             yield batch
@@ -119,15 +125,31 @@ class Job:
 
         sounds, in_memory = [clip.sound for clip in clips], any(clip.in_memory for clip in clips)
         if self.executor:
-            backend: Backend = CpuBackend(threads=1)
             rows = (b for own in self.each(partial(_rows_to_send, source), sounds) for b in own)
         else:
-            backend, rows = self.backend, (batch for batch in self.rows(source, sounds))
+            rows = (batch for batch in self.rows(source, sounds))
         with closing(rows):
-            examples, bad, silent = collect_examples(backend, clips, rows, in_memory=in_memory)
+            started = chain([next(rows)], rows)  # so that a GPU opens while files are read
+            backend = CpuBackend(threads=1) if self.executor else self.backend
+            examples, bad, silent = collect_examples(backend, clips, started, in_memory=in_memory)
         report_left_out(clips, bad, silent, skip_bad=skip_bad)
         assert examples
         return examples
+
+
+class _UnopenedGpu:
+    """It answers what readers ask before they start. Any other call opens the job's backend."""
+
+    processor = "cuda"
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def for_readers(self, count: int) -> None:
+        return None
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._job.backend, name)
 
 
 def _listed[Item, Result](
@@ -139,8 +161,9 @@ def _listed[Item, Result](
 def _scores(
     source: Source, predictor: Predictor, head: Head, job: Job, sounds: Sequence[Sound]
 ) -> Iterator[ClipScores]:
-    scorer = Scorer(job.backend, predictor)
+    scorer = None
     for rows in job.rows(source, sounds):
+        scorer = scorer or Scorer(job.backend, predictor)
         yield from scores_by_clip(scorer, head, rows)
 
 
@@ -160,20 +183,6 @@ def require_readable(model: Model, sounds: Sequence[Sound]) -> None:
     for sound in () if model.reads_audio else sounds:
         if not (holds_frames(sound) or (isinstance(sound, Path) and sound.is_dir())):
             raise InputError(f"{sound} is audio. {READS_NO_AUDIO}")
-
-
-def device_for(sounds: Sequence[Sound], device: Device) -> Device:
-    """``auto`` stays on the CPU for files that are too small to repay a GPU's start."""
-    totals = accumulate(map(_size_of, sounds))
-    is_small = device == "auto" and all(total < _BYTES_WORTH_A_GPU for total in totals)
-    return "cpu" if is_small else device
-
-
-def _size_of(sound: Sound) -> int:
-    try:
-        return bytes_in(sound)
-    except OSError:
-        return 0  # it is reported when the file is read
 
 
 def report_left_out(

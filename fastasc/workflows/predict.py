@@ -17,7 +17,8 @@ from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model
 from fastasc.learning.predictor import Decision, require_decision
 from fastasc.workflows.answer import Prediction
-from fastasc.workflows.job import Job, device_for
+from fastasc.workflows.devices import device_to_score
+from fastasc.workflows.job import Job
 from fastasc.workflows.progress import Progress
 
 
@@ -55,7 +56,8 @@ def predict(
     require_type("on_result", on_result, Callable | None, "a function")
     model = as_model(model)
     sounds = _sounds(paths, sample_rate, root, path_column)
-    job = Job.open(device_for(sounds, device), threads, precision, channel, progress, executor)
+    device = device_to_score(device, threads, sounds, model.front_end, model.predictor)
+    job = Job.open(device, threads, precision, channel, progress, executor)
     predictions = []
     with closing(job.scores(model, sounds)) as answers:
         for sound, answer in zip(sounds, answers, strict=True):

@@ -24,7 +24,8 @@ from fastasc.learning.timeline import SMOOTH_SECONDS, Silence, Smoother, Span, s
 from fastasc.plots.canvas import require_free_plot
 from fastasc.plots.timeline import Bar, Spectrogram, draw_timeline
 from fastasc.workflows.answer import SILENT, Stretch
-from fastasc.workflows.job import Job, device_for, require_readable
+from fastasc.workflows.devices import device_to_score
+from fastasc.workflows.job import Job, require_readable
 
 _LIVE_SECONDS = 1.0
 """Of live sound in a piece. Each is scored as soon as its samples have come."""
@@ -68,7 +69,8 @@ def timeline(
     require_free_plot(plot, force=force, inputs=[path, model])
     model = as_model(model)
     require_readable(model, [path])
-    job = Job.open(device_for([path], device), threads, precision, channel, None)
+    device = device_to_score(device, threads, [path], model.front_end, model.predictor)
+    job = Job.open(device, threads, precision, channel, None)
     backend, source = job.backend, model.front_end
 
     def blocks() -> Iterator[Floats]:

@@ -28,6 +28,7 @@ from fastasc.learning.recipe import Recipe
 from fastasc.learning.splits import Split
 from fastasc.plots.canvas import require_free_plot
 from fastasc.plots.curves import draw_curves
+from fastasc.workflows.devices import device_to_train
 from fastasc.workflows.job import Job
 from fastasc.workflows.progress import Meter, Progress
 from fastasc.workflows.recipes import configure
@@ -83,6 +84,8 @@ def train(
     _warn_of_single_clips(clips)
     checkpoint = output and Checkpoint(output, recipe, pretrained, seed, resume=resume)
 
+    sounds = [clip.sound for clip in clips]
+    device = device_to_train(device, threads, sounds, recipe, len(head.taxonomy.labels))
     job = Job.open(device, threads, precision, channel, progress)
     examples = job.examples(recipe.front_end, clips, skip_bad=skip_bad)
     require_every_class(clips, examples.clips)

@@ -41,7 +41,7 @@ class CudaBackend:
 
     @property
     def processor(self) -> str:
-        return self.runtime.gpu.name
+        return "cuda"
 
     @property
     def jobs(self) -> int:

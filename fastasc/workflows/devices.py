@@ -1,0 +1,110 @@
+"""What ``--device auto`` means for a job: the GPU, if the job is long enough to repay its start.
+
+The rule reads the recipe, the number of cores and a few files' headers. It times nothing, so the
+same command takes the same device each time. ``docs/gpu.md`` has the figures behind it.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+from fastasc.backend import Device
+from fastasc.backend.cpu.machine import usable_cores
+from fastasc.data.audio import open_audio
+from fastasc.data.containers import UNKNOWN_LENGTH
+from fastasc.data.files import Sound, bytes_in, holds_frames
+from fastasc.data.frame_files import shape_of
+from fastasc.errors import InputError
+from fastasc.frontend.source import Source
+from fastasc.learning.predictor import Predictor
+from fastasc.learning.recipe import Recipe
+from fastasc.learning.schedule import Schedule
+
+_GPU_START_SECONDS = 1.2
+_CORE_OPERATIONS_A_SECOND = 1.2e11
+_OPERATIONS_A_SAMPLE = 250
+"""As many operations of a network take a core as long as a sample's resampling and log-mel."""
+_UPLOAD_SECONDS_A_SAMPLE = 8e-10
+_CALIBRATION_FITS = 2
+_HEADERS_TO_READ = 8
+
+
+def device_to_score(
+    device: Device,
+    threads: int | None,
+    sounds: Sequence[Sound],
+    source: Source,
+    predictor: Predictor | None,
+) -> Device:
+    """For a job that takes the sounds' frames, and then any predictor's scores."""
+    weights = sum(array.size for array in predictor.arrays.values()) if predictor else 0
+    # The CPU skips zeros and shares work among windows, which halves a row's 2 × weights.
+    return _chosen(device, threads, sounds, source, lambda rows: rows * weights)
+
+
+def device_to_train(
+    device: Device,
+    threads: int | None,
+    sounds: Sequence[Sound],
+    recipe: Recipe,
+    classes: int,
+    shares: Sequence[float] = (1.0,),
+) -> Device:
+    """For a job that reads the sounds, and fits the recipe to each of these shares of them."""
+
+    def operations(rows: int) -> float:
+        schedules = [Schedule(stage, rows) for stage in recipe.network_stages]
+        shown = sum(schedule.rows_shown(schedule.steps) for schedule in schedules)
+        per_fit = 6 * recipe.weight_count(classes) * shown
+        if gmm := recipe.gmm:
+            per_fit += 8 * gmm.components * recipe.front_end.rows.width * gmm.epochs * rows
+        return per_fit * (1 + _CALIBRATION_FITS * recipe.calibrate)
+
+    def of_all(rows: float) -> float:
+        return sum(operations(int(share * rows) + 1) for share in shares)
+
+    return _chosen(device, threads, sounds, recipe.front_end, of_all)
+
+
+def _chosen(
+    device: Device,
+    threads: int | None,
+    sounds: Sequence[Sound],
+    source: Source,
+    operations: Callable[[float], float],
+) -> Device:
+    if device != "auto" or not find_spec("cupy"):
+        return device
+    frames, samples = _estimated_size(sounds, source)
+    work = operations(len(sounds) + frames / source.rows.stride) + _OPERATIONS_A_SAMPLE * samples
+    on_cpu = work / (_CORE_OPERATIONS_A_SECOND * min(threads or usable_cores(), usable_cores()))
+    return "auto" if on_cpu > _GPU_START_SECONDS + _UPLOAD_SECONDS_A_SAMPLE * samples else "cpu"
+
+
+def _estimated_size(sounds: Sequence[Sound], source: Source) -> tuple[float, float]:
+    """The frames and the samples of all the sounds, if each has as many a byte as a few have."""
+    sizes = [*map(_bytes_of, sounds)]
+    files = [index for index, size in enumerate(sizes) if size]
+    frames = samples = measured = 0.0
+    for index in files[:: len(files) // _HEADERS_TO_READ + 1]:
+        with suppress(InputError, OSError):  # it is reported when the file is read
+            if holds_frames(sounds[index]):
+                frames += shape_of(sounds[index])[0]
+            else:
+                with open_audio(sounds[index]) as audio:
+                    length = audio.layout.frames
+                length = sizes[index] if length == UNKNOWN_LENGTH else length
+                frames += length / audio.sample_rate * source.frame_rate
+                samples += length
+            measured += sizes[index]
+    scale = sum(sizes) / measured if measured else 0
+    return frames * scale, samples * scale
+
+
+def _bytes_of(sound: Sound) -> int:
+    """0 for a pipe, which can be read only once, and for what is missing."""
+    with suppress(OSError):
+        if not isinstance(sound, Path) or sound.is_file():
+            return bytes_in(sound)
+    return 0

@@ -14,7 +14,7 @@ from fastasc.backend.values import Array, Clips, Floats, Indices
 from fastasc.errors import InputError
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # nothing changes one, but a frozen one takes three times as long to make
 class Batch:
     """Whole clips end to end, or else one block of a long clip.
 
@@ -43,6 +43,8 @@ class Batch:
     @cached_property
     def clips(self) -> Clips:
         """Those that have values. There must be one."""
+        if len(self.lengths) == 1:
+            return Clips.single(self.values)
         return Clips.packed(self.values, self.lengths[self.lengths > 0])
 
     def on_host(self, backend: Backend) -> list[Floats]:

@@ -26,7 +26,7 @@ from fastasc.frontend.blocks import Batch
 from fastasc.frontend.cache import Cache, Entry
 from fastasc.frontend.source import PIECE_VALUES, Piece, Source, precomputed
 
-_READER_VALUES, _CPU_VALUES, _GPU_VALUES = 3 * 2**17, 2**20, 2**25
+_READER_VALUES, _CPU_VALUES, _GPU_VALUES = 3 * 2**17, 2**19, 2**25
 """In a batch: the samples that a reader transforms, the frames from readers, a GPU's samples."""
 _SHARE_VALUES = 2**20
 """A thread hands over what it has read once it holds so many samples, or values of frames."""

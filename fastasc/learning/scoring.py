@@ -64,7 +64,7 @@ class Scorer:
 
     def _add(self, rows: Batch) -> tuple[Means, Indices]:
         sums, counts = np.zeros((2, len(rows.lengths), self._classes)), rows.lengths + self._rows
-        block = self._halo.around(rows, self._backend.concatenate)
+        block = self._halo.around(rows, self._backend.concatenate) if self._halo.before else rows
         if block.before:
             lengths = np.array([len(block.values), block.before])
             both = self._sums_of(Clips(block.values, np.zeros_like(lengths), lengths))
@@ -87,9 +87,10 @@ def calibrated(predictor: Predictor, head: Head, means: Means) -> Scores:
 def scores_by_clip(scorer: Scorer, head: Head, rows: Batch) -> Iterator[ClipScores]:
     """For each clip that ends with this batch."""
     means, counts = scorer.add(rows)
-    means[:, counts == 0] = 1  # any scores that can be normalised
+    if 0 in (lengths := counts.tolist()):
+        means[:, counts == 0] = 1  # any scores that can be normalised
     scores = calibrated(scorer.predictor, head, means)
-    for index, count in enumerate(counts.tolist()):
+    for index, count in enumerate(lengths):
         if (problem := rows.problems.get(index)) or not count:
             yield ClipScores(problem=problem)
         else:

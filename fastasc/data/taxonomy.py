@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -52,7 +53,7 @@ class Taxonomy:
     def levels(self) -> int:
         return len(self.lineages[0])
 
-    @property
+    @cached_property
     def labels(self) -> tuple[str, ...]:
         return tuple(lineage[LEAF] for lineage in self.lineages)
 

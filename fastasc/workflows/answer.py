@@ -40,8 +40,8 @@ class Answer:
     def scored(self, scores: NDArray[np.float64], taxonomy: Taxonomy, unknown_below: float) -> Self:
         """With the likeliest label, or ``unknown`` if that is not likely enough."""
         require_unambiguous(taxonomy, unknown_below)
-        labels = taxonomy.labels
-        label = labels[scores.argmax()] if scores.max() >= unknown_below else UNKNOWN
+        labels, best = taxonomy.labels, scores.argmax()
+        label = labels[best] if scores[best] >= unknown_below else UNKNOWN
         probabilities = dict(zip(labels, scores.tolist(), strict=True))
         return replace(self, label=label, probabilities=probabilities, taxonomy=taxonomy)
 

@@ -206,7 +206,7 @@ def test_an_address_that_does_not_answer_is_bad_input(classes, monkeypatch, addr
         if listens:
             ours.listen()
         address = address.format(port=ours.getsockname()[1])
-        error = run(f"crossval {classes} --scheduler {address}", status=1).stderr
+        error = run(f"crossval {classes} --scheduler {address}", status=1).stderr.splitlines()[-1]
     assert error.startswith("Error: No Dask scheduler answers at") and address in error
 
 

@@ -106,7 +106,7 @@ class HierarchicalMLP(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         stages = self._stages(taxonomy.levels, *table.shape)
         backend, standardiser = self._backend(), _Standardiser.of(table)
         # A sample is a clip of one row, and the samples of a class can share a Clip.
-        clips = np.array([Clip(Path(), label) for label in taxonomy.labels])[labels]
+        clips = np.array([Clip(Path(), label) for label in taxonomy.labels])[labels].tolist()
         examples = Examples(tuple(clips), backend.hold(standardiser.clips(table)), moments=())
         unchanged = np.zeros(table.shape[1], np.float32), np.ones(table.shape[1], np.float32)
         try:

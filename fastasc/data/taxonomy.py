@@ -65,7 +65,7 @@ class Taxonomy:
         """For each label, the index of its class at ``level``."""
         index = {name: position for position, name in enumerate(self.classes(level))}
         target = {lineage[LEAF]: index[lineage[level]] for lineage in self.lineages}
-        return np.array([target[label] for label in labels], np.int32)
+        return np.fromiter(map(target.__getitem__, labels), np.int32)
 
     def restricted_to(self, labels: Sequence[str]) -> Self:
         """Just these labels, without the top levels on which they all agree."""

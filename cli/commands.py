@@ -74,6 +74,7 @@ _scoring_options = options.together(
     click.option(
         "--plot", type=PATH, metavar="FILE", help="Draw the confusion matrix: PNG, SVG or PDF."
     ),
+    options.report_option,
     options.json_option,
     options.data_argument,
     options.device_options,

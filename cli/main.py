@@ -21,6 +21,7 @@ _COMMANDS = {
     "train": "commands.train",
     "eval": "commands.evaluate",
     "crossval": "commands.crossval",
+    "compare": "compare.compare",
     "predict": "predict.predict",
     "features": "commands.features",
     "corpus": "commands.corpus",

@@ -121,6 +121,9 @@ channel_option = click.option(
     "--channel", type=_COUNT, metavar="N", help="Read this channel alone, not the mean of all."
 )
 force_option = click.option("--force", is_flag=True, help="Replace outputs that exist already.")
+report_option = click.option(
+    "--report", type=PATH, metavar="FILE.html", help="Write a page to listen and correct labels on."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 MANIFEST_OPTIONS = ("root", "path_column", "label_column", "fold_column", "group_column")

@@ -19,6 +19,7 @@ _NAMES_BY_MODULE = {
     "learning.recipe": ("Gmm", "Recipe", "Stage"),
     "learning.recipe_file": ("as_toml",),
     "workflows.answer": ("Prediction", "Stretch"),
+    "workflows.compare": ("Comparison", "compare"),
     "workflows.corpus": ("corpus",),
     "workflows.crossval": ("crossval",),
     "workflows.demo": ("demo",),

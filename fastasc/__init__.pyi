@@ -25,6 +25,8 @@ from fastasc.learning.recipe import Stage as Stage
 from fastasc.learning.recipe_file import as_toml as as_toml
 from fastasc.workflows.answer import Prediction as Prediction
 from fastasc.workflows.answer import Stretch as Stretch
+from fastasc.workflows.compare import Comparison as Comparison
+from fastasc.workflows.compare import compare as compare
 from fastasc.workflows.corpus import corpus as corpus
 from fastasc.workflows.crossval import crossval as crossval
 from fastasc.workflows.demo import demo as demo

@@ -30,7 +30,7 @@ def test_type_checkers_see_the_names_that_programs_get():
 def test_imports_point_one_way():
     layers = (
         *("errors", "extras", "backend", "data", "frontend", "ops", "augment", "learning"),
-        *("benchmark", "onnx", "plots", "workflows", "sklearn"),
+        *("benchmark", "onnx", "plots", "report", "workflows", "sklearn"),
     )
     for rank, layer in enumerate(layers):
         for path in [*PACKAGE.glob(f"{layer}.py"), *PACKAGE.glob(f"{layer}/**/*.py")]:

@@ -14,7 +14,7 @@ from pathlib import Path
 from fastasc.data.files import PathLike, clips_under, names_a_clip
 from fastasc.data.labels import as_label
 from fastasc.data.table import LABEL_HEADINGS, Row, as_heading, label_in, read_table
-from fastasc.data.unsupported import refuse_times
+from fastasc.data.unsupported import TIME_HEADING, refuse_times
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
 
@@ -252,6 +252,13 @@ def _find_split(
         validation = "validation" if "test" in parts.values() else "test"
         return {value: validation if p == "validation" else p for value, p in parts.items()}
     return {}
+
+
+def has_a_meaning(heading: str) -> bool:
+    """Whether a column with this heading may be read as files, labels, folds, groups or times."""
+    name = as_heading(heading)
+    is_usual = any(name in usual for usual in HEADINGS.values())
+    return is_usual or bool(_SPLIT_HEADING.fullmatch(name) or TIME_HEADING.fullmatch(name))
 
 
 def part_named(name: str) -> str | None:

@@ -10,7 +10,7 @@ from fastasc.data.table import Row, as_heading
 from fastasc.data.wording import some_of
 from fastasc.errors import InputError
 
-_TIME_HEADING = re.compile(
+TIME_HEADING = re.compile(
     r"(event|segment|clip|file|time|t)?(start|begin|onset|offset|end|stop)(time)?"
     r"(in)?(s|secs?|seconds|ms|samples?)?|t(min|max)"
 )
@@ -36,7 +36,7 @@ def _headed_times(header: Row, rows: Sequence[Row]) -> list[str]:
     return [
         repr(header.cells[column])
         for column, heading in enumerate(headings)
-        if _TIME_HEADING.fullmatch(heading) and _CUT_FROM_SOURCES.isdisjoint(headings)
+        if TIME_HEADING.fullmatch(heading) and _CUT_FROM_SOURCES.isdisjoint(headings)
         if any(_TIME.fullmatch(row.cell(column)) for row in rows)
     ]
 

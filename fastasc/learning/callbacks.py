@@ -14,7 +14,7 @@ from fastasc.errors import InputError
 from fastasc.learning.recipe import Stage
 from fastasc.learning.schedule import Schedule
 
-_POINTS_PER_CURVE = 50
+_POINTS_PER_CURVE, _MONITORED_POINTS = 50, 20
 _PATIENCE, _LEAST_GAIN = 128, 0.005
 """A plateau is so many steps in which the loss has not fallen by so much."""
 _MOST_CUTS = 2
@@ -60,6 +60,8 @@ class State:
     """That sum where the last whole epoch began and ended, to the nearest slice."""
     curve: tuple[Mark, ...] = (_START,)
     """That sum at up to 50 evenly spaced points."""
+    epoch_losses: tuple[Mark, ...] = ()
+    """The mean training loss of each epoch."""
     watched: tuple[Mark, ...] = ()
     """The mean loss that ``EarlyStopping`` watches, at the end of each epoch."""
     rate_share: float = 1.0
@@ -170,6 +172,30 @@ def rate_share_after(losses: Sequence[Mark], stage: Stage) -> float:
     if plateaus > _MOST_CUTS and stage.stops_early:
         return 0
     return 0.1 ** min(plateaus, _MOST_CUTS)
+
+
+class Monitor(Callback):
+    """Notes the training loss, and that of other clips, at 20 points of a stage."""
+
+    def __init__(self, validation_loss: Callable[[State], float]) -> None:
+        self._validation_loss, self._last = validation_loss, _START
+        self.training: list[Mark] = []
+        self.validation: list[Mark] = []
+
+    def on_stage_begin(self, state: State) -> None:
+        self._spacing = state.longest_slice = -(-state.schedule.steps // _MONITORED_POINTS)
+
+    def on_slice_end(self, state: State) -> None:
+        if state.step // self._spacing > self._last.step // self._spacing or state.finished:
+            before, self._last = self._last, state.read_loss()
+            self.training.append(Mark(state.step, state.mean_loss(before, self._last)))
+            self.validation.append(Mark(state.step, self._validation_loss(state)))
+
+
+def thinned(losses: Sequence[Mark]) -> tuple[tuple[int, float], ...]:
+    """At most 50 of the marks, the last among them, rounded for a model's file."""
+    stride = max(-(-len(losses) // _POINTS_PER_CURVE), 1)
+    return tuple((step, round(loss, 3)) for step, loss in losses[::-stride][::-1])
 
 
 class Curve(NamedTuple):

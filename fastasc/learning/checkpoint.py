@@ -27,7 +27,7 @@ SECONDS_BETWEEN_SAVES = 5.0
 _SECONDS_TO_SAVE = 0.25
 """Saves that take longer come as much more seldom."""
 _KIND = "checkpoint"
-_LAYOUT = 3
+_LAYOUT = 4
 _START_AFRESH = "delete it to start afresh."
 _SKETCHED_BANDS = 16
 _SKETCH_TOLERANCE = 1e-3
@@ -44,6 +44,7 @@ class _Snapshot(NamedTuple):
     last_epoch: tuple[Mark, Mark]
     curve: tuple[Mark, ...]
     watched: tuple[Mark, ...]
+    epoch_losses: tuple[Mark, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +161,8 @@ class Checkpoint(Callback):
             arrays |= arrays_of(each.layers, f"{index}/")
             arrays |= arrays_of(each.velocity, f"{index}/velocity/")
             marks = (each.step, each.loss), *each.last_epoch, *each.curve
-            entries.append([len(each.layers), len(each.velocity), marks, each.watched])
+            losses = each.watched, each.epoch_losses
+            entries.append([len(each.layers), len(each.velocity), marks, *losses])
         header = {"settings": self._settings, "data": self._data.digest, "stages": entries}
         write_archive(self._path, _KIND, header | {"layout": _LAYOUT}, arrays)
 
@@ -205,11 +207,11 @@ class Checkpoint(Callback):
 
 
 def _snapshot(
-    archive: Archive, prefix: str, depth: int, learning: int, marks: Any, watched: Any
+    archive: Archive, prefix: str, depth: int, learning: int, marks: Any, *losses: Any
 ) -> _Snapshot:
     (step, loss), began, ended, *curve = _marks(marks)
     layers, velocity = archive.layers(depth, prefix), archive.layers(learning, f"{prefix}velocity/")
-    return _Snapshot(layers, velocity, step, loss, (began, ended), (*curve,), _marks(watched))
+    return _Snapshot(layers, velocity, step, loss, (began, ended), (*curve,), *map(_marks, losses))
 
 
 def _marks(pairs: Any) -> tuple[Mark, ...]:

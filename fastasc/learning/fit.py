@@ -12,7 +12,15 @@ import numpy as np
 from fastasc.backend.protocol import Backend
 from fastasc.backend.training import Training
 from fastasc.backend.values import Floats, Network, Scores
-from fastasc.learning.callbacks import Callback, Divergence, EarlyStopping, State
+from fastasc.learning.callbacks import (
+    Callback,
+    Divergence,
+    EarlyStopping,
+    Mark,
+    Monitor,
+    State,
+    thinned,
+)
 from fastasc.learning.examples import Examples
 from fastasc.learning.head import Head
 from fastasc.learning.mixtures import fit_mixtures
@@ -47,10 +55,12 @@ def fit(
     seed: int,
     decibel: Floats | None = None,
     callbacks: Sequence[Callback] = (),
+    monitored: Examples | None = None,
 ) -> list[FittedStage]:
     """Train the stages in turn on ``split.train``, each from the weights that the last one left.
 
     ``decibel`` is how a row moves when its sound is 1 dB louder, for the stages that have a gain.
+    The loss of any ``monitored`` examples gives the validation curves, and steers nothing.
     A stage draws its new weights, batches and dropout from the seed and its own position, so the
     result depends on no other run and on no callback.
     """
@@ -87,6 +97,8 @@ def fit(
             stage_callbacks.append(EarlyStopping(validate))
         elif stage.decay == "plateau":
             stage_callbacks.append(EarlyStopping())
+        monitor = monitored and Monitor(partial(_loss, backend, head, weights, monitored, progress))
+        stage_callbacks += [monitor] if monitor else []
 
         # Take the steps.
         state = State(Schedule(stage, train.frames.total), training.network.layers)
@@ -96,7 +108,15 @@ def fit(
         weights = weights.with_layers(state.layers, stage.levels)
         network = head.with_priors(weights.network(stage.levels[:1]), train, stage.levels[0])
         epochs = math.ceil(state.step / state.schedule.steps_per_epoch)
-        record = StageRecord(stage.name, epochs, state.step, state.epoch_loss)
+        curves: tuple[Sequence[Mark], ...] = (
+            state.epoch_losses,
+            state.watched * (held_out is not None),
+        )
+        if monitor:
+            curves = monitor.training, monitor.validation
+        record = StageRecord(
+            stage.name, epochs, state.step, state.epoch_loss, *map(thinned, curves)
+        )
         fitted.append(FittedStage(record, predictor_of(network)))
     return fitted
 
@@ -120,6 +140,7 @@ def _run_sgd(
                 state.last_epoch = state.last_epoch[1], state.read_loss()
                 if not state.epoch_loss <= _DIVERGED * chance:
                     raise Divergence.of(state.schedule.stage)
+                state.epoch_losses += (Mark(state.step, state.epoch_loss),)
                 for callback in callbacks:
                     callback.on_epoch_end(state)
             for callback in callbacks:
@@ -144,6 +165,7 @@ def fit_recipe(
     seed: int,
     pretrained: Pretrained | None = None,
     callbacks: Sequence[Callback] = (),
+    monitored: Examples | None = None,
 ) -> tuple[list[FittedStage], Head]:
     """Fit a recipe's stages on ``split.train``, and calibrate the head on its calibration folds."""
 
@@ -158,6 +180,7 @@ def fit_recipe(
             seed=seed,
             decibel=recipe.front_end.rows.decibel,
             callbacks=callbacks,
+            monitored=monitored if part is split else None,
         )
 
     def scored(fold: Split) -> tuple[Scores, Examples]:

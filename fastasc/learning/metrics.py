@@ -20,6 +20,7 @@ from fastasc.data.taxonomy import Taxonomy
 from fastasc.data.wording import some_of, suggestion
 from fastasc.errors import InputError
 from fastasc.learning.recipe import StageRecord
+from fastasc.learning.run import Run, answers_of
 
 _LEAST_PROBABILITY = 1e-15
 _CONFIDENCE_BINS = 10
@@ -67,6 +68,8 @@ class Report:
     """The probabilities, as clips × labels."""
     columns: tuple[str, ...] = ()
     """The manifest's columns for whose values ``to_dict`` also gives scores."""
+    run: Run | None = field(default=None, repr=False)
+    """How it was made, if it is the whole result of ``evaluate``."""
 
     @classmethod
     def pooled(cls, reports: Sequence["Report"]) -> Self:
@@ -181,6 +184,18 @@ class Report:
         ]
         return sorted(mistakes, key=lambda mistake: -mistake.confidence)
 
+    @property
+    def answers(self) -> list[dict[str, Any]]:
+        """For each clip: ``path``, ``fingerprint``, ``group``, ``label``, ``predicted`` and the
+        ``confidence`` in that."""
+        rows = zip(self.truth, self.predicted, self.confidence, strict=True)
+        answers = (
+            {"label": self.labels[true], "predicted": self.labels[chosen]}
+            | {"confidence": float(confidence[chosen])}
+            for true, chosen, confidence in rows
+        )
+        return answers_of(self.scored, answers)
+
     def by(self, column: str) -> dict[str, Self]:
         """A report for each value in a column of the manifest."""
         rows = defaultdict(list)
@@ -201,6 +216,7 @@ class Report:
                 column: {value: part._summary() for value, part in self.by(column).items()}
                 for column in self.columns
             },
+            **(self.run.with_answers(self.answers) if self.run else {}),
         }
 
     def _summary(self) -> dict[str, Any]:
@@ -220,6 +236,7 @@ class Report:
             truth=self.truth[rows],
             predicted=self.predicted[rows],
             confidence=self.confidence[rows],
+            run=None,
         )
 
     @cached_property
@@ -325,6 +342,8 @@ class CrossValidation:
     """Whether anything was known of which clips share a recording."""
     seed: int
     later_seeds: tuple["CrossValidation", ...] = field(default=(), repr=False)
+    run: Run | None = field(default=None, repr=False)
+    """How it was made."""
 
     @property
     def accuracy(self) -> float:
@@ -358,11 +377,14 @@ class CrossValidation:
             "folds": [{"fold": number} | report.to_dict() for number, report in self.folds.items()],
             "stages": [stage.to_dict() for stage in self.stages],
         }
+        if self.run:
+            scores |= self.run.with_answers(self.pooled.answers)
         if self.later_seeds:
             scores["over_seeds"] = self.over_seeds()._asdict()
             scores["seeds"] = [
                 {"seed": seed, "accuracy": each.accuracy}
                 | {"stages": [stage.to_dict() for stage in each.stages]}
+                | {"answers": each.pooled.answers}
                 for seed, each in self.seeds.items()
             ]
         return scores

@@ -1,7 +1,6 @@
 """Saves and loads a model as one ``.npz``: a JSON header and arrays, with no pickle."""
 
 import zipfile
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +42,7 @@ def save(model: PathLike | Model, path: PathLike, *, force: bool = False) -> Non
         "recipe": as_table(model.recipe),
         "taxonomy": model.taxonomy.lineages,
         "seed": model.seed,
-        "history": [asdict(record) for record in model.history],
+        "history": [{k: v for k, v in vars(record).items() if v != ()} for record in model.history],
         "reads_audio": model.reads_audio,
         "sharpness": model.head.inverse_temperature,
     }
@@ -102,14 +101,20 @@ def _read(archive: Archive) -> Model:
         Softmax(Taxonomy(tuple(map(tuple, header["taxonomy"]))), header["sharpness"]),
         predictor_of(_network(archive, recipe) if recipe.network_stages else None, mixtures),
         seed=int(header["seed"]),
-        history=tuple(
-            StageRecord(str(r["name"]), int(r["epochs"]), int(r["steps"]), float(r["loss"]))
-            for r in header["history"]
-        ),
+        history=tuple(map(_record, header["history"])),
         reads_audio=bool(header["reads_audio"]),
         trained_on=frozenset(array("trained_on").tolist()),
         source_trained_on=frozenset(inherited),
     )
+
+
+def _record(entry: Header) -> StageRecord:
+    curves = (
+        tuple((int(step), float(loss)) for step, loss in entry.get(name, ()))
+        for name in ("training_curve", "validation_curve")
+    )
+    facts = str(entry["name"]), int(entry["epochs"]), int(entry["steps"]), float(entry["loss"])
+    return StageRecord(*facts, *curves)
 
 
 def _network(archive: Archive, recipe: Recipe) -> Network:

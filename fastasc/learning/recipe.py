@@ -1,7 +1,7 @@
 """A recipe is a front end and a list of stages."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from itertools import pairwise
 from typing import ClassVar, Literal, get_args
 
@@ -124,6 +124,10 @@ class StageRecord:
     steps: int
     loss: float
     """Nats a row: with dropout over about the last epoch, or a GMM's negative log-likelihood."""
+    training_curve: tuple[tuple[int, float], ...] = field(default=(), compare=False, repr=False)
+    """Up to 50 pairs of a step and the training loss."""
+    validation_curve: tuple[tuple[int, float], ...] = field(default=(), compare=False, repr=False)
+    """The same for the loss of any clips that were held out and watched, by clip."""
 
 
 @dataclass(frozen=True)

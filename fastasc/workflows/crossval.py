@@ -41,9 +41,11 @@ from fastasc.workflows.leaks import warn_of_copies, warn_of_known_clips
 from fastasc.workflows.parallel import MOST_AHEAD, ordered_map
 from fastasc.workflows.progress import Meter, Progress
 from fastasc.workflows.recipes import configure
+from fastasc.workflows.reporting import require_free_report, run_of, write_report
 from fastasc.workflows.train import require_every_class
 
 _MOST_SEEDS = 1000
+_CLIPS_FOR_CURVES = 150
 _MOST_BYTES_UNDER_WAY = 2**31
 
 type _StageScores = list[tuple[StageRecord, Scores]]
@@ -63,6 +65,7 @@ def crossval(
     decision: Decision = "confidence",
     by: str | Sequence[str] = (),
     plot: PathLike | None = None,
+    report: PathLike | None = None,
     force: bool = False,
     channel: int | None = None,
     skip_bad: bool = False,
@@ -74,8 +77,8 @@ def crossval(
 ) -> CrossValidation:
     """Train and score a recipe on every fold, each as ``train`` and ``eval`` would.
 
-    ``decision``, ``by`` and ``plot`` are as for ``eval``, over all folds' test clips, and the other
-    options as for ``train``. It is all done with so many ``seeds``, from ``seed`` on.
+    ``decision``, ``by``, ``plot`` and ``report`` are as for ``eval``, over all folds' test clips,
+    and the other options as for ``train``. It is all done with so many ``seeds``, from ``seed`` on.
     An ``executor``'s workers share the reading of the clips, and then the folds.
     """
     require_count("seeds", seeds, 1, _MOST_SEEDS)
@@ -85,6 +88,10 @@ def crossval(
     require_decision(decision)
     dataset = as_dataset(data)
     require_free_plot(plot, force=force, inputs=chain((recipe, source, taxonomy), dataset.files))
+    require_free_report(
+        report, force=force, inputs=chain((recipe, source, taxonomy), dataset.files)
+    )
+    options = {"recipe_name": recipe, "source": source, "taxonomy": taxonomy, "decision": decision}
     recipe, head, pretrained = configure(
         dataset.clips, recipe, source, taxonomy, settings, epochs=epochs, batch_size=batch_size
     )
@@ -109,8 +116,11 @@ def crossval(
 
     splits = [split.with_held_out(recipe, examples.clips, known) for split in splits]
     heads = [head.restricted_to(train) for train, _ in parts]
+    run = run_of("crossval", job, dataset, recipe, all_seeds[0], **options)
     tasks = [
-        _FoldTask(recipe, head, split, seed, pretrained)
+        _FoldTask(
+            recipe, head, split, seed, pretrained, report is not None and seed == all_seeds[0]
+        )
         for seed in all_seeds
         for head, split in zip(heads, splits, strict=True)
     ]
@@ -131,9 +141,14 @@ def crossval(
             StageScore(stage.name, stage.levels[0], scores)
             for stage, scores in zip(recipe.stages, zip(*by_fold, strict=True), strict=True)
         )
-        results.append(CrossValidation(numbers, stages, given, grouped, seed))
+        results.append(
+            CrossValidation(numbers, stages, given, grouped, seed, run=replace(run, seed=seed))
+        )
     if plot is not None:
         draw_confusion(plot, results[0].pooled)
+    if report is not None:
+        records = [[fold.record for fold in stage.folds] for stage in results[0].stages]
+        write_report(report, job, dataset, results[0], records)
     return replace(results[0], later_seeds=tuple(results[1:]))
 
 
@@ -155,13 +170,16 @@ class _FoldTask(NamedTuple):
     split: Split
     seed: int
     pretrained: Pretrained | None
+    has_curves: bool
+    """Whether the loss of some test clips is followed during training, for the report."""
 
 
 def _run_fold(
     backend: Backend, examples: Examples, advance: Callable[[int], None], task: _FoldTask
 ) -> _StageScores:
     """Each stage's scores of the test clips. Those of the last are calibrated."""
-    recipe, head, split, seed, pretrained = task
+    recipe, head, split, seed, pretrained, has_curves = task
+    some = split.test[:: -(-len(split.test) // _CLIPS_FOR_CURVES)]
     callbacks = [ReportProgress(advance)]
     fitted, calibrated = fit_recipe(
         backend,
@@ -172,6 +190,7 @@ def _run_fold(
         seed=seed,
         pretrained=pretrained,
         callbacks=callbacks,
+        monitored=examples.at(some) if has_curves else None,
     )
     test = examples.at(split.test)
     *scores, last = (score(backend, stage.predictor, head, test, advance) for stage in fitted)

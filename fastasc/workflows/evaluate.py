@@ -23,6 +23,7 @@ from fastasc.workflows.devices import device_to_score
 from fastasc.workflows.job import Job, report_left_out
 from fastasc.workflows.leaks import warn_of_known_clips
 from fastasc.workflows.progress import Progress
+from fastasc.workflows.reporting import require_free_report, run_of, write_report
 
 
 def evaluate(
@@ -33,6 +34,7 @@ def evaluate(
     decision: Decision = "confidence",
     by: str | Sequence[str] = (),
     plot: PathLike | None = None,
+    report: PathLike | None = None,
     force: bool = False,
     channel: int | None = None,
     skip_bad: bool = False,
@@ -44,12 +46,14 @@ def evaluate(
 ) -> Report:
     """Score the model on ``data``: on its test split if it has one, or on one fold's test part.
 
-    ``by`` names columns of the manifest to score by, and ``plot`` a file for the confusion matrix,
-    which replaces one only with ``force``. An ``executor``'s workers share the clips.
+    ``by`` names columns of the manifest to score by, ``plot`` a file for the confusion matrix, and
+    ``report`` an HTML file on which to listen to the clips. They replace a file only with
+    ``force``. An ``executor``'s workers share the clips.
     """
     require_decision(decision)
     model_file, model, dataset = model, as_model(model), as_dataset(data)
     require_free_plot(plot, force=force, inputs=chain([model_file], dataset.files))
+    require_free_report(report, force=force, inputs=chain([model_file], dataset.files))
     clips = clips_to_test(dataset, fold)
     columns = require_columns(clips, by)
     if unknown := [label for label in labels_of(clips) if label not in model.labels]:
@@ -69,14 +73,18 @@ def evaluate(
     report_left_out(clips, bad, silent, skip_bad=skip_bad)
 
     warn_of_known_clips(scored, model.trained_on, model.source_trained_on)
-    report = Report(
+    options = {"model": model_file, "fold": fold, "decision": decision}
+    result = Report(
         model.taxonomy,
         tuple(scored),
         truth=model.taxonomy.targets(clip.label for clip in scored),
         predicted=np.array([getattr(scores, decision).argmax() for scores in scored.values()]),
         confidence=np.array([scores.confidence for scores in scored.values()]),
         columns=columns,
+        run=run_of("eval", job, dataset, model.recipe, model.seed, **options),
     )
     if plot is not None:
-        draw_confusion(plot, report)
-    return report
+        draw_confusion(plot, result)
+    if report is not None:
+        write_report(report, job, dataset, result, [[record] for record in model.history])
+    return result

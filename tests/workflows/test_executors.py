@@ -207,7 +207,7 @@ def test_an_address_that_does_not_answer_is_bad_input(classes, monkeypatch, addr
             ours.listen()
         address = address.format(port=ours.getsockname()[1])
         error = run(f"crossval {classes} --scheduler {address}", status=1).stderr.splitlines()[-1]
-    assert error.startswith("Error: No Dask scheduler answers at") and address in error
+    assert "Error: No Dask scheduler answers at" in error and address in error
 
 
 def test_a_missing_extra_is_named(classes, monkeypatch):
@@ -282,7 +282,7 @@ def test_frames_are_sent_only_to_workers_that_cannot_map_them(classes, monkeypat
     crossval = partial(fastasc.crossval, classes, recipe="dnn", **QUICK)
     frame_bytes, here = 16 * 26 * 40 * 4, confidences(crossval())
     assert confidences(crossval(executor=(near := Recording()))) == here
-    assert len(near.tasks) == 4 + 4 and sum(map(len, near.tasks)) < frame_bytes / 2
+    assert len(near.tasks) == 1 + 4 + 4 and sum(map(len, near.tasks)) < frame_bytes / 2
 
     def on_another_machine(examples, state):
         vars(examples).update(state, folder=state["folder"] / "absent")

@@ -1,0 +1,78 @@
+"""What the verbs share for ``--report``, and for noting how a result was made."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fastasc.data.files import PathLike, as_path
+from fastasc.data.outputs import require_free
+from fastasc.errors import InputError
+from fastasc.workflows.job import Job
+
+if TYPE_CHECKING:  # a run without a report does not pay for the imports
+    from fastasc.data.dataset import Dataset
+    from fastasc.learning.metrics import CrossValidation, Report
+    from fastasc.learning.recipe import Recipe, StageRecord
+    from fastasc.learning.run import Run
+
+
+def require_free_report(path: PathLike | None, *, force: bool, inputs: Iterable[object]) -> None:
+    """``require_free`` for a page, which a browser opens only by its suffix."""
+    if path is not None:
+        path = as_path(path, "the path of an HTML file as its report")
+        if path.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"Cannot write the report {path}: its name must end in .html.")
+        require_free(path, force=force, inputs=inputs)
+
+
+def run_of(
+    command: str, job: Job, dataset: Dataset, recipe: Recipe, seed: int, **options: object
+) -> Run:
+    """The record of a run. An option that is an object in memory, such as a model, is so named."""
+    from fastasc.learning.run import Run
+
+    def plain(value: object) -> object:
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        if hasattr(value, "item"):  # a NumPy number
+            return value.item()
+        return value if isinstance(value, str | float | int | None) else "in memory"
+
+    ((device, precision),) = replace(job, progress=None).each(_device_of, [None])
+    options |= {"data": dataset.source, "layout": dataset.layout, "channel": job.channel}
+    return Run(command, recipe, seed, device, precision, {k: plain(v) for k, v in options.items()})
+
+
+def _device_of(job: Job, _: object) -> list[tuple[str, str]]:
+    """It is a task, since only an executor's workers know what they run on."""
+    backend = job.backend
+    kind = "CPU" if backend.description.startswith("CPU") else "GPU"
+    return [(f"{kind} ({backend.processor})", backend.precision)]
+
+
+def write_report(
+    path: PathLike,
+    job: Job,
+    dataset: Dataset,
+    result: Report | CrossValidation,
+    stages: Sequence[Sequence[StageRecord]],
+) -> None:
+    """Write the page of a result. ``stages`` has each stage's records: one for each fold."""
+    from fastasc.learning.metrics import CrossValidation
+    from fastasc.report.contents import curves_of, of_labels
+    from fastasc.report.excerpts import Cutter
+    from fastasc.report.page import Page, write_page
+
+    run = result.run
+    assert run, "eval and crossval note their run."
+    report = result.pooled if isinstance(result, CrossValidation) else result
+    contents = of_labels(report, dataset, result.accuracy)
+    shown = {name: run.options.get(name) for name in ("model", "recipe_name", "source", "fold")}
+    facts = [f"{k.removesuffix('_name')} {v}" for k, v in shown.items() if v is not None]
+    title = "/".join(dataset.source.absolute().parts[-2 if dataset.source.is_file() else -1 :])
+    page = Page(title, run.command, [*facts, f"seed {run.seed}"], contents, curves_of(stages))
+    write_page(Path(path), page, Cutter(run.recipe.front_end.sample_rate, job.channel), job.threads)

@@ -1,0 +1,172 @@
+"""The page in a real browser, from opening it to training on the table that it saves."""
+
+import csv
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import fastasc
+from fastasc.cli.main import main
+from fastasc.report import page
+from tests.report.browser import CHROMIUM, Browser
+from tests.sounds import PITCHES, SMALL, tone, weights_of, write, write_classes
+
+QUICK = {"recipe": "dnn", "settings": SMALL}
+HTML = Path("report.html")
+ODD = '=<img src=x onerror=alert(1)></script> "$é'
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    if not CHROMIUM:
+        pytest.skip("Chromium is not installed.")
+    browser = Browser(tmp_path_factory.mktemp("browser"))
+    yield browser
+    browser.close()
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(command, status=0):
+    result = CliRunner().invoke(main, shlex.split(command), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def rows_of(table):
+    with table.open(encoding="utf-8-sig", newline="") as file:
+        return [*csv.DictReader(file)]
+
+
+def facts_of(dataset):
+    """By each clip's place: its label, group, folds and part of the split."""
+    split = dataset.split
+    return {
+        clip.place: (
+            clip.label,
+            clip.group,
+            [fold.number for fold in dataset.given_folds if clip in fold.test],
+            split and (clip in split.train, clip in split.test),
+        )
+        for clip in dataset.clips
+    }
+
+
+def write_manifest():
+    """Eight clips of each class in two folds. One hum is wrongly labelled as a whistle."""
+    rows = [("file", "class", "fold", "recording", "device")]
+    for name, hertz in PITCHES.items():
+        for n in range(8):
+            file = write(Path(f"data/{name} <b>{n}, é.wav"), tone(hertz + n, seed=hertz + n)).name
+            label = "whistle" if (name, n) == ("hum", 5) else ODD if name == "beep" else name
+            rows.append((file, label, n // 4 + 1, f"{name}{n // 2}", "-a"))
+    with Path("data/list.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(rows)
+    return fastasc.open_dataset("data/list.csv")
+
+
+def test_a_wrong_label_is_heard_first_corrected_by_keyboard_and_trained_on(browser):
+    expected = facts_of(write_manifest())
+    run("crossval data/list.csv --report report.html")
+    browser.open(HTML, width=360)
+    assert browser.value("document.documentElement.scrollWidth") <= 360
+    assert browser.texts("#scores .value")[0] == "96.9 %"
+    assert browser.texts("#classes tbody th") == [ODD, "drone", "hum", "whistle"]
+    assert [len(browser.texts(f"polyline.{kind}")) for kind in ("training", "validation")] == [2, 2]
+    assert browser.texts(".card .place")[0] == "hum <b>5, é.wav"
+
+    browser.press("j", " ")
+    browser.wait_until(lambda: browser.value("player.currentTime"))
+    assert browser.value("player.duration") == pytest.approx(0.5, abs=0.02)
+    assert browser.value("document.querySelector('.card img').naturalHeight") == 80
+    browser.press("a")
+
+    browser.focus("#confusion [title='8 clips: drone taken for drone']")
+    browser.press("Enter")
+    drones = browser.texts(".card .place")
+    assert len(drones) == 8 and all(name.startswith("drone") for name in drones)
+    browser.press("x", "l", *"HUM ", "Enter", "l", *'+b"uzz', "Enter", "c", "x", "u")
+    browser.press("l", *"xc", "Escape")
+
+    browser.open(HTML)  # nothing is lost on a reload
+    assert browser.texts("#progress") == ["5 reviewed, 4 changed"]
+    table = browser.save()
+    assert not browser.errors
+
+    places = [str(Path("data", name).resolve()) for name in ("hum <b>5, é.wav", *drones)]
+    del expected[places[1]]
+    for place, label in ((places[0], "hum"), (places[2], "hum"), (places[3], '+b"uzz')):
+        expected[place] = label, *expected[place][1:]
+    saved = fastasc.open_dataset(table)
+    assert facts_of(saved) == expected
+    reviews = sorted(filter(None, (row["review"] for row in rows_of(table))))
+    assert reviews == ["confirmed", *["relabelled"] * 3]
+    assert not any(cell.startswith(tuple("=+-")) for row in rows_of(table) for cell in row.values())
+    with pytest.warns(UserWarning, match="only one clip"):
+        assert fastasc.train(table, **QUICK).labels == ('+b"uzz', ODD, "drone", "hum", "whistle")
+
+
+def test_a_full_page_says_what_it_left_out_and_saves_it_all(browser, monkeypatch):
+    monkeypatch.setattr(page, "MOST_BYTES", 150_000)
+    dataset = write_manifest()
+    model = fastasc.train(dataset, "m.npz", fold=2, **QUICK)
+    run("eval m.npz data/list.csv --fold 2 --report report.html")
+    assert 120_000 < HTML.stat().st_size <= 150_000
+    browser.open(HTML)
+    names = browser.texts(".card .place")
+    assert names[0] == "hum <b>5, é.wav" and {name.split()[0] for name in names} == {*PITCHES}
+    assert f"holds {len(names)} of the 16 clips" in browser.texts("#left-out")[0]
+    assert len(browser.texts("polyline.training")) == 1
+    again = fastasc.train(browser.save(), fold=2, **QUICK)
+    np.testing.assert_array_equal(weights_of(again), weights_of(model))
+
+
+def test_a_list_too_large_for_the_page_lies_beside_it(browser, monkeypatch):
+    dataset = write_manifest()
+    rng = np.random.default_rng(0)
+    for clip in dataset.clips:
+        clip.columns = {"note": rng.bytes(4000).hex()}
+    monkeypatch.setattr(page, "MOST_BYTES", 150_000)
+    with pytest.warns(UserWarning, match="Keep the two together"):
+        fastasc.crossval(dataset, report=HTML, epochs=1, **QUICK)
+    assert HTML.stat().st_size <= 150_000
+    browser.open(HTML)
+    assert facts_of(fastasc.open_dataset(browser.save())) == facts_of(dataset)
+
+
+@pytest.mark.parametrize("layout", ["folders", "split", "fold lists"])
+@pytest.mark.filterwarnings("ignore:The model was trained on")
+def test_the_table_keeps_the_parts_of_each_layout(browser, layout):
+    model = fastasc.train(write_classes(Path("data")), epochs=1, **QUICK)
+    rows = [(f"{label}/{n}.wav\t{label}", n) for label in PITCHES for n in range(4)]
+    data = Path("data" if layout == "folders" else "data/meta.txt")
+    if layout == "split":
+        parts = ("train", "train", "val", "test")
+        data.write_text("file\tlabel\tsubset\n" + "".join(f"{r}\t{parts[n]}\n" for r, n in rows))
+    if layout == "fold lists":
+        data.write_text("".join(f"{row}\n" for row, _ in rows))
+        Path("data/evaluation_setup").mkdir()
+        for fold, part in ((1, "train"), (1, "evaluate"), (2, "train"), (2, "evaluate")):
+            own = (f"{row}\n" for row, n in rows if (n % 2 + 1 == fold) == (part == "evaluate"))
+            Path(f"data/evaluation_setup/fold{fold}_{part}.txt").write_text("".join(own))
+    fastasc.eval(model, data, report=HTML)
+    browser.open(HTML)
+    assert facts_of(fastasc.open_dataset(browser.save())) == facts_of(fastasc.open_dataset(data))
+
+
+def test_the_report_changes_no_score_and_replaces_no_file_unasked():
+    write_classes(Path("data"))
+    command = "crossval data --json --recipe dnn --set hidden=16 --epochs 1"
+    assert run(f"{command} --report report.html").stdout == run(command).stdout
+    HTML.write_text("mine")
+    assert "--force" in run(f"{command} --report report.html", 1).stderr
+    assert "must end in .html" in run(f"{command} --report m.npz --force", 1).stderr
+    assert HTML.read_text() == "mine"
+    run(f"{command} --report report.html --force")
+    assert HTML.read_text("utf-8").startswith("<!doctype html>")

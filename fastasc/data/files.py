@@ -1,7 +1,6 @@
 """What a clip can be, a file or an array, and how files are found on disk."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +19,18 @@ CLIP_SUFFIXES = (
     *(".flac", ".ogg", ".oga", ".opus", ".mp3"),
     *FOREIGN_SUFFIXES,
     FRAMES_SUFFIX,
+)
+_DOCUMENT_SUFFIXES = (
+    ".txt",
+    ".md",
+    ".csv",
+    ".tsv",
+    ".json",
+    ".pdf",
+    ".png",
+    ".jpg",
+    ".npz",
+    ".zip",
 )
 
 
@@ -84,10 +95,9 @@ def clips_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
 
 
 def is_lost_folder(entry: os.DirEntry[str]) -> bool:
-    """Whether it is a broken link whose name has no extension."""
-    if not entry.is_symlink() or Path(entry).exists():
-        return False
-    return not names_a_clip(entry.name) and not re.search(r"\.[A-Za-z]{2,4}$", entry.name)
+    """Whether it is a broken link that is not named as a clip or a document."""
+    is_broken = entry.is_symlink() and not Path(entry).exists()
+    return is_broken and not entry.name.lower().endswith(CLIP_SUFFIXES + _DOCUMENT_SUFFIXES)
 
 
 def as_path(path: PathLike, wanted: str) -> Path:

@@ -3,7 +3,9 @@
 import os
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -31,13 +33,23 @@ from fastasc.data.manifest import (
     read_manifest,
     refusal,
 )
-from fastasc.data.table import as_heading
+from fastasc.data.table import as_heading, read_table
 from fastasc.data.unsupported import refuse_joined_labels
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
 
-_FOLD_FOLDER = re.compile(r"(cv|k)?(fold|split|cv)(\d+|[a-j])|\d+fold")
+_FOLD_FOLDER = re.compile(
+    r"(.*[\W_])?(cv|k)?folds?[\W_]*(\d+|[a-j]|one|two)([\W_].*)?"
+    r"|(split|cv|partition|subset)[\W_]*(\d+|[a-j])|\d+[\W_]*fold",
+    re.IGNORECASE,
+)
 _AUDIO_FOLDER = re.compile(r"(audio|wav|clip|recording|sound)s?(files|data)?|data")
+_FORMAT_FOLDER = re.compile(
+    r"((audio|wav|flac|ogg|opus|mp3|m4a|aiff?|npy|file|feature|original|raw|converted|resampled"
+    r"|processed|augmented)s?|\d+k(hz)?)+\d*"
+)
+_CREDITS = re.compile(r"licen[cs]|credit|attribution|copyright|author|readme|checksum|md5|sha\d")
+_FILE_FACTS = re.compile(r"(file)?(name|path|size)?|url|link|source|duration.*|length|samplerate")
 _FOLD_LIST = re.compile(r"fold(\d+)_(train|evaluate|test)\.(?:txt|csv|tsv)")
 _NO_COLUMNS: dict[str, str] = {}
 
@@ -141,61 +153,51 @@ def _from_folder(folder: Path, tables: list[Path], problems: list[str]) -> Datas
     if tables and (len(inner) < 2 or "evaluation_setup" in inner):
         return _from_manifest(_only(tables), None, {}, problems)
     folders = {name: files for name in inner if (files := [*map(str, clips_under(folder / name))])}
-    copied = _drop_features(folder, folders)
-    why_not = _why_not_classes(folder, folders)
-    holds_audio = any(_AUDIO_FOLDER.fullmatch(as_heading(name)) for name in folders)
-    if tables and (why_not or holds_audio or len(folders) < 2):
+    features = [n for n in folders if _are_frames(folders[n]) and _mirrored(folder, n, folders)]
+    folders = {name: files for name, files in folders.items() if name not in features}
+    odd, why = _not_classes(folder, folders)
+    classes = [n for n in folders if n not in odd and not _AUDIO_FOLDER.fullmatch(as_heading(n))]
+    if tables and len(classes) < 2:
         return _from_manifest(_only(tables), None, {}, problems)
-    if why_not:
-        raise InputError(why_not)
+    tables = [*filter(_may_hold_labels, tables)]
+    if why:
+        raise InputError(why + "".join(f" To use the table {t}, name it." for t in tables[:1]))
 
-    clips = [
-        _clip(file, label, None, _NO_COLUMNS)
-        for label, files in zip(map(as_label, folders), folders.values(), strict=True)
-        for file in files
-    ]
     lost = [entry.path for entry in entries if is_lost_folder(entry)]
-    lost += [str(clip.file) for clip in clips if not names_a_clip(str(clip.file))]
+    lost += [file for files in folders.values() for file in files if not names_a_clip(file)]
     problems += (
         f"{link} is a link to {Path(link).readlink()}, which does not exist. "
         "Restore its target, or remove the link."
         for link in lost
     )
-    clips = [clip for clip in clips if names_a_clip(str(clip.file))]
+    if not folders and not lost:
+        raise InputError(
+            f"{folder} holds neither a manifest nor folders of audio. "
+            "Put each class in a folder of its own, or list files and labels in meta.csv."
+        )
+    clips = [
+        _clip(file, label, None, _NO_COLUMNS)
+        for label, files in zip(map(as_label, folders), folders.values(), strict=True)
+        for file in filter(names_a_clip, files)
+    ]
     unique = tuple(dict.fromkeys(_first_mentions(folder, clips, problems)))
     dataset = Dataset(folder, unique, layout="a folder per class")
     if tables:
-        return _agreed(dataset, tables, problems)
-    if copied:
+        return _agreed(dataset, classes, tables, problems)
+    if features:
         warnings.warn(
-            f"Left out, as features of the other folders: {some_of(copied)}.", stacklevel=4
+            f"Left out, as features of the other folders: {some_of(features)}.", stacklevel=4
         )
     if loose := [entry.name for entry in entries if entry.is_file() and names_a_clip(entry.name)]:
         warnings.warn(f"Left out, as they are in no class folder: {some_of(loose)}.", stacklevel=4)
     return dataset
 
 
-def _drop_features(folder: Path, folders: _Folders) -> list[str]:
-    """Remove the folders whose ``.npy`` files mirror the others, as ``features`` writes them."""
-
-    def stems(files: Iterable[str], start: Path) -> set[str]:
-        return {nfc(str(Path(file).relative_to(start).with_suffix(""))) for file in files}
-
-    dropped = []
-    for name in [name for name, files in folders.items() if _are_frames(files)]:
-        if mirrored := _class_subfolders(folder, name, folders):
-            originals = stems((file for other in mirrored for file in folders[other]), folder)
-            if not originals.isdisjoint(stems(folders[name], folder / name)):
-                dropped.append(name)
-                del folders[name]
-    return dropped
-
-
 def _are_frames(files: Iterable[str]) -> bool:
     return all(file.lower().endswith(FRAMES_SUFFIX) for file in files)
 
 
-def _class_subfolders(folder: Path, name: str, folders: _Folders) -> list[str]:
+def _mirrored(folder: Path, name: str, folders: _Folders) -> list[str]:
     """Its neighbours, where most of a folder's clips are in subfolders that have their names."""
     skip, others = len(str(folder / name)) + 1, {nfc(other): other for other in folders}
     del others[nfc(name)]
@@ -203,40 +205,67 @@ def _class_subfolders(folder: Path, name: str, folders: _Folders) -> list[str]:
     return sorted({*filter(None, found)}) if 2 * found.count(None) < len(found) else []
 
 
-def _why_not_classes(folder: Path, folders: _Folders) -> str | None:
-    """The message that refuses these folders as classes, if they are something else."""
-    if not folders:
-        lost = [entry.name for entry in visible_entries(folder) if is_lost_folder(entry)]
-        return (
-            f"{folder} holds neither a manifest nor folders of audio"
-            + (f", and these links are broken: {some_of(lost)}. " if lost else ". ")
-            + "Put each class in a folder of its own, or list files and labels in meta.csv."
+def _not_classes(folder: Path, folders: _Folders) -> tuple[list[str], str]:
+    """Any folders that are no classes, and the message that refuses them."""
+    if parts := _parts_of_a_split([*folders]):
+        return parts, (
+            f"The folders in {folder} ({some_of(parts)}) are parts of a split, not classes. "
+            "Name one of them, move them elsewhere, or list the files and labels in meta.csv."
         )
-    folds = [name for name in folders if _FOLD_FOLDER.fullmatch(as_heading(name))]
-    parts = [name for name in folders if part_named(name)]
-    if folds or len({*map(part_named, parts)}) > 1 or len(parts) == len(folders):
-        return (
-            f"The folders in {folder} ({some_of(folds + parts)}) are parts of a split, not "
-            "classes. Name one of them, or list the files with their labels and folds in meta.csv."
+    if len(folders) > 1 and all(_FORMAT_FOLDER.fullmatch(as_heading(name)) for name in folders):
+        return [*folders], (
+            f"The folders in {folder} ({some_of(folders)}) are versions of the data, not classes. "
+            "Name one of them, or list the files and labels in meta.csv."
         )
-    way_out = "Move it elsewhere, or if it is a class, list the files and labels in a manifest."
+    way_out = "Move it elsewhere, or if it is a class, list the files and labels in meta.csv."
     frames = [name for name, files in folders.items() if _are_frames(files)]
-    audio = (file for name in folders if frames and name not in frames for file in folders[name])
-    stems = {nfc(Path(file).stem) for file in audio}
-    for name, files in folders.items():
-        if mirrored := _class_subfolders(folder, name, folders):
-            return (
+    if 0 < len(frames) < len(folders):
+        return frames, f"{folder / frames[0]} seems to hold features, as it has no audio. {way_out}"
+    for name in folders:
+        if mirrored := _mirrored(folder, name, folders):
+            return [name], (
                 f"{folder / name} is no class: it holds folders named as the classes beside it "
                 f"({some_of(mirrored)}). {way_out}"
             )
-        if stems and name in frames and all(nfc(Path(file).stem) in stems for file in files):
-            return f"{folder / name} seems to hold features of the audio beside it. {way_out}"
-    return None
+    return [], ""
 
 
-def _agreed(by_folder: Dataset, tables: list[Path], problems: list[str]) -> Dataset:
-    """The table's reading, which may add folds and groups, if it labels the clips as folders do."""
-    folder, place_of, readings = by_folder.source, _place_finder(), []
+def _parts_of_a_split(names: list[str]) -> list[str]:
+    """Names such as ``fold1``, or ``train_wavs`` with ``test_wavs``. A train may be a class."""
+    parts_by_rest: dict[str, dict[str, str]] = defaultdict(dict)
+    for name in names:
+        words = re.findall(r"[^\W\d_]+", name)
+        if part := part_named(name) or next(filter(None, map(part_named, words)), None):
+            rest = "" if part_named(name) else " ".join(w for w in words if not part_named(w))
+            parts_by_rest[rest.casefold()][name] = part
+    split = {name for own in parts_by_rest.values() if len({*own.values()}) > 1 for name in own}
+    plain = parts_by_rest[""]
+    if len(plain) == len(names) or (len(names) > 2 and "test" in plain.values()):
+        split |= {*plain}
+    return [name for name in names if name in split or _FOLD_FOLDER.fullmatch(name)]
+
+
+def _may_hold_labels(table: Path) -> bool:
+    """Not so a table of licences or durations, a bare list of files, or a text."""
+    if _CREDITS.search(table.stem.lower()) or not _names_clips(table):
+        return False
+    with suppress(InputError):  # it is reported when the table is read as a manifest
+        return not all(
+            names_a_clip(cell) or _CREDITS.match(name) or _FILE_FACTS.fullmatch(name)
+            for cell in read_table(table)[0].cells
+            for name in [as_heading(cell)]
+        )
+    return True
+
+
+def _agreed(
+    by_folder: Dataset, classes: list[str], tables: list[Path], problems: list[str]
+) -> Dataset:
+    """The table's reading, which may add folds and groups, if it labels the clips as folders do.
+
+    So too if it lists nothing in the folders that look like ``classes``, but only in ``audio``.
+    """
+    place_of, readings = _place_finder(), []
 
     def labels(dataset: Dataset) -> dict[str, str]:
         return {nfc(place_of(clip)): spelling_key(clip.label) for clip in dataset.clips}
@@ -245,6 +274,8 @@ def _agreed(by_folder: Dataset, tables: list[Path], problems: list[str]) -> Data
         names = some_of(map(repr, labels_of(dataset.clips)))
         return f"{counted(len(dataset.clips), 'clip')}, labelled {names}"
 
+    folder, expected = by_folder.source, labels(by_folder)
+    elsewhere = {*expected.values()} - {spelling_key(as_label(name)) for name in classes}
     for table in tables:
         faults: list[str] = []
         try:
@@ -252,13 +283,13 @@ def _agreed(by_folder: Dataset, tables: list[Path], problems: list[str]) -> Data
         except InputError as error:
             readings.append(f"{table}, which is refused: {error}")
             continue
-        if len(tables) == 1 and labels(by_table) == labels(by_folder):
+        if not (found := labels(by_table)):
+            warnings.warn(f"{table} is ignored, as it lists no clip that is here.", stacklevel=5)
+        elif len(tables) == 1 and (found == expected or {*map(expected.get, found)} <= elsewhere):
             problems += faults
             return by_table
-        if by_table.clips:
-            readings.append(f"{table}: {summary(by_table)}.")
         else:
-            warnings.warn(f"{table} is ignored, as it lists no clip that is here.", stacklevel=5)
+            readings.append(f"{table}: {summary(by_table)}.")
     if not readings:
         return by_folder
     raise InputError(

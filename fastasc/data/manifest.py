@@ -37,6 +37,8 @@ TABLE_FOLDERS = ("meta", "metadata")
 """Where ESC-50 and UrbanSound8K keep their manifests, beside the folder of audio."""
 
 _SPLIT_HEADING = re.compile(r".*split|subset|set|dataset|partition|part|usage|phase|fold")
+_FLAG_HEADINGS = {"istest": ("train", "test"), "istrain": ("test", "train")}
+_FLAGS = {"0": 0, "false": 0, "no": 0, "1": 1, "true": 1, "yes": 1}
 _FOLD = re.compile(r"(?:fold)?[ _-]?(\d{1,9})(?:[.,]0*)?", re.IGNORECASE)
 
 
@@ -231,10 +233,10 @@ def _find_split(
     """Add any split column to ``columns``, and return the part that each of its values means."""
     names = [*map(as_heading, headings)]
     for column in sorted(range(len(names)), key=lambda column: names[column] != "split"):
-        if not _SPLIT_HEADING.fullmatch(names[column]) or column == columns.get("label"):
+        if column in (columns["path"], columns.get("label")):
             continue
         values = {row.cell(column) for row in rows}
-        parts = {value: part for value in values if (part := part_named(value))}
+        parts = _parts_named(names[column], values)
         if not parts or not (names[column].endswith("split") or values <= {*parts, ""}):
             if names[column] == "split" and len(values) > 1 and column not in columns.values():
                 warnings.warn(
@@ -257,13 +259,23 @@ def _find_split(
 def has_a_meaning(heading: str) -> bool:
     """Whether a column with this heading may be read as files, labels, folds, groups or times."""
     name = as_heading(heading)
-    is_usual = any(name in usual for usual in HEADINGS.values())
+    is_usual = any(name in usual for usual in (*HEADINGS.values(), _FLAG_HEADINGS))
     return is_usual or bool(_SPLIT_HEADING.fullmatch(name) or TIME_HEADING.fullmatch(name))
+
+
+def _parts_named(heading: str, values: set[str]) -> dict[str, str]:
+    """The part that each value of a column names. Under another heading it takes two parts."""
+    if yes_no := _FLAG_HEADINGS.get(heading):
+        return {v: yes_no[_FLAGS[v.lower()]] for v in values if v.lower() in _FLAGS}
+    if not (is_headed := _SPLIT_HEADING.fullmatch(heading)) and len(values) > len(PARTS):
+        return {}
+    parts = {value: part for value in values if (part := part_named(value))}
+    return parts if is_headed or len({*parts.values()}) > 1 else {}
 
 
 def part_named(name: str) -> str | None:
     """The part of a split that a name such as ``Train``, ``test_set`` or ``val2`` stands for."""
-    return PARTS.get(re.sub(r"(set|data|split|audio)?\d*$", "", as_heading(name)))
+    return PARTS.get(re.sub(r"(set|data|split|audio|soundscapes)?\d*$", "", as_heading(name)))
 
 
 def locate(manifest: Manifest, root: Path | None) -> tuple[Path, list[str | None]]:

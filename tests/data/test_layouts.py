@@ -199,6 +199,11 @@ def test_audio_outside_the_class_folders_is_pointed_out(tmp_path):
         "Fold_02 Fold_10 noise",
         "train_set Eval noise",
         "split-1 split-2",
+        "fold_one fold_two",
+        "fold01_audio fold02_audio",
+        "train_wavs test_wavs",
+        "FSD50K.dev_audio FSD50K.eval_audio",
+        "dog cat test",
     ],
 )
 def test_parts_of_a_split_are_not_classes(tmp_path, folders):
@@ -207,9 +212,20 @@ def test_parts_of_a_split_are_not_classes(tmp_path, folders):
         open_dataset(tmp_path)
 
 
-def test_a_train_is_a_class_among_others(tmp_path):
-    touch(tmp_path, "train/a.wav", "tram/a.wav")
-    assert [clip.label for clip in open_dataset(tmp_path).clips] == ["train", "tram"]
+@pytest.mark.parametrize(
+    "folders",
+    ["bus train tram", "test_tone train_horn", "invalid valid", "control test", "folder1 folder2"],
+)
+def test_classes_may_be_named_much_like_parts_of_a_split(tmp_path, folders):
+    touch(tmp_path, *(f"{folder}/a.wav" for folder in folders.split()))
+    assert [clip.label for clip in open_dataset(tmp_path).clips] == folders.split()
+
+
+@pytest.mark.parametrize("folders", ["wav mp3", "original 16kHz", "audio audio_16k"])
+def test_versions_of_the_data_are_not_classes(tmp_path, folders):
+    touch(tmp_path, *(f"{name}/{c}/a.wav" for name in folders.split() for c in ("bus", "car")))
+    with pytest.raises(InputError, match="versions of the data"):
+        open_dataset(tmp_path)
 
 
 @pytest.fixture
@@ -224,7 +240,8 @@ def classes(tmp_path):
     [
         "bus/a.wav,bus\ncar/c.wav,car\n",
         "bus/a.wav,bus\nbus/b.wav,car\ncar/c.wav,car\n",
-        "bus/a.wav\n",
+        "file,species\nbus/a.wav,wren\n",
+        "file,split\nbus/a.wav,test\n",
     ],
 )
 def test_a_table_that_disagrees_with_the_folders_is_refused(classes, name, rows):
@@ -233,6 +250,35 @@ def test_a_table_that_disagrees_with_the_folders_is_refused(classes, name, rows)
         open_dataset(classes)
     clips = open_dataset(classes, label_column="folders").clips
     assert [clip.label for clip in clips] == ["bus", "bus", "car"]
+
+
+@pytest.mark.parametrize("other", ["sounds/z.wav", "old/bus/z.wav", "test/z.wav"])
+def test_a_further_folder_does_not_let_a_stray_table_through(classes, other):
+    touch(classes, other)
+    (classes / "to_check.csv").write_text("bus/a.wav,ok\ncar/c.wav,unsure\n")
+    with pytest.raises(InputError, match=r"To use (a|the) table"):
+        open_dataset(classes)
+
+
+def test_a_manifest_of_the_audio_folder_passes_over_other_folders(classes):
+    touch(classes, "audio/y.wav", "audio/z.wav")
+    (classes / "meta.csv").write_text("audio/y.wav,wren\naudio/z.wav,owl\n")
+    assert names(open_dataset(classes).clips) == ["y.wav", "z.wav"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("CREDITS.csv", "bus/a.wav,CC0\n"),
+        ("sources.csv", "file,License,author,url\nbus/a.wav,CC0,x,y\n"),
+        ("meta.csv", "filename,duration (s)\nbus/a.wav,2.5\n"),
+        ("files.csv", "bus/a.wav\n"),
+        ("meta.txt", "Recorded in spring.\n"),
+    ],
+)
+def test_a_table_that_gives_no_labels_leaves_the_folders(classes, name, text):
+    (classes / name).write_text(text)
+    assert [clip.label for clip in open_dataset(classes).clips] == ["bus", "bus", "car"]
 
 
 def test_a_table_that_agrees_with_the_folders_adds_its_columns(classes):
@@ -252,14 +298,14 @@ def test_features_beside_their_audio_are_no_class(classes):
         assert names(open_dataset(classes).clips) == ["a.wav", "b.wav", "c.wav"]
 
 
-@pytest.mark.parametrize("file", ["out/a.npy", "out/bus/a.mp3", "out/car/new.wav"])
+@pytest.mark.parametrize("file", ["out/a.npy", "out/z.npy", "out/bus/a.mp3", "out/car/new.wav"])
 def test_a_folder_that_may_be_made_of_the_others_is_refused(classes, file):
     touch(classes, file)
     with pytest.raises(InputError, match=r"out (is no class|seems to hold features)"):
         open_dataset(classes)
 
 
-@pytest.mark.parametrize("link", ["tram", "bus/day 2"])
+@pytest.mark.parametrize("link", ["tram", "St.Paul", "bus/day 2"])
 def test_a_broken_link_to_a_folder_is_refused(classes, link):
     (classes / "README.md").symlink_to("nowhere.md")
     (classes / link).symlink_to("unplugged")
@@ -353,6 +399,9 @@ def test_lists_that_leak_or_disagree_are_refused(dcase, rows, message):
         ("file,label,subset", "train val train", "ac", "b"),
         ("file,label,set", "dev eval dev", "ac", "b"),
         ("file,label,fold", "train test train", "ac", "b"),
+        ("file,label,mode", "train test train", "ac", "b"),
+        ("file,label,is_test", "0 1 0", "ac", "b"),
+        ("file,label,is_train", "True False True", "ac", "b"),
         ("", "train test train", "ac", "b"),
     ],
 )

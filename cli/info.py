@@ -98,12 +98,14 @@ def _structure(model: Model) -> Iterator[tuple[str, str]]:
 
 def _data_summary(summary: DataSummary) -> list[str]:
     clips = summary.dataset.clips
-    counts, groups = Counter(clip.label for clip in clips), groups_by_label(clips)
+    counts, groups = Counter(label for c in clips for label in c.labels), groups_by_label(clips)
+    if timed := summary.dataset.task == "events":
+        counts = Counter(event.label for clip in clips for event in clip.events or ())
     classes = [
         (label, f"{counts[label]:,}", f"{groups[label]:,}", f"{seconds:,.1f}" if seconds else "-")
         for label, seconds in summary.seconds.items()
     ]
-    paragraphs = [table([("Class", "Clips", "Groups", "Seconds"), *classes])]
+    paragraphs = [table([("Class", "Events" if timed else "Clips", "Groups", "Seconds"), *classes])]
     if formats := [(name, f"{files:,}") for name, files in summary.formats.most_common()]:
         paragraphs.append(table([("Format", "Files"), *formats]))
     if summary.folds:

@@ -8,6 +8,7 @@ from importlib import import_module
 _NAMES_BY_MODULE = {
     "benchmark.kernels": ("bench",),
     "data.dataset": ("Dataset",),
+    "data.events": ("Event",),
     "data.layouts": ("open_dataset",),
     "data.taxonomy": ("LEAF", "PARENT", "Taxonomy"),
     "errors": ("DeviceError", "InputError"),

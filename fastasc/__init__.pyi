@@ -3,6 +3,7 @@
 from fastasc import ops as ops
 from fastasc.benchmark.kernels import bench as bench
 from fastasc.data.dataset import Dataset as Dataset
+from fastasc.data.events import Event as Event
 from fastasc.data.layouts import open_dataset as open_dataset
 from fastasc.data.taxonomy import LEAF as LEAF
 from fastasc.data.taxonomy import PARENT as PARENT

@@ -58,6 +58,8 @@ def merged(datasets: Sequence[Dataset], classes: Classes, exclude: Collection[st
         isinstance(text, str) for pair in classes.items() for text in filter(None, pair)
     ):
         raise InputError("classes must be a table's path, or map labels to text or None.")
+    if other := next((each for each in datasets if each.task != "label"), None):
+        raise InputError(f"{other.source} has {other.task}, and a corpus takes one label a clip.")
     labels = labels_of(clip for dataset in datasets for clip in dataset.clips)
     names = _class_names(labels, classes, exclude)
     clips: dict[str, Clip] = {}

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 
-from fastasc.data.audio import metadata_of
+from fastasc.data.containers import metadata_of
 
 _AUDIOMOTH = re.compile(
     r"Recorded at (\d\d:\d\d:\d\d) (\d\d)/(\d\d)/(\d{4}) \(UTC(?:([+-])(\d+)(?::(\d+))?)?\)"

@@ -1,16 +1,18 @@
 """A data set: labelled clips, from files or arrays, and the folds that came with them."""
 
+import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from io import BytesIO, FileIO
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 from zlib import crc32
 
 from fastasc.backend.arrays import adopt, on_host
 from fastasc.backend.values import Array
+from fastasc.data.events import Event
 from fastasc.data.files import InMemory, Sound
 from fastasc.data.labels import as_label, require_one_spelling
 from fastasc.data.limits import (
@@ -24,6 +26,11 @@ from fastasc.data.limits import (
 from fastasc.data.wording import counted
 from fastasc.errors import InputError
 
+Task = Literal["label", "tags", "events"]
+"""What is learnt of a clip: its one label, any number of tags, or events with their times."""
+
+BACKGROUND = "background"
+"""Among isolated clips, the class of that name holds no event."""
 ORIGIN_FINGERPRINT = "origin_fingerprint"
 """The column of a corpus that tells from which clip each file was made."""
 _HIGHEST_FOLD = 10**9
@@ -38,14 +45,35 @@ class Clip:
     file: str | Path
     """Data sets hold it as text, which takes a fifth of a Path's memory. Read it as ``path``."""
     label: str
+    """With ``tags``, it is those joined by commas, and with ``events`` it is empty."""
     group: str | None = None
     """Clips of one group, such as the pieces of one recording, are never split by our folds."""
     columns: Mapping[str, str] = field(default_factory=dict)
     """Its row of the manifest, by heading, and the city and device in a name of TAU's style."""
     in_memory: InMemory | None = field(default=None, repr=False)
     """If there is such an array, there is no file, and ``path`` is only a name."""
+    tags: tuple[str, ...] | None = None
+    """Its labels, where a clip may have several or none."""
+    events: tuple[Event, ...] | None = None
+    """What is marked in an annotated recording. An isolated clip has one event, with no end."""
     _fingerprint: int | None = field(default=None, init=False, repr=False)
     _checksum: int | None = field(default=None, init=False, repr=False)
+
+    @property
+    def task(self) -> Task:
+        return "events" if self.events is not None else "label" if self.tags is None else "tags"
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The classes that it holds."""
+        if self.events is not None:
+            return tuple(sorted({event.label for event in self.events}))
+        return (self.label,) if self.tags is None else self.tags
+
+    @property
+    def is_isolated(self) -> bool:
+        """Whether it is one event from end to end, with no background to learn from."""
+        return any(event.end == math.inf for event in self.events or ())
 
     @property
     def path(self) -> Path:
@@ -138,7 +166,35 @@ class Dataset:
     def __post_init__(self) -> None:
         if not all(isinstance(clip, Clip) for clip in as_list(self.clips)):
             raise InputError("Make a Dataset with open_dataset or Dataset.from_arrays.")
-        require_one_spelling((clip.label for clip in self.clips), self.source)
+        require_one_spelling(labels_of(self.clips), self.source)
+
+    @property
+    def task(self) -> Task:
+        """Whether its clips have a ``label`` each, ``tags`` or ``events``."""
+        return self.clips[0].task if self.clips else "label"
+
+    def for_task(self, task: Task | None) -> Self:
+        """The data set with tags in place of labels or events, or with labelled clips as events."""
+        require_task(task)
+        if task in (None, self.task):
+            return self
+        if task == "tags":
+            new = {
+                c: replace(c, label=",".join(c.labels), tags=c.labels, events=None)
+                for c in self.clips
+            }
+        elif (self.task, task) == ("label", "events"):
+            new = {clip: replace(clip, events=_as_event(clip.label)) for clip in self.clips}
+        else:
+            wanted = "one label a clip" if task == "label" else "events with their times"
+            raise InputError(f"{self.source} has {self.task}, and not {wanted}.")
+
+        def changed(fold: Fold) -> Fold:
+            train, test = (tuple(new[clip] for clip in part) for part in (fold.train, fold.test))
+            return Fold(fold.number, train, test)
+
+        folds, split = tuple(map(changed, self.given_folds)), self.split and changed(self.split)
+        return replace(self, clips=tuple(new.values()), given_folds=folds, split=split)
 
     @property
     def files(self) -> Iterator[Path]:
@@ -153,7 +209,7 @@ class Dataset:
         groups = {clip.group for clip in self.clips if clip.group}
         alone = sum(not clip.group for clip in self.clips)
         facts = [
-            counted(len(self.clips), "clip"),
+            self._contents,
             f"{classes:,} {'class' if classes == 1 else 'classes'}",
             counted(len(groups) + alone, "group") if groups else "no groups",
         ]
@@ -167,17 +223,28 @@ class Dataset:
             facts += [f"{unused:,} validation rows left out"] * bool(unused)
         return f"{self.source}: {self.layout}; {', '.join(facts)}."
 
+    @property
+    def _contents(self) -> str:
+        clips = self.clips
+        if self.task == "events":
+            events = counted(sum(len(clip.events or ()) for clip in clips), "event")
+            return f"{events} in {counted(len(clips), 'recording')}"
+        if self.task == "tags":
+            several = sum(len(clip.labels) > 1 for clip in clips)
+            return f"{counted(len(clips), 'clip')} with tags, {several:,} with several"
+        return counted(len(clips), "clip")
+
     @classmethod
     def from_arrays(
         cls,
         waveforms: Iterable[Array],
-        labels: Iterable[str | int],
+        labels: Iterable[str | int | Sequence[str] | Sequence[Event]],
         sample_rate: float | None = None,
         *,
         groups: Iterable[str | int | None] | None = None,
         folds: Iterable[int | None] | None = None,
     ) -> Self:
-        """A data set of arrays, with a label for each.
+        """A data set of arrays, with a label, a list of tags or a list of ``Event`` for each.
 
         ``waveforms`` are mono floats at ``sample_rate`` hertz, or with no rate, arrays of
         frames × dims. They are not copied, unless they are on a GPU. Clips of one group are never
@@ -187,16 +254,25 @@ class Dataset:
         if not sounds:
             raise InputError("There are no clips. Give an array for each.")
         named = {"labels": labels, "groups": groups, "folds": folds}
-        columns = (_column_of(name, values, len(sounds)) for name, values in named.items())
+        columns = [_column_of(name, values, len(sounds)) for name, values in named.items()]
+        lists = [label for label in columns[0] if isinstance(label, list | tuple | set)]
+        timed = any(isinstance(each, Event) for label in lists for each in label)
         fold_by_clip = {}
         for sound, label, group, fold in zip(sounds, *columns, strict=True):
-            label = _as_text("label", sound.index, label)
-            group = (
+            clip = Clip(str(sound), "", in_memory=sound)
+            if len(lists) < len(sounds):
+                clip.label = _as_text("label", sound.index, label)
+            elif timed:
+                clip.events = _checked_events(sound, label)
+            else:
+                clip.tags = tuple(sorted({_as_text("tag", sound.index, tag) for tag in label}))
+                clip.label = ",".join(clip.tags)
+            clip.group = (
                 None if group in (None, "") else _as_text("group", sound.index, group).casefold()
             )
             if fold is not None:
                 require_count(f"{sound}: Its fold", fold, 0, _HIGHEST_FOLD)
-            fold_by_clip[Clip(str(sound), label, group, in_memory=sound)] = fold
+            fold_by_clip[clip] = fold
         return cls(Path("The data set"), tuple(fold_by_clip), numbered_folds(fold_by_clip))
 
 
@@ -213,7 +289,26 @@ def numbered_folds(fold_by_clip: Mapping[Clip, int | None]) -> tuple[Fold, ...]:
 
 
 def labels_of(clips: Iterable[Clip]) -> tuple[str, ...]:
-    return tuple(sorted({clip.label for clip in clips}))
+    return tuple(sorted({label for clip in clips for label in clip.labels}))
+
+
+def require_task(task: str | None) -> None:
+    if task is not None and task not in get_args(Task):
+        raise InputError(f"There is no task {task!r}: use label, tags or events.")
+
+
+def _as_event(label: str) -> tuple[Event, ...]:
+    return () if label.strip("_").casefold() == BACKGROUND else (Event(0.0, math.inf, label),)
+
+
+def _checked_events(sound: InMemory, events: Iterable[Event]) -> tuple[Event, ...]:
+    seconds = len(sound.array) / (sound.sample_rate or math.inf)
+    for event in events:
+        if not (isinstance(event, Event) and 0 <= event.start <= event.end <= seconds + 0.05):
+            raise InputError(f"{sound}: {event!r} is no Event within its {seconds:g} s of audio.")
+    return tuple(
+        sorted(Event(e.start, e.end, _as_text("label", sound.index, e.label)) for e in events)
+    )
 
 
 def sounds_of(arrays: Iterable[Array], sample_rate: float | None) -> list[InMemory]:

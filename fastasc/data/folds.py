@@ -21,6 +21,12 @@ def folds_of(dataset: Dataset) -> tuple[Fold, ...]:
         warnings.warn(
             f"These clips have a copy, and share a fold with it: {some_of(copies)}.", stacklevel=2
         )
+    if dataset.task != "label":  # a rare class among others costs only its own score
+        if len(folds := stratified_folds(dataset.clips)) < 2:
+            raise InputError(
+                f"Cannot make folds: no class is in two recordings or groups. {HOW_TO_REGROUP}"
+            )
+        return folds
     if lonely := sorted(label for label, n in groups_by_label(dataset.clips).items() if n < 2):
         raise InputError(
             f"Cannot make folds: there is only one clip or group of {some_of(map(repr, lonely))}. "
@@ -68,7 +74,8 @@ def check_fold(fold: Fold) -> None:
     if not fold.train or not fold.test:
         part = "test" if fold.train else "train"
         raise InputError(f"Fold {fold.number} has no clips to {part} on.")
-    if unseen := sorted({*labels_of(fold.test)} - {*labels_of(fold.train)}):
+    unseen = sorted({*labels_of(fold.test)} - {*labels_of(fold.train)})
+    if unseen and fold.train[0].task == "label":
         raise InputError(
             f"Fold {fold.number} tests {some_of(map(repr, unseen))} but has no such clip to "
             "train on. Each class needs clips in at least two folds."
@@ -102,17 +109,19 @@ def stratified_folds(clips: tuple[Clip, ...]) -> tuple[Fold, ...]:
     random, so fold K is the same for ``train``, ``eval`` and ``crossval``.
     """
     groups = sorted(groups_of(clips), key=len, reverse=True)
-    count = min(MOST_FOLDS, max(_count_by_label(groups).values()))
-    sizes = Counter(clip.label for clip in clips)
+    count = min(MOST_FOLDS, max(_count_by_label(groups).values(), default=1))
+    strata = {clip: clip.labels or ("",) for clip in clips}
+    sizes = Counter(label for labels in strata.values() for label in labels)
     shares = {label: [0.0] * count for label in sizes}
     totals = [0] * count
     home: dict[Clip, int] = {}
     for group in groups:
-        columns = zip(*(shares[clip.label] for clip in group), strict=True)
+        columns = zip(*(shares[label] for clip in group for label in strata[clip]), strict=True)
         crowding = [round(sum(column) * 1e9) for column in columns]
         *_, fold = min(zip(crowding, totals, range(count), strict=True))
         totals[fold] += len(group)
         for clip in group:
-            shares[clip.label][fold] += 1 / sizes[clip.label]
+            for label in strata[clip]:
+                shares[label][fold] += 1 / sizes[label]
             home[clip] = fold + 1
     return numbered_folds({clip: home[clip] for clip in clips})

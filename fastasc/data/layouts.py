@@ -1,16 +1,18 @@
-"""Opens a DCASE folder, a manifest, a folder that holds one, or a folder per class."""
+"""Opens a DCASE folder, a manifest, a folder per class, or a folder of annotated recordings."""
 
 import os
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from fastasc.data.dataset import Clip, Dataset, Fold, labels_of, numbered_folds
+from fastasc.data.annotations import ROUNDING, WHOLE_FILES, length_if_under, tracks_in
+from fastasc.data.dataset import Clip, Dataset, Fold, Task, labels_of, numbered_folds, require_task
+from fastasc.data.events import Event
 from fastasc.data.files import (
     CLIP_SUFFIXES,
     FRAMES_SUFFIX,
@@ -33,8 +35,8 @@ from fastasc.data.manifest import (
     read_manifest,
     refusal,
 )
-from fastasc.data.table import as_heading, read_table
-from fastasc.data.unsupported import refuse_joined_labels
+from fastasc.data.table import Row, as_heading, read_table
+from fastasc.data.tags import join_in, split_labels
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
 
@@ -52,9 +54,13 @@ _CREDITS = re.compile(r"licen[cs]|credit|attribution|copyright|author|readme|che
 _FILE_FACTS = re.compile(r"(file)?(name|path|size)?|url|link|source|duration.*|length|samplerate")
 _FOLD_LIST = re.compile(r"fold(\d+)_(train|evaluate|test)\.(?:txt|csv|tsv)")
 _NO_COLUMNS: dict[str, str] = {}
+_UNNAMED = "event"
+"""The label of all events, where none has one."""
 
 type _Folders = dict[str, list[str]]
 """The clips under each of a folder's folders, by its name."""
+type _Marked = tuple[Clip, Manifest, Row]
+"""A recording, and a row of a table that annotates it."""
 
 
 def open_dataset(
@@ -65,8 +71,11 @@ def open_dataset(
     label_column: str | None = None,
     fold_column: str | None = None,
     group_column: str | None = None,
+    task: Task | None = None,
 ) -> Dataset:
-    """Open a folder per class, a manifest, or a folder that holds a manifest.
+    """Open a folder per class, a manifest, a folder that holds one, or annotated recordings.
+
+    Clips have a ``"label"`` each, ``"tags"`` or ``"events"``, as the data shows or ``task`` says.
 
     A manifest's paths start at ``root``, which defaults to the manifest's folder. Its columns need
     naming only where their headings are not the usual ones. ``label_column="folders"`` takes the
@@ -76,20 +85,24 @@ def open_dataset(
     ``group_column="none"`` makes each file a recording of its own.
     """
     columns = {"path": path_column, "label": label_column, "fold": fold_column}
-    dataset, problems = survey(path, root, columns | {"group": group_column})
+    dataset, problems = survey(path, root, columns | {"group": group_column}, task)
     if problems:
         raise refusal(problems)
     return dataset
 
 
-def as_dataset(data: PathLike | Dataset) -> Dataset:
-    return data if isinstance(data, Dataset) else open_dataset(data)
+def as_dataset(data: PathLike | Dataset, task: Task | None = None) -> Dataset:
+    return data.for_task(task) if isinstance(data, Dataset) else open_dataset(data, task=task)
 
 
 def survey(
-    path: PathLike, root: PathLike | None, columns: Mapping[str, str | None]
+    path: PathLike,
+    root: PathLike | None,
+    columns: Mapping[str, str | None],
+    task: Task | None = None,
 ) -> tuple[Dataset, list[str]]:
     """As much of the data set as makes sense, and what is wrong with the rest."""
+    require_task(task)
     source = as_path(path, "a path, or a Dataset such as from Dataset.from_arrays")
     if not source.exists():
         raise InputError(f"{source} does not exist.")
@@ -101,21 +114,82 @@ def survey(
     tables = [] if by_folder else _manifests_in(source) if source.is_dir() else [source]
 
     problems: list[str] = []
-    if source.is_dir() and root is None and not chosen:
-        dataset = _from_folder(source, tables, problems)
+    tracks = _tracks(source, tables, task) if source.is_dir() and not by_folder else {}
+    if tracks:
+        dataset = _from_tracks(source, tracks, chosen, problems)
+    elif source.is_dir() and root is None and not chosen:
+        dataset = _from_folder(source, tables, task, problems)
     elif tables:
-        dataset = _from_manifest(_only(tables), root, chosen, problems)
+        dataset = _from_manifest(_only(tables), root, chosen, task, problems)
     else:
         raise InputError(f"--root and the column options need a manifest, and {source} holds none.")
     if not dataset.clips:
         raise refusal(problems)
-    refuse_joined_labels(dataset.source, labels_of(dataset.clips))
     if ungrouped:
         for clip in dataset.clips:
             clip.group = None
     else:
         infer_groups(dataset.clips)
-    return dataset, problems
+    return dataset.for_task(task), problems
+
+
+def _tracks(folder: Path, tables: list[Path], task: Task | None) -> dict[Path, Path]:
+    """The tables of one recording each, unless a manifest or class folders label the audio."""
+    tracks, recordings = ({}, 0) if task == "label" else tracks_in(folder)
+    if not tracks or not tracks.keys() >= {*tables}:
+        return {}
+    annotated = {*tracks.values()}
+    if task or 2 * len(annotated) > recordings or any(folder == p.parent for p in annotated):
+        return tracks
+    warnings.warn(
+        f"The events in {some_of(tracks)} are ignored, as most recordings have none. "
+        "To learn from them, and not from the folders' names, use --task events.",
+        stacklevel=4,
+    )
+    return {}
+
+
+def _from_tracks(
+    folder: Path, tracks: Mapping[Path, Path], chosen: Mapping[str, str], problems: list[str]
+) -> Dataset:
+    """A recording may have several tables. One that has none is not used."""
+    marked: list[_Marked] = []
+    clips: dict[Path, Clip] = {}
+    label_columns = set()
+    for table, recording in tracks.items():
+        manifest = read_manifest(table, chosen, problems, recording=recording)
+        clip = clips.setdefault(recording, _clip(str(recording), "", None, _NO_COLUMNS))
+        marked += ((clip, manifest, row) for row in manifest.rows)
+        if "label" in manifest.columns:
+            label_columns.add(repr(manifest.headings[manifest.columns["label"]]))
+    _mark_events(folder, marked, problems)
+    labels = f", with label in {some_of(sorted(label_columns))}" if label_columns else ""
+    used = tuple(clip for clip in clips.values() if clip.events is not None)
+    return Dataset(folder, used, layout=f"a table for each recording{labels}", tables=(*tracks,))
+
+
+def _mark_events(source: Path, marked: Sequence[_Marked], problems: list[str]) -> None:
+    """Give each clip the events of its rows. Raven has a row for each view of an event."""
+    spellings = one_spelling((m.label(row) or "" for _, m, row in marked), source, problems)
+    unnamed = "" if any(spellings) else _UNNAMED
+    lines: dict[Clip, dict[Event, str]] = defaultdict(dict)
+    for clip, manifest, row in marked:
+        own = lines[clip]
+        if span := manifest.times and manifest.times.span(row):
+            label = spellings[manifest.label(row) or ""] or unnamed
+            own.setdefault(Event(*span, label), f"{manifest.path}, line {row.line}")
+    for clip, own in lines.items():
+        clip.events = tuple(sorted(event for event in own if event.label))
+        named = {(event.start, event.end) for event in clip.events}
+        length = length_if_under(clip.path, max((event.end for event in own), default=0))
+        for event, line in own.items():
+            if (event.start, event.end) not in named:
+                problems.append(f"{line}: the label is missing. Fill it in, or remove the row.")
+            elif length is not None and event.end > length + ROUNDING:
+                problems.append(
+                    f"{line}: the event ends at {event.end:g} s, but {clip.path} lasts "
+                    f"{length:g} s. Give its times in seconds from the file's start. {WHOLE_FILES}"
+                )
 
 
 def _manifests_in(folder: Path) -> list[Path]:
@@ -128,6 +202,8 @@ def _manifests_in(folder: Path) -> list[Path]:
             return found
         if found := [f for f in files if f.suffix.lower() in (".csv", ".tsv") and _names_clips(f)]:
             return found
+        if found := [f for f in files if f.suffix.lower() == ".txt" and _is_combined_raven(f)]:
+            return found
     return []
 
 
@@ -138,6 +214,11 @@ def _names_clips(table: Path) -> bool:
     return any(suffix.encode() in start for suffix in CLIP_SUFFIXES)
 
 
+def _is_combined_raven(table: Path) -> bool:
+    with table.open("rb") as file:
+        return re.search(rb"Begin Time.*Begin (File|Path)", file.readline(2**14)) is not None
+
+
 def _only(tables: list[Path]) -> Path:
     if len(tables) > 1:
         raise InputError(
@@ -146,19 +227,21 @@ def _only(tables: list[Path]) -> Path:
     return tables[0]
 
 
-def _from_folder(folder: Path, tables: list[Path], problems: list[str]) -> Dataset:
+def _from_folder(
+    folder: Path, tables: list[Path], task: Task | None, problems: list[str]
+) -> Dataset:
     """By its class folders or by its manifest. If it has both, they must agree."""
     entries = visible_entries(folder)
     inner = [entry.name for entry in entries if entry.is_dir()]
     if tables and (len(inner) < 2 or "evaluation_setup" in inner):
-        return _from_manifest(_only(tables), None, {}, problems)
+        return _from_manifest(_only(tables), None, {}, task, problems)
     folders = {name: files for name in inner if (files := [*map(str, clips_under(folder / name))])}
     features = [n for n in folders if _are_frames(folders[n]) and _mirrored(folder, n, folders)]
     folders = {name: files for name, files in folders.items() if name not in features}
     odd, why = _not_classes(folder, folders)
     classes = [n for n in folders if n not in odd and not _AUDIO_FOLDER.fullmatch(as_heading(n))]
     if tables and len(classes) < 2:
-        return _from_manifest(_only(tables), None, {}, problems)
+        return _from_manifest(_only(tables), None, {}, task, problems)
     tables = [*filter(_may_hold_labels, tables)]
     if why:
         raise InputError(why + "".join(f" To use the table {t}, name it." for t in tables[:1]))
@@ -181,9 +264,13 @@ def _from_folder(folder: Path, tables: list[Path], problems: list[str]) -> Datas
         for file in filter(names_a_clip, files)
     ]
     unique = tuple(dict.fromkeys(_first_mentions(folder, clips, problems)))
+    names = labels_of(unique)
+    if task == "tags" or (task is None and join_in(names)):
+        tags = split_labels(names, surely_lists=True)
+        _tag(folder, ((clip, tags[clip.label]) for clip in unique), problems)
     dataset = Dataset(folder, unique, layout="a folder per class")
     if tables:
-        return _agreed(dataset, classes, tables, problems)
+        return _agreed(dataset, classes, tables, task, problems)
     if features:
         warnings.warn(
             f"Left out, as features of the other folders: {some_of(features)}.", stacklevel=4
@@ -259,7 +346,11 @@ def _may_hold_labels(table: Path) -> bool:
 
 
 def _agreed(
-    by_folder: Dataset, classes: list[str], tables: list[Path], problems: list[str]
+    by_folder: Dataset,
+    classes: list[str],
+    tables: list[Path],
+    task: Task | None,
+    problems: list[str],
 ) -> Dataset:
     """The table's reading, which may add folds and groups, if it labels the clips as folders do.
 
@@ -279,13 +370,15 @@ def _agreed(
     for table in tables:
         faults: list[str] = []
         try:
-            by_table = _from_manifest(table, None, {}, faults)
+            by_table = _from_manifest(table, None, {}, task, faults)
         except InputError as error:
             readings.append(f"{table}, which is refused: {error}")
             continue
-        if not (found := labels(by_table)):
+        found = labels(by_table)
+        agrees = found.keys() == expected.keys() if by_table.task == "events" else found == expected
+        if not found:
             warnings.warn(f"{table} is ignored, as it lists no clip that is here.", stacklevel=5)
-        elif len(tables) == 1 and (found == expected or {*map(expected.get, found)} <= elsewhere):
+        elif len(tables) == 1 and (agrees or {*map(expected.get, found)} <= elsewhere):
             problems += faults
             return by_table
         else:
@@ -302,12 +395,17 @@ def _agreed(
 
 
 def _from_manifest(
-    path: Path, root: PathLike | None, chosen: Mapping[str, str], problems: list[str]
+    path: Path,
+    root: PathLike | None,
+    chosen: Mapping[str, str],
+    task: Task | None,
+    problems: list[str],
 ) -> Dataset:
-    manifest = read_manifest(path, chosen, problems)
-    if "label" not in manifest.columns:
+    root = None if root is None else Path(root)
+    manifest = read_manifest(path, chosen, problems, task=task, root=root)
+    if not ("label" in manifest.columns or manifest.marks or manifest.times):
         raise InputError(f"{path} lists files but no labels. Add a column headed 'label'.")
-    start, files = locate(manifest, None if root is None else Path(root))
+    start, files = locate(manifest, root)
     if lost := [row for row, file in zip(manifest.rows, files, strict=True) if not file]:
         lines = some_of(row.line for row in lost[1:])
         more = f" (and {len(lost) - 1} more: lines {lines})" if lines else ""
@@ -318,11 +416,25 @@ def _from_manifest(
 
     rows = [row for row, file in zip(manifest.rows, files, strict=True) if file]
     columns = {as_label(name): column for column, name in enumerate(manifest.headings) if name}
+    # Columns of 0 and 1 with one mark in each row are a label each.
+    marks = {len(manifest.labels(row)) for row in rows} if manifest.marks else {1}
+    is_single = not (manifest.times or manifest.tags) and marks == {1}
     listed = [
-        _clip(file, manifest.label(row) or "", manifest.group(row), Cells(columns, row))
+        _clip(
+            file,
+            manifest.labels(row)[0] if is_single else "",
+            manifest.group(row),
+            Cells(columns, row),
+        )
         for row, file in zip(rows, filter(None, files), strict=True)
     ]
-    listed = _first_mentions(path, listed, problems)
+    listed = _first_mentions(path, listed, problems, may_repeat=not is_single)
+    if manifest.times:
+        _mark_events(
+            path, [(c, manifest, row) for c, row in zip(listed, rows, strict=True)], problems
+        )
+    elif not is_single:
+        _tag(path, zip(listed, map(manifest.labels, rows), strict=True), problems)
     clips = tuple(dict.fromkeys(listed))
 
     def one_each[Value](kind: str, values: Iterable[Value]) -> dict[Clip, Value]:
@@ -375,7 +487,11 @@ def _with_fold_lists(
                 problems.append(f"{where} is not in the data set's manifest.")
             elif clip := clips[name]:
                 found[clip] = True
-                if label and spelling_key(label) != spelling_key(clip.label):
+                if (
+                    label
+                    and clip.task == "label"
+                    and spelling_key(label) != spelling_key(clip.label)
+                ):
                     problems.append(
                         f"{where} is {label!r} here but {clip.label!r} in the manifest."
                     )
@@ -419,7 +535,20 @@ def _place_finder() -> Callable[[Clip], str]:
     return place_of
 
 
-def _first_mentions(source: Path, clips: list[Clip], problems: list[str]) -> list[Clip]:
+def _tag(source: Path, listed: Iterable[tuple[Clip, Iterable[str]]], problems: list[str]) -> None:
+    """Give each clip the tags of all its mentions."""
+    tags: dict[Clip, set[str]] = defaultdict(set)
+    for clip, own in listed:
+        tags[clip].update(own)
+    spellings = one_spelling((tag for own in tags.values() for tag in own), source, problems)
+    for clip, own in tags.items():
+        clip.tags = tuple(sorted({spellings[tag] for tag in own}))
+        clip.label = ",".join(clip.tags)
+
+
+def _first_mentions(
+    source: Path, clips: list[Clip], problems: list[str], *, may_repeat: bool = False
+) -> list[Clip]:
     """For each clip, the first that is the same file. Each label is given one spelling."""
     spellings = one_spelling((clip.label for clip in clips), source, problems)
     place_of, firsts, repeats = _place_finder(), [], []
@@ -434,9 +563,9 @@ def _first_mentions(source: Path, clips: list[Clip], problems: list[str]) -> lis
         if first.label != clip.label:
             problems.append(
                 f"{clip.path} is labelled both {first.label!r} and {clip.label!r}. "
-                "A clip has one label: keep one, or cut the file into clips."
+                "Keep one, or list the file with both in a manifest, for --task tags."
             )
-        elif first is not clip:
+        elif first is not clip and not may_repeat:
             repeats.append(clip.file)
     if repeats:
         warnings.warn(f"Listed more than once, and used once: {some_of(repeats)}.", stacklevel=5)

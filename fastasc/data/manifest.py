@@ -6,20 +6,34 @@ import unicodedata
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from itertools import takewhile
 from pathlib import Path
 
+from fastasc.data.annotations import (
+    EVENT_HEADINGS,
+    Times,
+    find_times,
+    heads_times,
+    label_candidates,
+    read_rows,
+    recording_of,
+    track_rows,
+)
+from fastasc.data.dataset import Task
 from fastasc.data.files import PathLike, clips_under, names_a_clip
-from fastasc.data.labels import as_label
-from fastasc.data.table import LABEL_HEADINGS, Row, as_heading, label_in, read_table
-from fastasc.data.unsupported import TIME_HEADING, refuse_times
+from fastasc.data.labels import as_label, spelling_key
+from fastasc.data.table import LABEL_HEADINGS, Row, as_heading, label_in
+from fastasc.data.tags import is_marked, join_in, split_labels, tag_columns
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
 
 HEADINGS = {
-    "path": ("filename", "filepath", "path", "file", "fname", "audio", "slicefilename"),
+    "path": (
+        *("filename", "filepath", "path", "file", "fname", "audio", "slicefilename"),
+        *("beginpath", "beginfile"),
+    ),
     "label": (*LABEL_HEADINGS, "labels", "eventlabel", "eventlabels", "tags"),
     "fold": ("fold",),
     "group": ("group", "recording", "identifier", "srcfile", "fsid"),
@@ -66,7 +80,7 @@ class Cells(Mapping[str, str]):
 
 @dataclass(frozen=True)
 class Manifest:
-    """A table with a row a clip. Its methods read one row, and give None for a missing column."""
+    """A table of clips or events. Its methods read one row, and give None for a missing column."""
 
     path: Path
     headings: tuple[str, ...]
@@ -75,17 +89,32 @@ class Manifest:
     rows: list[Row]
     parts: Mapping[str, str]
     """For each value of the split column: train, test, or validation, which is neither."""
+    times: Times | None = None
+    """Where its rows are events, the columns of their times."""
+    tags: Mapping[str, tuple[str, ...]] | None = None
+    """Where a clip may have several labels or none, those in each cell of the label column."""
+    marks: Mapping[int, str] = field(default_factory=dict)
+    """The columns of 0 and 1 that stand in for a label column, with their headings."""
 
     @property
     def description(self) -> str:
-        columns = (f"{kind} in {self.headings[at]!r}" for kind, at in self.columns.items())
-        return ", ".join(columns)
+        times = {"start": self.times.start, "end": self.times.end} if self.times else {}
+        columns = [
+            f"{kind} in {self.headings[at]!r}" for kind, at in {**self.columns, **times}.items()
+        ]
+        return ", ".join(columns + [f"labels in {len(self.marks)} columns"] * bool(self.marks))
 
     def file(self, row: Row) -> str:
         return row.cell(self.columns["path"]).replace("\\", "/")
 
     def label(self, row: Row) -> str | None:
         return label_in(row.cell(self.columns.get("label"))) or None
+
+    def labels(self, row: Row) -> tuple[str, ...]:
+        if self.marks:
+            return tuple(tag for column, tag in self.marks.items() if is_marked(row.cell(column)))
+        label = self.label(row) or ""
+        return (label,) if self.tags is None else self.tags[label]
 
     def fold(self, row: Row) -> int | None:
         match = _FOLD.fullmatch(row.cell(self.columns.get("fold")))
@@ -104,8 +133,15 @@ class Manifest:
                 f"there are {len(row.cells)} cells, not {len(self.headings)}. "
                 "Put quotes around a value that holds the separator."
             )
+        try:
+            if self.times and not self.times.span(row) and self.label(row):
+                return f"{self.label(row)!r} has no times. Fill them in, or remove the label."
+        except InputError as error:
+            return str(error)
         for kind, column in self.columns.items():
             cell = row.cell(column)
+            if kind == "label" and (self.times or self.tags):
+                continue
             if kind == "group" or (kind == "fold" and self.part(row) == "test"):
                 continue
             if not cell:
@@ -118,14 +154,31 @@ class Manifest:
 
 
 def read_manifest(
-    path: Path, chosen: Mapping[str, str], problems: list[str], *, labelled: bool = True
+    path: Path,
+    chosen: Mapping[str, str],
+    problems: list[str],
+    *,
+    labelled: bool = True,
+    task: Task | None = None,
+    root: Path | None = None,
+    recording: Path | None = None,
 ) -> Manifest:
     """The table, with the rows that make sense. Each other row adds a line to ``problems``.
 
     ``chosen`` has the headings that the user named, by kind of column. Unless it is to be
-    ``labelled``, only its path and split columns are read.
+    ``labelled``, only its path and split columns are read. Without a ``task``, it is read for what
+    it holds. Events with no file are of ``recording``, or of one that is found under ``root``.
     """
-    rows = read_table(path)
+    rows = read_rows(path)
+    if not any(names_a_clip(cell) for row in rows for cell in row.cells):
+        if labelled and (rows or recording) and track_rows(rows):
+            recording = recording or recording_of(path, root)
+            rows = track_rows(rows, Path(os.path.relpath(recording, root or path.parent))) or []
+        elif recording:
+            raise InputError(
+                f"{path} has the name of {recording}, but no events. Each row needs a start, an "
+                "end and a label. If it is no annotation, rename it."
+            )
     preamble = [*takewhile(lambda row: not any(map(names_a_clip, row.cells)), rows)]
     known = {*map(as_heading, chosen.values())}.union(*HEADINGS.values())
 
@@ -133,33 +186,35 @@ def read_manifest(
         return len(known.intersection(map(as_heading, row.cells)))
 
     if len(preamble) == len(rows):
-        if rows:
-            refuse_times(path, rows[0], rows)
         raise InputError(
             f"{path} names no audio or .npy file. A manifest has a row a clip, "
             "with its file name, extension included, and its label."
         )
     first = rows[len(preamble)]
     header = max(reversed(preamble), key=known_headings, default=None)
+    times, marks, timed = None, {}, labelled and task != "label"
     if header and (known_headings(header) or len(header.cells) > 1):
         rows = [row for row in rows if row.line > header.line and row.cells != header.cells]
-        refuse_times(path, header, rows)
-        headings = header.cells
-        columns = _columns_by_heading(path, header, first, chosen, labelled=labelled)
+        headings, times = header.cells, find_times(path, header, rows) if timed else None
+        columns = _columns_by_heading(path, header, first, chosen, times)
+        if labelled and "label" not in columns and len(headings) > 1:
+            marks = _find_labels(path, header, rows, columns, times)
     elif chosen:
         raise InputError(f"{path} has no header, so it has no column {min(chosen.values())!r}.")
     else:
         rows = rows[len(preamble) :]
-        refuse_times(path, None, rows)
-        headings, columns = _columns_by_content(rows)
+        times = find_times(path, None, rows) if timed else None
+        headings, columns = _event_columns(rows, times) if times else _columns_by_content(rows)
     parts = _find_split(path, headings, rows, columns)
     if not labelled:
         columns = {kind: columns[kind] for kind in ("path", "split") if kind in columns}
 
-    manifest = Manifest(path, headings, columns, [], parts)
-    unlabelled = 0
+    manifest = Manifest(path, headings, columns, [], parts, times, marks=marks)
+    if "label" in columns and not times and task != "label":
+        manifest = replace(manifest, tags=_tags(manifest, rows, surely=task == "tags"))
+    unlabelled, needs_labels = 0, "label" in columns and not (times or manifest.tags)
     for row in rows:
-        if "label" in columns and manifest.part(row) == "test" and not manifest.label(row):
+        if needs_labels and manifest.part(row) == "test" and not manifest.label(row):
             unlabelled += 1
         elif fault := manifest.fault(row):
             problems.append(f"{path}, line {row.line}: {fault}")
@@ -174,17 +229,59 @@ def read_manifest(
     return manifest
 
 
+def _tags(
+    manifest: Manifest, rows: Sequence[Row], *, surely: bool
+) -> dict[str, tuple[str, ...]] | None:
+    """What is in each label, if some are lists or some file has rows with different ones."""
+    labels = {manifest.label(row) or "" for row in rows}
+    firsts: dict[str, str] = {}
+    keys = ((manifest.file(row), spelling_key(manifest.label(row) or "")) for row in rows)
+    differ = (key and firsts.setdefault(file, key) != key for file, key in keys)
+    return (
+        split_labels(labels, surely_lists=surely)
+        if surely or join_in(labels) or any(differ)
+        else None
+    )
+
+
+def _ask_for(path: Path, header: Row, kind: str, cause: str) -> InputError:
+    choices = ", ".join(repr(cell) for cell in header.cells if cell)
+    return InputError(
+        f"{path}, line {header.line}: {cause}. Use --{kind}-column to name one of {choices}."
+    )
+
+
+def _find_labels(
+    path: Path, header: Row, rows: Sequence[Row], columns: dict[str, int], times: Times | None
+) -> dict[int, str]:
+    """Add the events' only column of text to ``columns``, or else return the columns of 0 and 1."""
+    if times:
+        found = label_candidates(header, rows, {*columns.values(), times.start, times.end})
+        if len(found) < 2:
+            columns.update(("label", column) for column in found)
+            return {}
+    elif marks := tag_columns(header, rows, columns.values()):
+        return marks
+    raise _ask_for(path, header, "label", "no column is headed 'label'")
+
+
+def _event_columns(rows: Sequence[Row], times: Times) -> tuple[tuple[str, ...], dict[str, int]]:
+    """As in TUT's lists, the label follows the times, and a scene may stand before them."""
+    file, count = _file_columns(rows[0])[0], max(len(row.cells) for row in rows)
+    others = [c for c in (*range(times.end + 1, count), *reversed(range(times.start))) if c != file]
+    columns = {"path": file} | ({"label": others[0]} if others else {})
+    kinds = {file: "filename", times.start: "start", times.end: "end"} | dict.fromkeys(
+        others[:1], "label"
+    )
+    return tuple(kinds.get(column, f"column{column + 1}") for column in range(count)), columns
+
+
 def _columns_by_heading(
-    path: Path, header: Row, first: Row, chosen: Mapping[str, str], *, labelled: bool
+    path: Path, header: Row, first: Row, chosen: Mapping[str, str], times: Times | None
 ) -> dict[str, int]:
     where, headings = f"{path}, line {header.line}", [*map(as_heading, header.cells)]
-
-    def ask_for(kind: str, cause: str) -> InputError:
-        choices = ", ".join(repr(cell) for cell in header.cells if cell)
-        return InputError(f"{where}: {cause}. Use --{kind}-column to name one of {choices}.")
-
-    columns = {}
-    for kind, usual in HEADINGS.items():
+    ask_for, columns = partial(_ask_for, path, header), {}
+    for kind, usual in (HEADINGS | {"label": EVENT_HEADINGS} if times else HEADINGS).items():
         names = [as_heading(chosen[kind])] if kind in chosen else usual
         if name := next((name for name in names if name in headings), None):
             if headings.count(name) > 1:
@@ -199,8 +296,6 @@ def _columns_by_heading(
         if file >= len(headings):
             raise InputError(f"{where}: the column of files has no heading. Head it 'filename'.")
         columns["path"] = file
-    if labelled and "label" not in columns and len(headings) > 1:
-        raise ask_for("label", "no column is headed 'label'")
     return columns
 
 
@@ -260,7 +355,7 @@ def has_a_meaning(heading: str) -> bool:
     """Whether a column with this heading may be read as files, labels, folds, groups or times."""
     name = as_heading(heading)
     is_usual = any(name in usual for usual in (*HEADINGS.values(), _FLAG_HEADINGS))
-    return is_usual or bool(_SPLIT_HEADING.fullmatch(name) or TIME_HEADING.fullmatch(name))
+    return is_usual or bool(_SPLIT_HEADING.fullmatch(name) or heads_times(name))
 
 
 def _parts_named(heading: str, values: set[str]) -> dict[str, str]:
@@ -294,6 +389,8 @@ def locate(manifest: Manifest, root: Path | None) -> tuple[Path, list[str | None
         and not any("/" in manifest.file(r) for r in manifest.rows)
     ):
         files = _find_all(manifest, _finder_at_any_depth(start))
+    if not any(files) and root is None and manifest.times:  # as `detect` wrote them, from here
+        files = _find_all(manifest, _finder_below(Path()))
     return start, files
 
 

@@ -111,4 +111,4 @@ def _folds(
 
 
 def _sizes(clips: Iterable[Clip]) -> Counter[str]:
-    return Counter(clip.label for clip in clips)
+    return Counter(label for clip in clips for label in clip.labels)

@@ -158,7 +158,10 @@ def _summarise(
         for clips in batched(dataset.clips, _CLIPS_IN_FLIGHT):
             read = meter.over(pool.map(lambda clip: _read(clip.sound, channel), clips))
             for clip, (format_, duration, fault) in zip(clips, read, strict=True):
-                seconds[clip.label] += duration
+                for label in clip.labels if clip.events is None else ():
+                    seconds[label] += duration
+                for event in clip.events or ():
+                    seconds[event.label] += min(event.seconds, duration)
                 if fault:
                     problems.append(f"{clip.path}: {fault}")
                 if format_:
@@ -198,10 +201,10 @@ def _read(sound: Sound, channel: int | None) -> tuple[str | None, float, str | N
 
 
 def _faults_of_labels(dataset: Dataset, copies: list[list[Clip]]) -> Iterator[str]:
-    if len(labels := labels_of(dataset.clips)) == 1:
+    if len(labels := labels_of(dataset.clips)) == 1 and dataset.task == "label":
         yield f"Every clip is labelled {labels[0]!r}. Training needs two classes."
     for alike in copies:
-        if len(labels_of(alike)) > 1:
+        if len({clip.labels for clip in alike}) > 1:
             yield f"These copies of one file have different labels: {_paths(alike)}."
 
 

@@ -48,6 +48,8 @@ def configure(
     require_settings(settings := settings or {})
     settings = {key: value for key, value in options.items() if value is not None} | {**settings}
     labels = labels_of(clips)
+    if clips[0].task != "label":
+        raise InputError(f"The data has {clips[0].task}, and training takes one label a clip.")
     if len(labels) < 2:
         raise InputError(f"Every clip is labelled {labels[0]!r}. Training needs two classes.")
     taxonomy = Taxonomy.flat(labels) if taxonomy is None else as_taxonomy(taxonomy)

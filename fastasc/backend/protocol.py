@@ -1,6 +1,7 @@
 """The seam between the code that is written once and the code that knows a device."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager
 from typing import Literal, Protocol
 
 import numpy as np
@@ -106,6 +107,9 @@ class Backend(Hashable, Protocol):
     @property
     def jobs(self) -> int:
         """How many independent trainers it pays to run at once, each on a thread of its own."""
+
+    def active(self) -> AbstractContextManager[None]:
+        """The context in which any thread may do arithmetic on the backend's arrays."""
 
     def for_readers(self, count: int) -> "Backend | None":
         """The backend for each of so many threads that take the frames of what they read.

@@ -203,10 +203,15 @@ def _run_folds(job: Job, tasks: Sequence[_FoldTask], examples: Examples) -> list
     steps = [total_steps(task.recipe, task.head, examples, task.split) for task in tasks]
     meter = Meter(job.progress, "Training", sum(steps))
     if job.executor is None:
-        with ThreadPoolExecutor(job.backend.jobs, "fastasc-fold") as pool:
+        backend = job.backend
+
+        def run_here(task: _FoldTask) -> _StageScores:
+            with backend.active():  # a new thread starts on the first GPU
+                return _run_fold(backend, examples, meter.advance, task)
+
+        with ThreadPoolExecutor(backend.jobs, "fastasc-fold") as pool:
             try:
-                run = partial(_run_fold, job.backend, examples, meter.advance)
-                return [*ordered_map(pool, run, tasks)]
+                return [*ordered_map(pool, run_here, tasks)]
             finally:  # after Ctrl-C or a failure, the other folds must not run on
                 meter.stop()
 

@@ -61,6 +61,22 @@ class TestOnAGpu:
         )
         assert on_gpu.probabilities == pytest.approx(on_cpu.probabilities, abs=1e-4)
 
+    @pytest.mark.parametrize("recipe", ["gmm", "dnn-gmm"])
+    def test_folds_run_on_the_callers_gpu(self, classes, recipe):
+        import cupy
+
+        if cupy.cuda.runtime.getDeviceCount() < 2:
+            pytest.skip("There is one GPU.")
+        options = {
+            "recipe": recipe,
+            "epochs": 2,
+            "settings": {"hidden": [8]} if "dnn" in recipe else {},
+        }
+        on_first = fastasc.crossval(classes, device="cuda", **options)
+        with cupy.cuda.Device(1):
+            on_second = fastasc.crossval(classes, device="cuda", **options)
+        assert on_second.pooled.accuracy == on_first.pooled.accuracy
+
     def test_cupy_in_gives_cupy_out(self, model):
         import cupy
 

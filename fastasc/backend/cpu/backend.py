@@ -1,6 +1,7 @@
 """The backend protocol on the CPU."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Literal
 
 import numpy as np
@@ -52,6 +53,9 @@ class CpuBackend:
     @property
     def jobs(self) -> int:
         return max(self._machine.threads // _THREADS_PER_JOB, 1)
+
+    def active(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def for_readers(self, count: int) -> "CpuBackend":
         threads = max(self._machine.threads // count, 1)

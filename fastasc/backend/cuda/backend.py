@@ -1,6 +1,7 @@
 """The backend protocol on a GPU."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -46,6 +47,9 @@ class CudaBackend:
     @property
     def jobs(self) -> int:
         return 8  # CUDA's default number of hardware queues
+
+    def active(self) -> AbstractContextManager[None]:
+        return self.runtime.active()
 
     def for_readers(self, count: int) -> None:
         return None

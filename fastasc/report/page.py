@@ -5,7 +5,7 @@ import json
 import warnings
 from base64 import b64encode
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,8 +25,14 @@ from fastasc.report.table import Table
 MOST_BYTES = 29_000_000
 MOST_ITEMS = 2000
 """More than anyone hears in a sitting. Each one adds to the time that the page takes to write."""
+_FILES = (
+    *("page.html", "page.css"),
+    *("elements.js", "overview.js", "decisions.js", "cards.js", "picker.js", "main.js"),
+)
 _FIRST_MISTAKES = 200
 _FIRST_OF_A_CELL = 2
+
+type Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -83,8 +89,10 @@ class Page(NamedTuple):
     curves: Sequence[Mapping[str, Any]] = ()
 
 
-def write_page(path: Path, page: Page, cutter: Cutter, threads: int | None = None) -> None:
-    """Write ``page`` to ``path``, in at most ``MOST_BYTES``."""
+def write_page(
+    path: Path, page: Page, cutter: Cutter, threads: int | None, progress: Progress
+) -> None:
+    """Write ``page`` in at most ``MOST_BYTES``. ``progress`` is told the files done and in all."""
     packed = gzip.compress(_json(page.contents.table._asdict()).encode(), 6, mtime=0)
     table = b64encode(packed).decode()
     table_tag = _table_tag(path, table)
@@ -93,7 +101,7 @@ def write_page(path: Path, page: Page, cutter: Cutter, threads: int | None = Non
     wanted = _by_priority(page.contents)[:MOST_ITEMS]
     expected = ((item, _expected_bytes(cutter, item)) for item in wanted)
     chosen = [*_while_they_fit(expected, room)]
-    excerpts = _excerpts(chosen, cutter, threads)
+    excerpts = _excerpts(chosen, cutter, threads, progress)
     sizes = ((item, _bytes_of(item, excerpts.get(item))) for item in chosen)
     shown = {item: excerpts.get(item) for item in _while_they_fit(sizes, room)}
 
@@ -129,6 +137,7 @@ def _by_priority(contents: Contents) -> list[Item]:
         seen[item.cell] += 1
     in_turns = sorted(turns, key=turns.__getitem__)
     firsts = [item for item in in_turns if turns[item] < _FIRST_OF_A_CELL]
+    firsts.sort(key=lambda item: (turns[item], -seen[item.cell]))  # the fullest cells first
     return [*dict.fromkeys([*mistakes[:_FIRST_MISTAKES], *firsts, *mistakes, *in_turns])]
 
 
@@ -149,7 +158,9 @@ def _bytes_of(item: Item, excerpt: Excerpt | None) -> int:
     return len(_json(_described(item, excerpt))) + len(_sound_tag(item, excerpt)) + 1
 
 
-def _excerpts(items: Sequence[Item], cutter: Cutter, threads: int | None) -> dict[Item, Excerpt]:
+def _excerpts(
+    items: Sequence[Item], cutter: Cutter, threads: int | None, progress: Progress
+) -> dict[Item, Excerpt]:
     """A file that can no longer be read costs its own excerpts, and not the page."""
     by_sound = defaultdict(list)
     for item in items:
@@ -164,7 +175,9 @@ def _excerpts(items: Sequence[Item], cutter: Cutter, threads: int | None) -> dic
 
     excerpts: dict[Item, Excerpt] = {}
     with ThreadPoolExecutor(threads or cpu_count()) as pool:
-        for sound, outcome in zip(by_sound, pool.map(cut, by_sound), strict=True):
+        outcomes = zip(by_sound, pool.map(cut, by_sound), strict=True)
+        for done, (sound, outcome) in enumerate(outcomes, start=1):
+            progress(done, len(by_sound))
             if isinstance(outcome, Exception):
                 warnings.warn(f"{sound} has no sound in the report: {outcome}", stacklevel=2)
             else:
@@ -180,7 +193,7 @@ def _html(page: Page, shown: Mapping[Item, Excerpt | None], table_tag: str, tabl
     contents = page.contents
     cells = Counter(item.cell for item in contents.items if contents.task != "tags")
     data = {
-        "id": _hash(table + _json([(item.row, item.answers) for item in shown])),
+        "id": _hash(table),
         "title": page.title,
         "command": page.command,
         "facts": page.facts,
@@ -196,13 +209,10 @@ def _html(page: Page, shown: Mapping[Item, Excerpt | None], table_tag: str, tabl
         "total": len(contents.items),
         "mistakes": len(contents.mistakes),
     }
-    template, style, script = (
-        (files(__package__) / f"page.{suffix}").read_text("utf-8")
-        for suffix in ("html", "css", "js")
-    )
+    template, style, *scripts = ((files(__package__) / name).read_text("utf-8") for name in _FILES)
     sounds = "".join(_sound_tag(item, excerpt) for item, excerpt in shown.items())
     return Template(template).substitute(
-        style=style, data=_json(data), script=script, sounds=sounds, table=table_tag
+        style=style, data=_json(data), script="\n".join(scripts), sounds=sounds, table=table_tag
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:  # a run without a report does not pay for the imports
     from fastasc.learning.metrics import CrossValidation, Report
     from fastasc.learning.recipe import Recipe, StageRecord
     from fastasc.learning.run import Run
+    from fastasc.report.page import Page
 
 
 def require_free_report(path: PathLike | None, *, force: bool, inputs: Iterable[object]) -> None:
@@ -64,8 +66,7 @@ def write_report(
     """Write the page of a result. ``stages`` has each stage's records: one for each fold."""
     from fastasc.learning.metrics import CrossValidation
     from fastasc.report.contents import curves_of, of_labels
-    from fastasc.report.excerpts import Cutter
-    from fastasc.report.page import Page, write_page
+    from fastasc.report.page import Page
 
     run = result.run
     assert run, "eval and crossval note their run."
@@ -75,4 +76,13 @@ def write_report(
     facts = [f"{k.removesuffix('_name')} {v}" for k, v in shown.items() if v is not None]
     title = "/".join(dataset.source.absolute().parts[-2 if dataset.source.is_file() else -1 :])
     page = Page(title, run.command, [*facts, f"seed {run.seed}"], contents, curves_of(stages))
-    write_page(Path(path), page, Cutter(run.recipe.front_end.sample_rate, job.channel), job.threads)
+    _write(path, page, job, run.recipe)
+
+
+def _write(path: PathLike, page: Page, job: Job, recipe: Recipe) -> None:
+    from fastasc.report.excerpts import Cutter
+    from fastasc.report.page import write_page
+
+    cutter = Cutter(recipe.front_end.sample_rate, job.channel)
+    progress = partial(job.progress or (lambda *_: None), "Report")
+    write_page(Path(path), page, cutter, job.threads, progress)

@@ -94,7 +94,16 @@ def test_a_wrong_label_is_heard_first_corrected_by_keyboard_and_trained_on(brows
     browser.press("x", "l", *"HUM ", "Enter", "l", *'+b"uzz', "Enter", "c", "x", "u")
     browser.press("l", *"xc", "Escape")
 
-    browser.open(HTML)  # nothing is lost on a reload
+    browser.open(HTML)  # nothing is lost on a reload, nor by a report on a part of the clips
+    assert browser.texts(".decision")[0] == "Now hum"
+    fastasc.eval(
+        fastasc.train("data/list.csv", fold=1, **QUICK),
+        "data/list.csv",
+        fold=1,
+        report=HTML,
+        force=True,
+    )
+    browser.open(HTML)
     assert browser.texts("#progress") == ["5 reviewed, 4 changed"]
     table = browser.save()
     assert not browser.errors

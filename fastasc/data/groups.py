@@ -8,9 +8,10 @@ import os
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import lru_cache
 from itertools import batched, chain, combinations, compress, pairwise
 from operator import attrgetter
 from typing import NamedTuple
@@ -19,8 +20,8 @@ import numpy as np
 
 from fastasc.backend.values import Floats
 from fastasc.data.audio import open_audio
-from fastasc.data.containers import UNKNOWN_LENGTH
-from fastasc.data.dataset import Clip
+from fastasc.data.containers import UNKNOWN_LENGTH, Layout
+from fastasc.data.dataset import Clip, labels_of
 from fastasc.data.files import FRAMES_SUFFIX, holds_frames
 from fastasc.data.frame_files import frame_blocks, shape_of
 from fastasc.data.labels import as_label
@@ -44,20 +45,31 @@ _PUBLIC_STYLES = (
 )
 _PIECE = r"(?:part|pt|piece|chunk|seg|segment|slice|split|cut|win|window|frame|excerpt)"
 _PIECE_WORD = re.compile(rf"(?<![a-z]){_PIECE}[\W_]*\d")
+_SECONDS = r"(\d+(?:\.\d+)?)(?:m?s)?"
+_TIME_RANGE = re.compile(rf"(.+?)[-_ ]+(?:start)?{_SECONDS}(?:[-_]|to)(?:end)?{_SECONDS}")
 _NUMBERED = (
     re.compile(r"(.*\d)[-_ ][a-z]()"),  # rec7_a
+    re.compile(rf"(.*\d)[\W_]*{_PIECE}[\W_]*\d+[-_ ]{_SECONDS}(?:[-_]{_SECONDS})?"),  # r7_seg2_5_9
     # The last number that stands alone or follows a word for a piece: rec7_001, rec7-part2_mic1
-    re.compile(rf"(.*)(?:(?<![^\W_])|(?<![a-z])(?:{_PIECE}|clip|[pst]))\d+(?:m?s)?(?![^\W_])(.*)"),
-    re.compile(r"(.*\d)[-_ ][a-z]+\d+()"),  # rec7_mic2
+    re.compile(
+        rf"(.*)(?:(?<![^\W_])|(?<![a-z])(?:{_PIECE}|clip|out|[pst]))"
+        r"\d+(?:[hm]\d+)*(?:m?s)?(?![^\W_])(.*)"
+    ),
+    # Not where the last word counts whole recordings: rec7_mic2, but speaker3_utt12
+    re.compile(r"(.*\d)[-_ ](?!utt|sent|take|trial|rec|sess|day|file|wa\d)[a-z]+\d+()"),
 )
-_TIME_RANGE = re.compile(r"(.+?)[-_ ]+(\d+(?:\.\d+)?)(?:m?s)?(?:[-_]|to)(\d+(?:\.\d+)?)(?:m?s)?")
+_DECORATION = re.compile(r"^[01]\.\d+_\d+_|(?<=\d)[-_ ]?of[-_ ]?\d+")
+"""BirdNET's confidence and rank before a name, and the ``of 4`` in ``part 2 of 4``."""
 _TIMESTAMP = re.compile(
-    r"(?<!\d)20\d\d(?:[-_.]?[0-3]\d){2}(?:[-_ t]?\d\d(?:[-_:.hm]?[0-5]\d){2})?(?!\d)"
+    r"(?<!\d)(19|20)\d\d([-_.]?[0-3]\d){2}([-_ t]?\d\d([-_:.hm]?[0-5]\d){2})?(?!\d)"
+    r"|(?<!\d)1\d{9}(\d{3})?(?!\d)"  # Unix time
 )
 _COMMON_WORDS = re.compile(
     rf"{_PIECE}s?|(audio|sound|clip|sample|file|track|take|rec|record|recording|example|wav)s?"
-    r"|new|untitled|data|train|test|val|(fold|batch|class)\d+|\d+k(hz)?"
+    r"|new|untitled|voice|memo|tascam|zoom|data|train|test|val|(fold|batch|class|set)\d+"
+    r"|\d+(k|khz|db)|freesound|youtube|audioset|urbansound(8k)?|us8k|esc(10|50)?|fsd(50k)?"
 )
+"""They name kinds of file, recorders and collections, and never one recording."""
 _LEAST_NAMES = 3
 _MOST_OF_A_CLASS = 0.8
 
@@ -66,7 +78,7 @@ _LEAST_EVIDENCE, _LEAST_MEAN_EVIDENCE = 6.0, 0.6
 """Log likelihood ratios, over a series and for each of its joins."""
 _JOINS_TO_TRY = 4
 
-_SPECTRUM_SECONDS = 10
+_START_SAMPLES, _SPECTRUM_SECONDS = 2048, 10
 _SPECTRUM_HERTZ = slice(150, 3222, 3)
 """Below the Nyquist frequency of 8 kHz audio, where codecs keep most."""
 _LEAST_CORRELATION = 0.4
@@ -82,7 +94,7 @@ def facts_in_name(file: str) -> dict[str, str]:
 
 
 def groups_of(clips: Sequence[Clip]) -> list[list[Clip]]:
-    """The clips, in lists that must stay together: those of one ``group``, or with equal bytes.
+    """The clips, in lists that must stay together: those of one ``group``, and exact copies.
 
     Files are in the order of their paths, and arrays in the order given.
     """
@@ -94,47 +106,43 @@ def groups_of(clips: Sequence[Clip]) -> list[list[Clip]]:
 
 
 def copies_among(clips: Iterable[Clip]) -> list[list[Clip]]:
-    """The sets of clips that have the same bytes. Only files that look alike are read whole.
-
-    Silent clips are left out: the silent pieces of unrelated recordings are equal too.
-    """
-    return [
-        copies
-        for suspects in _alike(clips, attrgetter("checksum"))
-        for copies in _alike(suspects, Clip.digest)
-        if not _is_silent(copies[0])
-    ]
+    """The sets of clips of one size and content. Only files that look alike are read whole."""
+    suspects = _alike(clips, attrgetter("checksum"))
+    return [copies for own in suspects for copies in _alike(own, _content)]
 
 
-def _is_silent(clip: Clip) -> bool:
-    with suppress(InputError, OSError):
-        if holds_frames(clip.sound):
-            rows, dims = shape_of(clip.sound)
-            return not np.ptp(next(frame_blocks(clip.sound, dims=dims, size=rows)))
-        with open_audio(clip.sound) as audio:
-            return not any(np.ptp(block) for block in audio.blocks(2**14))
-    return False
+def _content(clip: Clip) -> Hashable:
+    """A hash that tags do not change. It is empty for silence, which unrelated recordings share."""
+    with suppress(InputError):
+        if not holds_frames(clip.sound):
+            with open_audio(clip.sound) as audio:
+                return tuple(hash(b.tobytes()) for b in audio.blocks(2**18) if np.ptp(b))
+        rows, dims = shape_of(clip.sound)
+        if not np.ptp(next(frame_blocks(clip.sound, dims=dims, size=rows))):
+            return ()
+    return clip.digest()
 
 
 def infer_groups(clips: Sequence[Clip]) -> None:
     """Give the pieces and the converted copies of one recording one ``group``, and say so."""
+    names = {clip: _name(clip) for clip in clips}
     links: list[Sequence[Clip]] = []
     for own in _by(clips, attrgetter("label")):
-        links += _named_copies(own)
+        links += _named_copies(own, names)
         if not all(clip.group for clip in own):
-            links += _converted_copies(own)
-    pieces = _named_pieces([clip for clip in clips if not clip.group])
+            links += _converted_copies(own, names)
+    pieces = _named_pieces([clip for clip in clips if not clip.group], names)
     named = {*chain(*pieces)}
     for own in _by((c for c in clips if not c.group and c not in named), attrgetter("label")):
-        links += _continuous_pieces(own)
+        links += _continuous_pieces(own, names)
     if not (links := [*links, *pieces]):
         return
     groups = [g for g in _connected(clips, links) if len({c.group or c for c in g}) > 1]
-    names: Counter[str] = Counter()
+    uses: Counter[str] = Counter()
     for group in groups:
-        names[name := group[0].path.name] += 1
+        uses[name := group[0].path.name] += 1
         for clip in group:
-            clip.group = name if names[name] == 1 else f"{name} ({names[name]})"
+            clip.group = name if uses[name] == 1 else f"{name} ({uses[name]})"
     if groups:
         examples = (f"{group[0].file} with {len(group) - 1} more" for group in groups[:3])
         warnings.warn(
@@ -187,6 +195,9 @@ class _Name(NamedTuple):
     extension: str
 
 
+type _Names = Mapping[Clip, _Name]
+
+
 def _name(clip: Clip) -> _Name:
     """Its folder, stem and extension, in one case and one Unicode form."""
     folder, _, name = as_label(os.fspath(clip.file)).casefold().rpartition("/")
@@ -197,20 +208,16 @@ def _name(clip: Clip) -> _Name:
 # Copies
 
 
-def _named_copies(clips: Sequence[Clip]) -> Iterator[Sequence[Clip]]:
+def _named_copies(clips: Sequence[Clip], names: _Names) -> Iterator[Sequence[Clip]]:
     """Within a class: ``x.wav`` and ``mp3/x.mp3``, or ``x7.wav`` and ``x7_16k.wav``."""
-    sets = _namesakes(clips)
+    sets = _alike(clips, lambda clip: names[clip].stem)
     are_copies = _are_copies(sets)
-    yield from (own for own in sets if are_copies or len({_name(c).extension for c in own}) > 1)
-    by_stem = {_name(clip).stem: clip for clip in clips if not clip.group}
+    yield from (own for own in sets if are_copies or len({names[c].extension for c in own}) > 1)
+    by_stem = {names[clip].stem: clip for clip in clips if not clip.group}
     for stem, clip in by_stem.items():
         for cut in re.finditer(r"(?<=\d)[\W_]", stem):
             if (start := stem[: cut.start()]) in by_stem and start != clip.label.casefold():
                 yield by_stem[start], clip
-
-
-def _namesakes(clips: Sequence[Clip]) -> list[list[Clip]]:
-    return _alike(clips, lambda clip: _name(clip).stem)
 
 
 def _are_copies(namesakes: list[list[Clip]]) -> bool:
@@ -220,16 +227,25 @@ def _are_copies(namesakes: list[list[Clip]]) -> bool:
     return bool(2 * alike > len(pairs))
 
 
-def _converted_copies(clips: Sequence[Clip]) -> Iterator[Sequence[Clip]]:
-    """Within a class: clips in two formats whose fine spectra match."""
-    seconds: dict[Hashable, dict[Clip, float]] = defaultdict(dict)
+def _converted_copies(clips: Sequence[Clip], names: _Names) -> Iterator[Sequence[Clip]]:
+    """Within a class: clips that differ in their tags, or in format but not in fine spectrum."""
+    by_size = defaultdict(list)
     for clip in clips:
-        if (extension := _name(clip).extension) != FRAMES_SUFFIX:
-            with suppress(InputError, OSError), open_audio(clip.sound) as audio:
-                layout = audio.layout
-                is_known = layout.frames != UNKNOWN_LENGTH
-                format_ = extension, layout.sample_rate, layout.channels, layout.encoding
-                seconds[format_][clip] = layout.frames / layout.sample_rate if is_known else np.nan
+        with suppress(OSError):
+            by_size[names[clip].extension, os.path.getsize(clip.file)].append(clip)  # noqa: PTH202
+    by_layout = defaultdict(list)
+    for (extension, _), own in by_size.items():
+        # Files of one size are taken to have one layout, which spares most headers.
+        if extension != FRAMES_SUFFIX and (layout := next(filter(None, map(_layout, own)), None)):
+            by_layout[extension, layout].append(own)
+
+    seconds: dict[Hashable, dict[Clip, float]] = defaultdict(dict)
+    for (extension, layout), sizes in by_layout.items():
+        for suspects in _alike(chain(*sizes), _start) if len(sizes) > 1 else ():
+            yield from _alike(suspects, _content)
+        length = np.nan if layout.frames == UNKNOWN_LENGTH else layout.frames / layout.sample_rate
+        format_ = extension, layout.sample_rate, layout.channels, layout.encoding
+        seconds[format_] |= dict.fromkeys(chain(*sizes), length)
     spectra: dict[Clip, Floats] = {}
     for one, other in combinations(seconds.values(), 2):
         if not (firsts := _as_long_as(one, other)):
@@ -243,6 +259,18 @@ def _converted_copies(clips: Sequence[Clip]) -> Iterator[Sequence[Clip]]:
             correlations = np.stack([spectra[clip] for clip in block]) @ columns
             for row, column in np.argwhere(correlations > _LEAST_CORRELATION):
                 yield block[row], others[column]
+
+
+def _layout(clip: Clip) -> Layout | None:
+    with suppress(InputError, OSError), open_audio(clip.sound) as audio:
+        return audio.layout
+    return None
+
+
+def _start(clip: Clip) -> Hashable:
+    with suppress(InputError), open_audio(clip.sound) as audio:
+        return hash(next(audio.blocks(_START_SAMPLES)).tobytes())
+    return None
 
 
 def _as_long_as(seconds: dict[Clip, float], others: dict[Clip, float]) -> list[Clip]:
@@ -282,43 +310,54 @@ def _fine_spectrum(clip: Clip) -> Floats:
 # Pieces
 
 
-def _named_pieces(clips: Sequence[Clip]) -> list[list[Clip]]:
+def _named_pieces(clips: Sequence[Clip], names: _Names) -> list[list[Clip]]:
     """The series such as ``rec7_001``, ``rec7_002`` whose name is that of a recording.
 
-    A name that says no more than the label, or that a whole class shares, only counts clips.
+    A name only counts clips if it says no more than the label, if a whole class shares it, or if
+    every class has it and no other name is of its kind, as with ``lab2_001`` and ``field_001``.
     """
-    series = _series(clips)
+
+    def shape(name: str) -> str:
+        return re.sub(r"\d+", "0", name)
+
+    series = _series(clips, names)
     sizes = Counter(clip.label for clip in clips)
-    names = Counter(label for _, own in series for label in {clip.label for clip in own})
+    series_by_label = Counter(label for _, own in series for label in labels_of(own))
+    spread = {(name, label) for name, own in series for label in labels_of(own)}
+    classes_by_name = Counter(name for name, _ in spread)
+    names_by_shape = Counter(map(shape, classes_by_name))
 
     def is_recording(name: str, own: list[Clip]) -> bool:
         shares = Counter(clip.label for clip in own)
         if all(count > _MOST_OF_A_CLASS * sizes[label] for label, count in shares.items()):
             return False
-        is_marked = re.search(r"\d", name) or _PIECE_WORD.search(_name(own[0]).stem)
-        return bool(is_marked) or any(names[label] >= _LEAST_NAMES for label in shares)
-
-    def shape(name: str) -> str:
-        return re.sub(r"\d+", "0", name)
+        is_collection = classes_by_name[name] == len(sizes) > 1 and names_by_shape[shape(name)] == 1
+        return bool(
+            _PIECE_WORD.search(names[own[0]].stem)
+            or (re.search(r"\d", name) and not is_collection)
+            or any(series_by_label[label] >= _LEAST_NAMES for label in shares)
+        )
 
     series = [(name, own) for name, own in series if len(own) > 1]
     shapes = {shape(name) for name, own in series if is_recording(name, own)}
     return [own for name, own in series if shape(name) in shapes]
 
 
-def _series(clips: Sequence[Clip]) -> list[tuple[str, list[Clip]]]:
+def _series(clips: Sequence[Clip], names: _Names) -> list[tuple[str, list[Clip]]]:
     """Clips whose names differ only in a number or a range of times, by the rest of the name."""
+    stems = {clip: _without_other_numbers(names[clip].stem) for clip in clips}
     by_name = defaultdict(list)
     for own in _by(clips, attrgetter("label")):
         # A folder is a recording if the count starts again in the next: rec7/001, rec8/001.
-        namesakes = _namesakes(own)
-        restarts = any(len({_name(c).extension for c in alike}) == 1 for alike in namesakes)
+        namesakes = _alike(own, lambda clip: names[clip].stem)
+        restarts = any(len({names[c].extension for c in alike}) == 1 for alike in namesakes)
         by_folder = restarts and not _are_copies(namesakes)
         for clip in own:
-            if name := _series_name(clip, by_folder=by_folder):
+            folder = names[clip].folder.rpartition("/")[2] if by_folder else ""
+            if name := _series_name(stems[clip], folder, clip.label):
                 by_name[name].append(clip)
-    for name in [name for name, own in by_name.items() if len({*map(_stem, own)}) == 1]:
-        match = _TIME_RANGE.fullmatch(_stem(first := by_name[name][0]))
+    for name in [name for name, own in by_name.items() if len({*map(stems.get, own)}) == 1]:
+        match = _TIME_RANGE.fullmatch(stems[first := by_name[name][0]])
         if match and float(match[2]) < float(match[3]):
             own = by_name.pop(name)
             by_name[_telling(match[1], first.label)] += own
@@ -326,28 +365,28 @@ def _series(clips: Sequence[Clip]) -> list[tuple[str, list[Clip]]]:
     series = []
     for name, own in by_name.items():
         # Where dog/rec1_001 and cat/rec1_001 both exist, each class has a rec1 of its own.
-        restarts = len({(c.label, _name(c).stem) for c in own}) > len({_name(c).stem for c in own})
+        restarts = len({(c.label, stems[c]) for c in own}) > len({stems[c] for c in own})
         parts = _by(own, attrgetter("label")) if restarts else [own]
         series += [(name, part) for part in parts if name]
     return series
 
 
-def _series_name(clip: Clip, *, by_folder: bool) -> str:
-    """What is left of its name without the number of the piece; or else its folder's name."""
-    stem = _stem(clip)
-    match = next(filter(None, (pattern.fullmatch(stem) for pattern in _NUMBERED)), None)
-    if not match:
-        return ""
-    if name := _telling(match[1] or match[2], clip.label):
-        return name
-    return _telling(_name(clip).folder.rpartition("/")[2], clip.label) if by_folder else ""
+def _without_other_numbers(stem: str) -> str:
+    """With any date and time as one word, and no decoration, since those count no pieces."""
+    return _TIMESTAMP.sub(
+        lambda time: "day" + re.sub(r"\D", "", time[0]), _DECORATION.sub("", stem)
+    )
 
 
-def _stem(clip: Clip) -> str:
-    """Its stem, with any date and time as one word, since they count no pieces."""
-    return _TIMESTAMP.sub(lambda time: "d" + re.sub(r"\D", "", time[0]), _name(clip).stem)
+def _series_name(stem: str, folder: str, label: str) -> str:
+    """What is left of a stem without the number of the piece; or else the folder's name."""
+    for pattern in _NUMBERED:
+        if match := pattern.fullmatch(stem):
+            return _telling(match[1] or match[2], label) or _telling(folder, label)
+    return ""
 
 
+@lru_cache(maxsize=256)
 def _telling(name: str, label: str) -> str:
     """The name as words, or nothing if it says no more than the label and words such as clip."""
     words, known = re.findall(r"[^\W_]+", name), re.findall(r"[^\W_]+", label.casefold())
@@ -357,14 +396,14 @@ def _telling(name: str, label: str) -> str:
     return " ".join(word for word in words if not re.fullmatch(_PIECE, word))
 
 
-def _continuous_pieces(clips: Sequence[Clip]) -> Iterator[Sequence[Clip]]:
+def _continuous_pieces(clips: Sequence[Clip], names: _Names) -> Iterator[Sequence[Clip]]:
     """Within a class: neighbours by number whose waveforms run on into each other."""
 
     def numbers(clip: Clip) -> list[int]:
-        return [*map(int, re.findall(r"\d+", _name(clip).stem))]
+        return [*map(int, re.findall(r"\d+", names[clip].stem))]
 
     def pattern(clip: Clip) -> Hashable:
-        folder, stem, extension = _name(clip)
+        folder, stem, extension = names[clip]
         return extension != FRAMES_SUFFIX and (folder, re.sub(r"\d+", "0", stem), extension)
 
     for run in _alike(clips, pattern):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import soundfile
 from scipy.signal import lfilter, resample_poly
 
 from fastasc import InputError, open_dataset
@@ -43,6 +44,12 @@ def rumble(seed, seconds=0.5):
         "2024050{r}_{k:04}",
         "rec{r}/{k:03}",
         "{word}/chunk_{k}",
+        "{word}/out{k:03}",
+        "rec{r} part {k} of 4",
+        "rec{r}_0m{start:02}s",
+        "rec{r}_seg{k}_{start}_{end}",
+        "rec{r}_start{start}_end{end}",
+        "0.9{k}_{k}_rec{r}_{start}.0s_{end}.0s",
     ],
 )
 def test_pieces_of_one_recording_are_one_group(tmp_path, scheme):
@@ -77,12 +84,21 @@ def test_pieces_of_one_recording_are_one_group(tmp_path, scheme):
         "2024050{half}_06{k:02}00",
         "2024-05-1{half} 06-{k:02}-30",
         "2024-05-{k:02}",
+        "19{half}9-05-{k:02}",
+        "S4A0{half}_20240501_06{k:02}00",
+        "mic{half}_17000000{k:02}",
+        "PTT-2024050{half}-WA{k:04}",
+        "speaker{half}_utt{k}",
+        "{source}_{k:03}",
+        "{public}_{k:03}",
     ],
 )
 def test_counted_names_still_split(tmp_path, scheme):
     for label in ("dog", "cat"):
         for k in range(1, 11):
-            name = scheme.format(label=label, k=k, half=k % 2, two=("near", "far")[k % 2])
+            words = {"two": ("near", "far")[k % 2], "source": ("lab2", "field4k9")[k % 2]}
+            public = ("esc50", "us8k", "freesound")[k % 3]
+            name = scheme.format(label=label, k=k, half=k % 2, public=public, **words)
             touch(tmp_path, f"{label}/{name}.wav")
     assert len(grouped(tmp_path)) == 20
 
@@ -120,6 +136,18 @@ def test_converted_copies_are_found_under_any_name(tmp_path, lossy):
         write(tmp_path / files[2], np.r_[np.zeros(200), sound])
         expected.add(frozenset(files))
     assert grouped(tmp_path) == expected
+
+
+@pytest.mark.parametrize("suffix", ["wav", "flac", "mp3"])
+def test_copies_that_differ_only_in_their_tags_are_one_group(tmp_path, suffix):
+    (tmp_path / "dog").mkdir()
+    copies = "bark", "woof", "barking"
+    same_start = np.r_[rumble(0)[:6000], rumble(1)[6000:]]
+    for name, sound in [*((name, rumble(0)) for name in copies), ("growl", same_start)]:
+        with soundfile.SoundFile(tmp_path / f"dog/{name}.{suffix}", "w", 16000, 1) as file:
+            file.title = name * 9
+            file.write(sound)
+    assert frozenset(f"dog/{name}.{suffix}" for name in copies) in grouped(tmp_path)
 
 
 def test_folders_of_copies_are_not_recordings(tmp_path):

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastasc.backend.cepstra import CepstrumLayout
+from fastasc.backend.degradation import Degradations
 from fastasc.backend.filters import Gate, MelBank, Polyphase
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.texture import TextureLayout
@@ -149,6 +150,9 @@ class Backend(Hashable, Protocol):
 
     def texture(self, windows: Clips, layout: TextureLayout) -> Array:
         """A row of statistics for each window of frames."""
+
+    def degrade(self, clips: Clips, degradations: Degradations) -> Clips:
+        """A degraded copy of each clip of log-mel frames, end to end."""
 
     def stack(self, frames: Clips, window: Window) -> Array:
         """A row for each frame of each clip: its window."""

@@ -29,10 +29,14 @@ STATISTICS = (
 @dataclass(frozen=True)
 class TextureLayout:
     bands: int
+    exponent: float = 0.0
+    """If not 0, the statistics are of the powers raised to this, in place of their logarithms."""
 
     def __post_init__(self) -> None:
         if not 0 < self.bands <= MOST_BANDS:
             raise InputError(f"A texture takes 1 to {MOST_BANDS} bands, not {self.bands}.")
+        if self.exponent and not 0.01 <= self.exponent <= 1:
+            raise InputError(f"A texture's exponent is 0, or from 0.01 to 1, not {self.exponent}.")
 
     @property
     def groups(self) -> int:

@@ -35,9 +35,11 @@ def cepstra(frames: Array, layout: CepstrumLayout) -> Array:
     return np.hstack([coefficients, np.pad(inner, ((margin, margin), (0, 0)), "edge")])
 
 
-def texture(window: Array) -> Array:
+def texture(window: Array, exponent: float = 0.0) -> Array:
     """One window's row, in float64."""
     x = np.asarray(window, np.float64)
+    if exponent:
+        x = np.expm1(exponent * (x - x.max())) / exponent + x.max()
     bands, mean, level = np.arange(x.shape[1]), x.mean(axis=0), x.mean(axis=1, keepdims=True)
 
     def log_size(values: Array) -> Array:

@@ -118,10 +118,12 @@ class Textures(Rows):
 
     bands: int
     window: int
+    exponent: float = 0.0
+    """If not 0, the statistics are of the powers raised to this, in place of their logarithms."""
 
     @cached_property
     def layout(self) -> TextureLayout:
-        return TextureLayout(self.bands)
+        return TextureLayout(self.bands, self.exponent)
 
     @property
     def width(self) -> int:

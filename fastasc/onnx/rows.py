@@ -61,6 +61,9 @@ def _textures(kind: Textures, frames: Tensor) -> Tensor:
 def _statistics(frames: Tensor, layout: TextureLayout, length: Tensor, starts: Tensor) -> Tensor:
     """A row for each window of one length."""
     x = frames.take(starts + length.arange())
+    if exponent := layout.exponent:
+        peak = x.max(axis=_BANDS).max(axis=_TIME).reshape(0, 1, 1)
+        x = (((x - peak) * exponent).op("Exp") - 1) / exponent + peak
     mean = x.mean(axis=_TIME)
     centred = x - mean.reshape(0, 1, -1)
     times = ((length + 2 * _WIDEST_SPAN).arange() - _WIDEST_SPAN).within(length)

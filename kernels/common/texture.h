@@ -20,6 +20,12 @@ enum {
     STATISTICS = FIRST_COHERENCE + SCALES / 2
 };
 
+// Box and Cox's transform of a power, from (power / the window's peak)^exponent. Near the peak it is
+// the logarithm, and far below it levels off.
+FASTASC_INLINE float power_law(float raised, float peak, float exponent) {
+    return (raised - 1.0f) * (1.0f / exponent) + peak;
+}
+
 // The floors keep a steady band, or a window of one frame, from giving noise.
 FASTASC_INLINE float log_size(float size) { return logf(size + 0.02f); }
 

@@ -19,6 +19,7 @@ cdef extern from "texture.h" nogil:
         FIRST_ASYMMETRY
         FIRST_COHERENCE
         STATISTICS
+    float power_law(float raised, float peak, float exponent)
     float log_size(float size)
     float asymmetry(float signed_squares, float squares, int frames)
     float coherence(float products, float squares, float level_squares, int frames)
@@ -52,17 +53,18 @@ cdef class Textures(Pass):
     cdef const int64_t[:] starts, lengths
     cdef float[:, ::1] out
     cdef Py_ssize_t bands, groups, panels, pitch
+    cdef float exponent
 
     def __init__(self, windows, layout, out):
         self.frames, self.starts, self.lengths = windows.values, windows.starts, windows.lengths
         self.bands, self.groups, self.cosines = layout.bands, layout.groups, layout.cosines
         self.panels = ceil_div(self.bands, PANEL)
         self.pitch = self.panels * PANEL + 2 * BAND_MARGIN
-        self.out, self.tasks = out, len(windows)
+        self.out, self.tasks, self.exponent = out, len(windows), layout.exponent
         self.cost = 50.0 * (windows.total + 2 * FRAME_MARGIN * self.tasks) * self.pitch
         self.scratch_floats = self.panels * sizeof(PanelTexture) // sizeof(float)
         self.scratch_floats += (windows.lengths.max() + 2 * FRAME_MARGIN) * (
-            PANEL + self.pitch + EVEN_SCALES
+            PANEL + self.pitch + EVEN_SCALES + (self.bands if self.exponent else 0)
         )
 
     cdef void run(self, Py_ssize_t task, int64_t step, float* scratch) noexcept nogil:
@@ -74,6 +76,10 @@ cdef class Textures(Pass):
         cdef Level[EVEN_SCALES] levels
         for i in range(EVEN_SCALES):
             levels[i].changes = padded + length * (self.pitch + i)
+        cdef float* compressed = padded + length * (self.pitch + EVEN_SCALES)
+        if self.exponent:
+            compress(window, length * self.bands, self.exponent, compressed)
+            window = compressed
         for i in range(length):
             series[i] = self.copy_frame(window + i * self.bands, padded + i * self.pitch)
         follow_level(series, length, levels)
@@ -232,3 +238,31 @@ cdef inline void statistics_at_scale(
             rows[FIRST_COHERENCE + scale // 2].lanes[lane] = coherence(
                 products.lanes[lane] / span, energy, level.squares, length
             )
+
+
+cdef inline void write_exponentials(
+    const float* values, Py_ssize_t count, float factor, float origin, float* out
+) noexcept nogil:
+    """exp(factor × (value - origin)), for exponents below 88."""
+    cdef Py_ssize_t i, whole = count // LANES
+    cdef vector rest = splat(0), factors = splat(factor), origins = splat(origin)
+    for i in range(whole):
+        (<vector*>out)[i] = exponentials(factors * ((<const vector*>values)[i] - origins))
+    memcpy(&rest, values + whole * LANES, count % LANES * sizeof(float))
+    rest = exponentials(factors * (rest - origins))
+    memcpy(out + whole * LANES, &rest, count % LANES * sizeof(float))
+
+
+cdef void compress(const float* values, Py_ssize_t count, float exponent, float* out) noexcept nogil:
+    cdef Py_ssize_t i, whole = count // LANES
+    cdef float peak = values[0]
+    cdef vector peaks = splat(peak)
+    for i in range(whole):
+        peaks = larger(peaks, (<const vector*>values)[i])
+    for i in range(LANES):
+        peak = max(peak, (<float*>&peaks)[i])
+    for i in range(whole * LANES, count):
+        peak = max(peak, values[i])
+    write_exponentials(values, count, exponent, peak, out)
+    for i in range(count):
+        out[i] = power_law(out[i], peak, exponent)

@@ -1,5 +1,5 @@
 // Windows of log-mel frames to their textures, a block a window. A thread follows one band through
-// time for one kind of statistic; no series is written to memory but the frames' levels.
+// time for one kind of statistic; only the compressed window and its levels go to memory.
 #include "../common/texture.h"
 
 constexpr int GROUPS = (BANDS + BANDS_PER_GROUP - 1) / BANDS_PER_GROUP;
@@ -67,12 +67,31 @@ FASTASC_INLINE void write_change(Series x, Series level, int scale, float* out) 
         coherence(products, squares, level_squares, frames);
 }
 
+// The whole block writes a window's values under the power law.
+FASTASC_INLINE void compress(const float* window, int count, float exponent, float* out) {
+    __shared__ float peaks[THREADS];
+    float peak = window[0];
+    for (int i = threadIdx.x; i < count; i += THREADS) peak = fmaxf(peak, window[i]);
+    peaks[threadIdx.x] = peak;
+    __syncthreads();
+    for (int i = 0; i < THREADS; i++) peak = fmaxf(peak, peaks[i]);
+    for (int i = threadIdx.x; i < count; i += THREADS)
+        out[i] = power_law(expf(exponent * (window[i] - peak)), peak, exponent);
+    __syncthreads();
+}
+
 extern "C" __global__ void __launch_bounds__(THREADS)
 textures(const float* frames, const long long* starts, const long long* lengths,
-         const float* cosines, float* output) {
+         const long long* offsets, const float* cosines, float exponent, float* compressed,
+         float* output) {
     __shared__ float levels[LONGEST_WINDOW], means[BANDS], by_band[STATISTICS * BANDS];
     const float* window = frames + starts[blockIdx.x] * BANDS;
     const int length = (int)lengths[blockIdx.x];
+    if (exponent) {
+        compressed += offsets[blockIdx.x] * BANDS;
+        compress(window, length * BANDS, exponent, compressed);
+        window = compressed;
+    }
     for (int t = threadIdx.x; t < length; t += THREADS) {
         float sum = 0.0f;
         for (int band = 0; band < BANDS; band++) sum += window[t * BANDS + band];

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
+from fastasc.backend.degradation import Degradations
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.training import Training
 from fastasc.backend.values import Clips, Layer, Network
@@ -149,17 +150,40 @@ def assert_resamples_like_reference(backend, samples, polyphase):
         assert_close(output, reference.resample(samples[clip], polyphase), atol=5e-6)
 
 
-def textures(backend, windows):
-    return backend.to_host(backend.texture(windows, TextureLayout(windows.values.shape[1])))
+def random_degradations(lengths, bands):
+    """Clips of frames, and something to do to each."""
+    rng, count = np.random.default_rng(bands), len(lengths)
+
+    def shares(*shape):
+        return rng.random(shape, np.float32)
+
+    delays, after, phases = rng.integers(0, 20, (3, count))
+    return Clips.packed(4 * noise(sum(lengths), bands) - 8, lengths), Degradations(
+        lengths=delays + lengths + after,
+        delays=delays,
+        wets=shares(count),
+        decays=shares(count),
+        gains=shares(count, bands) ** 8,
+        noises=shares(count, bands) ** 8 / 100,
+        phases=phases,
+        flicker=2 * shares(13, bands),
+        widths=shares(bands) / bands,
+    )
 
 
-def assert_textures_like_reference(backend, windows):
+def textures(backend, windows, exponent=0.0):
+    return backend.to_host(
+        backend.texture(windows, TextureLayout(windows.values.shape[1], exponent))
+    )
+
+
+def assert_textures_like_reference(backend, windows, exponent=0.0):
     """A cepstrum's rounding error follows the length of the vector of means."""
-    rows, bands = textures(backend, windows), windows.values.shape[1]
+    rows, bands = textures(backend, windows, exponent), windows.values.shape[1]
     assert rows.dtype == np.float32
     assert len(rows) == len(windows)
     for window, row in enumerate(rows):
-        expected = plain.texture(windows[window])
+        expected = plain.texture(windows[window], exponent)
         spectra = 2 * bands
         assert_close(
             row[:spectra], expected[:spectra], atol=1e-6 * np.linalg.norm(expected[:bands])

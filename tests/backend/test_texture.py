@@ -39,6 +39,11 @@ def test_textures_agree_with_the_reference(backend, case):
     assert_textures_like_reference(backend, wandering(*CASES[case]))
 
 
+@pytest.mark.parametrize("case", ["typical", "one frame", "one band", "most bands"])
+def test_textures_under_a_power_law_agree_with_the_reference(backend, case):
+    assert_textures_like_reference(backend, wandering(*CASES[case]), exponent=0.15)
+
+
 def test_textures_stay_in_float32_beside_a_bf16_network(bf16_backend):
     assert_textures_like_reference(bf16_backend, wandering((50, 7), 10))
 

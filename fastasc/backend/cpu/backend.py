@@ -18,6 +18,7 @@ from fastasc.backend.cpu.panels import to_panels
 from fastasc.backend.cpu.perceptron import CpuPerceptron, cross_entropy
 from fastasc.backend.cpu.spectral_filter import spectral_filter
 from fastasc.backend.cpu.trainer import CpuTrainer
+from fastasc.backend.degradation import Degradations
 from fastasc.backend.filters import LOG_FLOOR, Gate, MelBank, Polyphase
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.texture import TextureLayout
@@ -118,6 +119,13 @@ class CpuBackend:
         layout.check(windows)
         out = np.empty((len(windows), layout.width), np.float32)
         self._machine.team.complete(self._machine.kernels.Textures(windows, layout, out))
+        return out
+
+    def degrade(self, clips: Clips, degradations: Degradations) -> Clips:
+        degradations.check(clips)
+        out = _empty_clips(degradations.lengths, clips.values.shape[1])
+        kernels = self._machine.kernels
+        self._machine.team.complete(kernels.Degrade(clips, degradations, out, LOG_FLOOR))
         return out
 
     def stack(self, frames: Clips, window: Window) -> Floats:

@@ -17,6 +17,7 @@ from fastasc.backend.cuda.perceptron import CudaPerceptron, cross_entropy
 from fastasc.backend.cuda.runtime import Runtime, on_device
 from fastasc.backend.cuda.tiles import TENSOR_CORE_CAPABILITY, Tiling
 from fastasc.backend.cuda.trainer import CudaTrainer
+from fastasc.backend.degradation import Degradations
 from fastasc.backend.filters import Gate, MelBank, Polyphase
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.texture import TextureLayout
@@ -104,6 +105,11 @@ class CudaBackend:
         layout.check(windows)
         with self.runtime.active():
             return front_end.texture(self.runtime, windows, layout)
+
+    def degrade(self, clips: Clips, degradations: Degradations) -> Clips:
+        degradations.check(clips)
+        with self.runtime.active():
+            return front_end.degrade(self.runtime, clips, degradations)
 
     def stack(self, frames: Clips, window: Window) -> Array:
         window.check_frames(frames)

@@ -10,11 +10,13 @@ from fastasc.backend.cepstra import DELTA_FRAMES, CepstrumLayout
 from fastasc.backend.cuda.clips import upload_indices
 from fastasc.backend.cuda.kernel import Kernel, blocks_for
 from fastasc.backend.cuda.runtime import Gpu, Runtime, on_device
+from fastasc.backend.degradation import Degradations
 from fastasc.backend.filters import LOG_FLOOR, Gate, MelBank, Polyphase
 from fastasc.backend.texture import LONGEST_WINDOW, TextureLayout
 from fastasc.backend.values import Array, Clips, Indices
 
 _THREADS = 256
+_DEGRADE_THREADS = 64
 _REPEATS = 4
 _POINTS_PER_BLOCK = 8 * _THREADS
 """Gives each thread one butterfly of radix 8."""
@@ -103,9 +105,39 @@ def texture(runtime: Runtime, windows: Clips, layout: TextureLayout) -> Array:
     launch = kernel.bind(
         len(windows),
         frames=on_device(runtime, windows.values),
-        **upload_indices(runtime, starts=windows.starts, lengths=windows.lengths),
+        **upload_indices(
+            runtime, starts=windows.starts, lengths=windows.lengths, offsets=windows.offsets
+        ),
         **_constants(runtime, layout, "cosines"),
+        exponent=layout.exponent,
+        compressed=runtime.empty(
+            (windows.total if layout.exponent else 0, layout.bands), np.float32
+        ),
         output=output,
+    )
+    runtime.launch(launch)
+    return output
+
+
+def degrade(runtime: Runtime, clips: Clips, degradations: Degradations) -> Clips:
+    lengths, bands = degradations.lengths, len(degradations.widths)
+    output = Clips.packed(runtime.empty((int(lengths.sum()), bands), np.float32), lengths)
+    floats = "wets", "decays", "gains", "noises", "flicker", "widths"
+    launch = Kernel.of("degrade", _DEGRADE_THREADS, BANDS=bands).bind(
+        len(clips),
+        frames=on_device(runtime, clips.values),
+        **upload_indices(
+            runtime,
+            starts=clips.starts,
+            lengths=clips.lengths,
+            offsets=output.offsets,
+            delays=degradations.delays,
+            phases=degradations.phases,
+        ),
+        **{name: on_device(runtime, getattr(degradations, name)) for name in floats},
+        flickers=len(degradations.flicker),
+        floor=LOG_FLOOR,
+        output=output.values,
     )
     runtime.launch(launch)
     return output

@@ -21,6 +21,7 @@ from fastasc.backend.cuda.perceptron import CudaPerceptron
 from fastasc.backend.cuda.probe import brief
 from fastasc.backend.cuda.runtime import Runtime
 from fastasc.backend.cuda.trainer import CudaTrainer
+from fastasc.backend.degradation import Degradations
 from fastasc.backend.filters import Gate, MelBank, Polyphase
 from fastasc.backend.mixture import Mixtures
 from fastasc.backend.protocol import Backend
@@ -64,6 +65,10 @@ class _CheckedBackend(CudaBackend):
     def texture(self, windows: Clips, layout: TextureLayout) -> Array:
         _check(self, _textures, layout)
         return super().texture(windows, layout)
+
+    def degrade(self, clips: Clips, degradations: Degradations) -> Clips:
+        _check(self, _degraded_frames, clips.values.shape[-1])
+        return super().degrade(clips, degradations)
 
     def cross_entropy(self, logits: Array, objective: Objective) -> tuple[Array, Array]:
         _check(self, _loss_gradients, objective.link, objective.targets.dtype)
@@ -160,6 +165,14 @@ def _cepstra(backend: Backend, layout: CepstrumLayout) -> list[Array]:
 
 def _textures(backend: Backend, layout: TextureLayout) -> list[Array]:
     return [backend.texture(_clips(layout.bands), layout)]
+
+
+def _degraded_frames(backend: Backend, bands: int) -> list[Array]:
+    gains, noises, flicker = np.abs(_noise(3, 2, bands))
+    wets, decays = np.full((2, 2), 0.5, np.float32)
+    lengths, delays = np.array([[40, 26], [3, 0]])
+    changes = Degradations(lengths, delays, wets, decays, gains, noises, delays, flicker, gains[0])
+    return [backend.degrade(_clips(bands), changes).values]
 
 
 def _loss_gradients(backend: Backend, link: Link, dtype: np.dtype[np.generic]) -> list[Array]:

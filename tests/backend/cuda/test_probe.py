@@ -15,6 +15,7 @@ from fastasc.backend.filters import Gate
 from fastasc.backend.texture import TextureLayout
 from fastasc.errors import DeviceError
 from fastasc.frontend.filters import mel_bank, polyphase
+from tests.backend.cases import random_degradations
 from tests.backend.cases import noise, random_clips, random_network, random_training
 from tests.backend.test_mixtures import random_mixtures
 from tests.emulator.runtime import AMPERE, HOPPER, Emulator
@@ -60,6 +61,7 @@ CALLS = {
     "mel frames": lambda backend: backend.logmel(random_clips((9,)), BANK),
     "cepstra": lambda backend: backend.cepstra(random_clips((9,), 5), CepstrumLayout(5, 3)),
     "textures": lambda backend: backend.texture(random_clips((9,), 5), TextureLayout(5)),
+    "degraded frames": lambda backend: backend.degrade(*random_degradations((9,), 5)),
     "loss gradients": lambda backend: backend.cross_entropy(
         noise(3, 4), random_training().objective
     ),

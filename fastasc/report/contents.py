@@ -1,14 +1,22 @@
 """What the page shows of each kind of result."""
 
-from collections.abc import Sequence
-from typing import Any
+import random
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from fastasc.data.dataset import Dataset
+from fastasc.data.events import Event
 from fastasc.data.wording import counted, percent
+from fastasc.learning.event_metrics import EventReport, ScoredRecording, by_label, unpaired
 from fastasc.learning.metrics import Report
 from fastasc.learning.recipe import StageRecord
+from fastasc.report.excerpts import Span
 from fastasc.report.page import Contents, Item, Score
-from fastasc.report.table import table_of
+from fastasc.report.table import EventTable, table_of_clips
+
+_SHARES = ("Precision", "Recall", "F1")
 
 
 def of_labels(report: Report, dataset: Dataset, accuracy: float) -> Contents:
@@ -33,8 +41,104 @@ def of_labels(report: Report, dataset: Dataset, accuracy: float) -> Contents:
         label: (s.clips, s.precision, s.recall, s.f1) for label, s in report.per_class.items()
     }
     items.sort(key=lambda item: item.confidence or 0)
-    headings = ("Clips", "Precision", "Recall", "F1")
-    return Contents("label", scores, headings, classes, items, table_of(dataset))
+    return Contents("label", scores, ("Clips", *_SHARES), classes, items, table_of_clips(dataset))
+
+
+def of_events(report: EventReport, dataset: Dataset) -> Contents:
+    """Hits, substitutions, misses and false alarms. The table has what is marked in the data."""
+    rows, items = EventTable(dataset), []
+    scored = {recording.path: recording for recording in report.recordings}
+    for clip in dataset.clips:
+        rows.add(clip.sound, None)
+        if clip.path not in scored:
+            for event in clip.events or ():
+                rows.add(clip.sound, event, [event.label])
+            continue
+        matches = _matches(scored[clip.path], report.collar)
+        for event, marked, detected in sorted(matches, key=lambda match: match.event):
+            labels, answers = ((each.label,) if each else () for each in (marked, detected))
+            row, span = rows.add(clip.sound, event, labels), Span(event.start, event.end)
+            confidence = detected.confidence if detected else None
+            items.append(Item(clip.sound, row, labels, answers, confidence, span))
+
+    overall, events = report.overall, report.overall.events
+    rate = f"{overall.false_alarms_per_hour:,.1f} an hour"
+    scores = [
+        Score("F1 by event", percent(events.f1), f"starts within {1000 * report.collar:g} ms"),
+        Score("F1 by second", percent(overall.segments.f1), _length(report.hours * 3600)),
+        Score("Found", f"{events.hits:,}", f"of {counted(events.marked, 'marked event')}"),
+        Score("False alarms", f"{events.false_alarms:,}", rate),
+    ]
+    counts = {label: score.events for label, score in report.per_class.items()}
+    classes = {label: (c.marked, c.precision, c.recall, c.f1) for label, c in counts.items()}
+    items.sort(key=lambda item: item.confidence or 0)
+    return Contents("events", scores, ("Events", *_SHARES), classes, items, rows.table)
+
+
+def _length(seconds: float) -> str:
+    unit, size = ("h", 3600) if seconds > 7200 else ("min", 60) if seconds > 120 else ("s", 1)
+    return f"in {seconds / size:,.0f} {unit} of sound"
+
+
+class _Match(NamedTuple):
+    event: Event
+    """The marked one, if there is one."""
+    marked: Event | None
+    detected: Event | None
+
+
+def _matches(recording: ScoredRecording, collar: float) -> Iterator[_Match]:
+    """The events paired as the scores pair them: first by label, and then what is left."""
+    truth, answers = by_label(recording.marked), by_label(recording.detected)
+    missed: list[Event] = []
+    false: list[Event] = []
+    for label in sorted({*truth, *answers}):
+        hits, own_missed, own_false = _paired(truth[label], answers[label], collar)
+        yield from hits
+        missed += own_missed
+        false += own_false
+    substitutions, missed, false = _paired(missed, false, collar)
+    yield from substitutions
+    yield from (_Match(event, event, None) for event in missed)
+    yield from (_Match(event, None, event) for event in false)
+
+
+def _paired(
+    marked: Sequence[Event], detected: Sequence[Event], collar: float
+) -> tuple[list[_Match], list[Event], list[Event]]:
+    """The pairs, and the events of each kind that are left."""
+    kinds = (marked, detected)
+    times = unpaired(*([event.start for event in own] for own in kinds), collar=collar)
+    paired: tuple[list[Event], ...] = ([], [])
+    alone: tuple[list[Event], ...] = ([], [])
+    for kind, left in enumerate(map(Counter, times)):
+        for event in sorted(kinds[kind]):
+            (alone if left[event.start] > 0 else paired)[kind].append(event)
+            left[event.start] -= 1
+    return [_Match(m, m, d) for m, d in zip(*paired, strict=True)], alone[0], alone[1]
+
+
+def of_detections(detections: Mapping[Path, Sequence[Event]], labels: Sequence[str]) -> Contents:
+    """What was detected in each recording. The table has all of it."""
+    rows, items = EventTable(), []
+    by_class: dict[str, list[float]] = {label: [] for label in labels}
+    for path, events in detections.items():
+        rows.add(path, None)
+        for event in sorted(events):
+            row, span = rows.add(path, event, [event.label]), Span(event.start, event.end)
+            items.append(Item(path, row, (), (event.label,), event.confidence, span))
+            by_class[event.label].append(event.confidence)
+
+    found = sum(map(bool, by_class.values()))
+    empty = sum(not events for events in detections.values())
+    scores = [
+        Score("Events", f"{len(items):,}", f"of {found:,} of the model's {len(labels):,} classes"),
+        Score("Recordings", f"{len(detections):,}", f"{empty:,} with no event"),
+    ]
+    classes = {k: (len(own), sum(own) / max(len(own), 1)) for k, own in by_class.items()}
+    random.Random(0).shuffle(items)  # so that a full page holds all confidences and recordings
+    headings = ("Events", "Mean confidence")
+    return Contents("events", scores, headings, classes, items, rows.table, has_truth=False)
 
 
 def curves_of(stages: Sequence[Sequence[StageRecord]]) -> list[dict[str, Any]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,9 @@ from fastasc.workflows.job import Job
 
 if TYPE_CHECKING:  # a run without a report does not pay for the imports
     from fastasc.data.dataset import Dataset
+    from fastasc.data.events import Event
     from fastasc.learning.metrics import CrossValidation, Report
+    from fastasc.learning.model import Model
     from fastasc.learning.recipe import Recipe, StageRecord
     from fastasc.learning.run import Run
     from fastasc.report.page import Page
@@ -77,6 +79,18 @@ def write_report(
     title = "/".join(dataset.source.absolute().parts[-2 if dataset.source.is_file() else -1 :])
     page = Page(title, run.command, [*facts, f"seed {run.seed}"], contents, curves_of(stages))
     _write(path, page, job, run.recipe)
+
+
+def write_detections(
+    path: PathLike, job: Job, model: Model, detections: Mapping[Path, Sequence[Event]]
+) -> None:
+    """Write the page of ``detect``, given the events of each recording that could be read."""
+    from fastasc.report.contents import of_detections
+    from fastasc.report.page import Page
+
+    place = os.path.commonpath([each.absolute() for each in detections] or [Path.cwd()])
+    page = Page(Path(place).name or place, "detect", [], of_detections(detections, model.labels))
+    _write(path, page, job, model.recipe)
 
 
 def _write(path: PathLike, page: Page, job: Job, recipe: Recipe) -> None:

@@ -183,10 +183,13 @@ class Monitor(Callback):
         self.validation: list[Mark] = []
 
     def on_stage_begin(self, state: State) -> None:
-        self._spacing = state.longest_slice = -(-state.schedule.steps // _MONITORED_POINTS)
+        state.longest_slice = -(-state.schedule.steps // _MONITORED_POINTS)
 
     def on_slice_end(self, state: State) -> None:
-        if state.step // self._spacing > self._last.step // self._spacing or state.finished:
+        last, now = (
+            _MONITORED_POINTS * at.step // state.schedule.steps for at in (self._last, state)
+        )
+        if now > last or state.finished:
             before, self._last = self._last, state.read_loss()
             self.training.append(Mark(state.step, state.mean_loss(before, self._last)))
             self.validation.append(Mark(state.step, self._validation_loss(state)))

@@ -117,7 +117,8 @@ async function save() {
   const href = URL.createObjectURL(new Blob(["\ufeff", lines.join("")], { type: "text/csv" }));
   html("a", { href, download }).click();
   isSaved = true;
-  say(
-    `${download} has ${counted(lines.length - 1, "row")}. Give it to fastasc train, wherever it lies.`,
-  );
+  const use = page.has_files
+    ? "Give it to fastasc train, wherever it lies."
+    : "It names the arrays by their positions.";
+  say(`${download} has ${counted(lines.length - 1, "row")}. ${use}`);
 }

@@ -192,8 +192,15 @@ def _html(page: Page, shown: Mapping[Item, Excerpt | None], table_tag: str, tabl
     """The sounds and the table come after the script, so the page shows before they are read."""
     contents = page.contents
     cells = Counter(item.cell for item in contents.items if contents.task != "tags")
+    # Decisions are kept under the id. The names of arrays do not tell one data set from another.
+    arrays = [
+        each.picture.hex()
+        for item, each in shown.items()
+        if each and not isinstance(item.sound, Path)
+    ]
     data = {
-        "id": _hash(table),
+        "id": _hash("".join([table, *arrays])),
+        "has_files": not arrays,
         "title": page.title,
         "command": page.command,
         "facts": page.facts,

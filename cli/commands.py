@@ -117,6 +117,7 @@ def crossval(as_json: bool, **chosen: Any) -> None:
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
 @click.option("-o", "--output", type=PATH, required=True, metavar="DIR", help="Folder to write to.")
 @options.force_option
+@options.backbone_option
 @click.option("--model", type=PATH, metavar="MODEL", help="Write the outputs of one of its layers.")
 @click.option(
     "--layer",
@@ -130,7 +131,7 @@ def crossval(as_json: bool, **chosen: Any) -> None:
 @options.device_options
 @options.scheduler_option
 def features(paths: tuple[Path, ...], output: Path, **chosen: Any) -> None:
-    """Write each file's log-mel frames, or a model's features, as .npy."""
+    """Write each file's log-mel frames, embeddings or model features as .npy."""
     written = fastasc.features(paths, output, progress=ProgressBar(), **chosen)
     if any(path.is_dir() for path in paths):
         notify("Data", f"{some_of(paths)}: {counted(len(written), 'file')}, at any depth.")

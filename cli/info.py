@@ -64,7 +64,9 @@ def _model_summary(summary: ModelSummary) -> list[str]:
     model = summary.model
     settings = {key: value for key, value in asdict(model.front_end).items() if value is not None}
     if not model.reads_audio:
-        settings = {key: settings[key] for key in ("bands", "cepstra", "context", "texture")}
+        settings = {
+            k: settings[k] for k in ("bands", "cepstra", "context", "texture") if k in settings
+        }
     macs = f"{summary.macs_per_row:,} a row"
     if summary.macs_per_second is not None:
         macs = f"{summary.macs_per_second:,} a second of audio, {macs}"

@@ -11,8 +11,10 @@ import fastasc
 from fastasc.backend import Device, Precision
 from fastasc.cli.console import notify
 from fastasc.data import taxonomy
+from fastasc.frontend.presets import PRESETS
 from fastasc.learning import built_in
 from fastasc.learning.predictor import Decision
+from fastasc.learning.recipe_file import open_backbone
 
 type Command = Callable[..., Any]
 
@@ -80,6 +82,25 @@ settings_option = click.option(
     help="Change a setting, such as bands=40. Repeatable.",
 )
 
+
+def backbone_option(command: Command) -> Command:
+    """The command is given a Backbone, if one is named, and the settings that are not its own."""
+
+    @click.option(
+        "--backbone",
+        metavar="NAME|FILE",
+        help=f"Use a pretrained model's embeddings: {', '.join(PRESETS)}, or an ONNX file.",
+    )
+    @wraps(command)
+    def opened(backbone: str | None, settings: dict[str, str], **options: Any) -> Any:
+        chosen, others = open_backbone(backbone, settings)
+        if chosen:
+            notify("Backbone", chosen.description)
+        return command(backbone=chosen, settings=others, **options)
+
+    return opened
+
+
 source_option = click.option(
     "--from", "source", type=PATH, metavar="MODEL", help="Take over this model's hidden layers."
 )
@@ -96,6 +117,7 @@ recipe_options = together(
         help=f"{', '.join(built_in.NAMES)}, or a TOML file.",
         show_default=False,
     ),
+    backbone_option,
     source_option,
     taxonomy_option,
     click.option(

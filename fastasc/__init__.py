@@ -12,6 +12,7 @@ _NAMES_BY_MODULE = {
     "data.layouts": ("open_dataset",),
     "data.taxonomy": ("LEAF", "PARENT", "Taxonomy"),
     "errors": ("DeviceError", "InputError"),
+    "frontend.backbone": ("Backbone",),
     "frontend.logmel": ("LogMel",),
     "frontend.waveforms": ("logmel", "mfcc", "resample"),
     "learning.metrics": ("CrossValidation", "Report"),

@@ -10,6 +10,7 @@ from fastasc.data.taxonomy import PARENT as PARENT
 from fastasc.data.taxonomy import Taxonomy as Taxonomy
 from fastasc.errors import DeviceError as DeviceError
 from fastasc.errors import InputError as InputError
+from fastasc.frontend.backbone import Backbone as Backbone
 from fastasc.frontend.logmel import LogMel as LogMel
 from fastasc.frontend.waveforms import logmel as logmel
 from fastasc.frontend.waveforms import mfcc as mfcc

@@ -12,6 +12,8 @@ from fastasc.errors import DeviceError
 from tests.backend.cpu.amx_model import STRICT_BOUNDS, load_only, modelled_kernels
 from tests.emulator.runtime import Emulator
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or onnxruntime reports its use over the network
+
 CUDA = [
     pytest.param("emulated", marks=pytest.mark.emulated),
     pytest.param("cuda", marks=pytest.mark.gpu),

@@ -112,6 +112,10 @@ class Backend(Hashable, Protocol):
     def active(self) -> AbstractContextManager[None]:
         """The context in which any thread may do arithmetic on the backend's arrays."""
 
+    @property
+    def cpu_threads(self) -> int:
+        """How many threads its kernels run on, or 0 if they run on a GPU."""
+
     def for_readers(self, count: int) -> "Backend | None":
         """The backend for each of so many threads that take the frames of what they read.
 

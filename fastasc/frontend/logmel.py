@@ -97,7 +97,7 @@ class LogMel(Source):
         """The analysis window and the mel filters."""
         return _bank_of(self)
 
-    def transform(self, backend: Backend, samples: Clips, bandwidth: float) -> Clips:
+    def transform(self, backend: Backend, samples: Clips, bandwidth: float, keep: slice) -> Clips:
         bank = self.bank
         return backend.logmel(samples, mirrored(bank, bandwidth) if bandwidth < 1 else bank)
 

@@ -82,6 +82,15 @@ class Frames(Rows):
 
 
 @dataclass(frozen=True)
+class Embeddings(Frames):
+    """A row is a backbone's frame. What a gain does to it is not known, so none is applied."""
+
+    @property
+    def decibel(self) -> Floats:
+        return np.zeros(self.dims, np.float32)
+
+
+@dataclass(frozen=True)
 class Mfccs(Rows):
     """A row is a frame's MFCCs from c0 on, with their deltas and accelerations."""
 

@@ -91,21 +91,27 @@ class Source(ABC):
         return self.sample_rate / self.hop_length
 
     @abstractmethod
-    def transform(self, backend: Backend, samples: Clips, bandwidth: float) -> Clips:
+    def transform(self, backend: Backend, samples: Clips, bandwidth: float, keep: slice) -> Clips:
         """The frames × dims of clips at ``sample_rate``, end to end.
 
         ``bandwidth`` is the share of the spectrum that the audio had before it was resampled.
+        The frames outside ``keep`` are a halo's, and may hold anything.
         """
 
     def frames(
-        self, backend: Backend, samples: Clips, sample_rate: float, skips: Sequence[int] = ()
+        self,
+        backend: Backend,
+        samples: Clips,
+        sample_rate: float,
+        skips: Sequence[int] = (),
+        keep: slice = slice(None),
     ) -> Clips:
         """The frames of clips at any rate, less ``skips`` samples of each once it is resampled."""
         if sample_rate != self.sample_rate:
             samples = backend.resample(samples, polyphase(sample_rate, self.sample_rate))
         if any(skips):
             samples = Clips(samples.values, samples.starts + skips, samples.lengths - skips)
-        return self.transform(backend, samples, min(sample_rate / self.sample_rate, 1))
+        return self.transform(backend, samples, min(sample_rate / self.sample_rate, 1), keep)
 
     def pieces(self, audio: AudioFile, most_seconds: float = math.inf) -> Iterator[Piece]:
         """The audio in pieces. Long ones are quicker, but keep live sound waiting."""
@@ -142,9 +148,8 @@ class Source(ABC):
     def _frames_alike(self, backend: Backend, pieces: Sequence[Piece]) -> Clips:
         signals, rate = [piece.values for piece in pieces], pieces[0].sample_rate
         clips = Clips.packed(backend.concatenate(signals), [*map(len, signals)])
-        return (
-            self.frames(backend, clips, rate, [piece.skip for piece in pieces]) if rate else clips
-        )
+        skips = [piece.skip for piece in pieces]
+        return self.frames(backend, clips, rate, skips, pieces[0].keep) if rate else clips
 
     def rows_of(self, backend: Backend, frames: Batch, halo: Halo) -> Batch:
         """The rows of a stream's next frames, less silence. ``halo`` is its ``rows.halo()``."""

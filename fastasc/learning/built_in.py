@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from fastasc.data.taxonomy import LEAF
 from fastasc.frontend.logmel import LogMel
-from fastasc.learning.recipe import Gmm, Recipe, Stage
+from fastasc.learning.recipe import FrontEnd, Gmm, Recipe, Stage
 
 NAMES = ("default", "dnn", "hierarchical", "transfer", "gmm", "dnn-gmm")
 ALPHA = 0.6
@@ -16,7 +16,7 @@ _MUNS_WIDTH = 512
 _RATE, _BATCH_SIZE, _INPUTS = 0.06, 128, 512
 
 
-def default(source: LogMel | None = None, *, embeddings: bool = False) -> Recipe:
+def default(source: FrontEnd | None = None, *, embeddings: bool = False) -> Recipe:
     """One hidden layer, or a source's, on textures of 4 s or on embeddings as they are."""
     front_end = DEFAULT_FRONT_END
     stage = Stage(
@@ -32,7 +32,9 @@ def default(source: LogMel | None = None, *, embeddings: bool = False) -> Recipe
     )
     if embeddings:
         front_end, stage = replace(front_end, texture=0), replace(stage, gain=0, weight_decay=0.03)
-    if source and source.texture:  # a source that reads frames loses by the full rate
+    if (
+        isinstance(source, LogMel) and source.texture
+    ):  # a source that reads frames loses by the full rate
         stage = replace(stage, source_rate=1.0)
     return Recipe(front_end, [stage], calibrate=True, source_clips=50 if source else None)
 
@@ -86,7 +88,7 @@ def dnn_gmm() -> Recipe:
 
 
 def built_in(
-    name: str, levels: int, source: LogMel | None, *, bands: int | None, embeddings: bool
+    name: str, levels: int, source: FrontEnd | None, *, bands: int | None, embeddings: bool
 ) -> Recipe:
     """The recipe with one of the ``NAMES``, for a taxonomy of so many levels.
 

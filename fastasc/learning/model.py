@@ -17,12 +17,11 @@ from fastasc.data.limits import LARGEST_SAMPLE
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.errors import InputError
 from fastasc.frontend.blocks import Batch, Halo
-from fastasc.frontend.logmel import LogMel
 from fastasc.frontend.source import grid_of
 from fastasc.frontend.waveforms import as_clip, as_waveform
 from fastasc.learning.head import Head
 from fastasc.learning.predictor import Decision, Predictor, require_decision
-from fastasc.learning.recipe import Recipe, StageRecord
+from fastasc.learning.recipe import FrontEnd, Recipe, StageRecord
 from fastasc.learning.scoring import Embedding, Scorer, calibrated, scores_by_clip
 
 _BAD_SAMPLE = "A sample is NaN, infinite or far too large."
@@ -67,7 +66,7 @@ class Model:
         return self.taxonomy.labels
 
     @property
-    def front_end(self) -> LogMel:
+    def front_end(self) -> FrontEnd:
         return self.recipe.front_end
 
     @property

@@ -1,6 +1,7 @@
 """Saves and loads a model as one ``.npz``: a JSON header and arrays, with no pickle."""
 
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from fastasc.data.files import PathLike, as_path
 from fastasc.data.outputs import require_free
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.errors import InputError
+from fastasc.frontend.backbone import Backbone
 from fastasc.frontend.logmel import LogMel
 from fastasc.learning.archive import DAMAGE, Archive, Header, write_archive
 from fastasc.learning.head import Softmax
@@ -20,7 +22,7 @@ from fastasc.learning.predictor import MIXTURE_ARRAYS, predictor_of
 from fastasc.learning.recipe import MOST_PARAMETERS, Recipe, StageRecord
 from fastasc.learning.recipe_file import as_table, from_table
 
-FORMAT = 2
+FORMAT = 3
 _HEADER = "fastasc"
 _MOST_BYTES = 8 * MOST_PARAMETERS
 
@@ -68,7 +70,7 @@ def load(path: PathLike) -> Model:
         raise InputError(f"{path} is not a fastasc model. `fastasc train` makes one.")
     try:
         with zipfile.ZipFile(path) as members:
-            return _read(Archive(members))
+            return _read(Archive(members), path.parent)
     except _Refusal as refusal:
         raise InputError(f"{path} {refusal}") from None
     except DAMAGE as error:
@@ -81,19 +83,21 @@ def as_model(model: PathLike | Model) -> Model:
     return model if isinstance(model, Model) else load(as_path(model, "a Model or its file"))
 
 
-def _read(archive: Archive) -> Model:
+def _read(archive: Archive, folder: Path) -> Model:
     if archive.unpacked_bytes > _MOST_BYTES:
         raise _Refusal(f"unpacks to more than {_MOST_BYTES >> 30} GiB, which no model does.")
 
     header, array = archive.header(_HEADER), archive.array
     if header["format"] == 1:
         header = _from_format_1(header)
-    if header["format"] != FORMAT:
+    if header["format"] not in (2, FORMAT):
         raise _Refusal(
             f"is in format {header['format']!r}, and this release reads up to {FORMAT}. "
             "Upgrade fastasc."
         )
     recipe = from_table(header["recipe"], LogMel(), None)
+    if isinstance(recipe.front_end, Backbone):
+        recipe = replace(recipe, front_end=recipe.front_end.beside(folder))
     mixtures = Mixtures(*map(array, MIXTURE_ARRAYS)) if recipe.gmm else None
     inherited = array("source_trained_on").tolist() if recipe.source_layers else ()
     return Model(

@@ -9,11 +9,13 @@ from fastasc.backend.mixture import MOST_COMPONENTS
 from fastasc.data.limits import as_list, require_count, require_number, require_type
 from fastasc.data.taxonomy import LEAF
 from fastasc.errors import InputError
+from fastasc.frontend.backbone import Backbone
 from fastasc.frontend.logmel import LogMel
 
 MOST_PARAMETERS = 2**27
 _MOST_LAYERS = 64
 
+FrontEnd = LogMel | Backbone
 Decay = Literal["cosine", "constant", "plateau"]
 
 
@@ -134,7 +136,7 @@ class StageRecord:
 class Recipe:
     """How to train a model: a front end that makes rows of audio, and stages to run in turn."""
 
-    front_end: LogMel
+    front_end: FrontEnd
     stages: Sequence[Stage | Gmm]
     calibrate: bool = False
     """Whether to calibrate confidence, which trains up to three more times on parts of the data."""
@@ -146,7 +148,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "stages", tuple(as_list(self.stages)))
-        require_type("front_end", self.front_end, LogMel, "a LogMel(...)")
+        require_type("front_end", self.front_end, FrontEnd, "a LogMel or a Backbone")
         for stage in self.stages:
             require_type("Each stage", stage, Stage | Gmm, "a Stage or a Gmm")
         if not isinstance(self.calibrate, bool):

@@ -9,16 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from fastasc.data.files import PathLike
 from fastasc.data.limits import require_type
 from fastasc.data.taxonomy import LEAF
 from fastasc.data.wording import suggestion
 from fastasc.errors import InputError
+from fastasc.frontend.backbone import SETTINGS, Backbone
 from fastasc.frontend.logmel import LogMel
 from fastasc.learning.built_in import DEFAULT_FRONT_END
-from fastasc.learning.recipe import Gmm, Recipe, Stage
+from fastasc.learning.recipe import FrontEnd, Gmm, Recipe, Stage
 
 FRONT_END_KEYS = tuple(field.name for field in fields(LogMel))
 RECIPE_KEYS = tuple(f.name for f in fields(Recipe) if f.name not in ("front_end", "stages"))
+_BACKBONE_KEYS = tuple(field.name for field in fields(Backbone))
+_BACKBONE = "backbone."
 _KINDS = ("network", "gmm")
 _WORDS = {"none": None, "true": True, "false": False}
 
@@ -31,7 +35,8 @@ def with_settings(recipe: Recipe, settings: Mapping[str, object]) -> Recipe:
     """
     shared = dict.fromkeys(key for stage in recipe.stages for key in _keys_of(stage))
     scoped = [f"{stage.name}.{key}" for stage in recipe.stages for key in _keys_of(stage)]
-    _require_known(settings, (*FRONT_END_KEYS, *shared, *RECIPE_KEYS, "embeddings"), scoped)
+    own = _changeable(recipe.front_end)
+    _require_known(settings, (*own, *shared, *RECIPE_KEYS, "embeddings"), scoped)
 
     def changed(stage: Stage | Gmm) -> Stage | Gmm:
         keys = _keys_of(stage)
@@ -39,15 +44,35 @@ def with_settings(recipe: Recipe, settings: Mapping[str, object]) -> Recipe:
 
     return replace(
         recipe,
-        front_end=replace(recipe.front_end, **_chosen(settings, FRONT_END_KEYS)),
+        front_end=replace(recipe.front_end, **_chosen(settings, own)),
         stages=[*map(changed, recipe.stages)],
         **_chosen(settings, RECIPE_KEYS),
     )
 
 
-def front_end_of(settings: Mapping[str, object]) -> LogMel:
-    """The default front end with some settings changed, for writing log-mel frames alone."""
+def open_backbone(
+    backbone: PathLike | Backbone | None, settings: Mapping[str, object]
+) -> tuple[Backbone | None, dict[str, object]]:
+    """The backbone as the settings that begin ``backbone.`` describe it, and the other settings."""
     require_settings(settings)
+    own = [key for key in settings if str(key).startswith(_BACKBONE)]
+    others = {key: value for key, value in settings.items() if key not in own}
+    if backbone is None or isinstance(backbone, Backbone):
+        if own:
+            raise InputError(f"{own[0]} needs a preset's name or an ONNX file after --backbone.")
+        return backbone, others
+    _require_known(own, [_BACKBONE + key for key in SETTINGS])
+    if "sample_rate" in others:
+        raise InputError("A backbone decides the sample rate. Set backbone.sample_rate instead.")
+    return Backbone.open(backbone, **_chosen(settings, SETTINGS, _BACKBONE)), others
+
+
+def front_end_of(backbone: PathLike | Backbone | None, settings: Mapping[str, object]) -> FrontEnd:
+    """The backbone, or else the default front end with some settings changed, to write frames."""
+    backbone, settings = open_backbone(backbone, settings)
+    if backbone:
+        _require_known(settings, [_BACKBONE + key for key in SETTINGS])
+        return backbone
     _require_known(
         settings, [k for k in FRONT_END_KEYS if k not in ("cepstra", "context", "texture")]
     )
@@ -67,15 +92,14 @@ def as_table(recipe: Recipe) -> dict[str, Any]:
     return asdict(recipe) | {"stages": stages}
 
 
-def from_table(table: Mapping[str, Any], front_end: LogMel, source_layers: int | None) -> Recipe:
+def from_table(table: Mapping[str, Any], front_end: FrontEnd, source_layers: int | None) -> Recipe:
     """The recipe that a table describes. The other arguments stand for what it leaves out."""
     _require_in_place(table, ("front_end", "stages", *RECIPE_KEYS))
     changes, stages = table.get("front_end", {}), table.get("stages")
     if not isinstance(stages, list) or not all(isinstance(t, dict) for t in (changes, *stages)):
         raise InputError("A recipe has a [[stages]] table for each stage, and one [front_end].")
     with _within("front_end"):
-        _require_in_place(changes, FRONT_END_KEYS)
-        front_end = replace(front_end, **_chosen(changes, FRONT_END_KEYS))
+        front_end = _front_end(changes, front_end)
     return Recipe(
         front_end,
         [_stage(stage, number) for number, stage in enumerate(stages, start=1)],
@@ -83,7 +107,7 @@ def from_table(table: Mapping[str, Any], front_end: LogMel, source_layers: int |
     )
 
 
-def read_recipe(path: Path, front_end: LogMel, source_layers: int | None) -> Recipe:
+def read_recipe(path: Path, front_end: FrontEnd, source_layers: int | None) -> Recipe:
     """The recipe in a TOML file. The other arguments stand for what it leaves out."""
     import tomllib  # prediction does not pay for the import
 
@@ -123,7 +147,7 @@ def parsed(key: str, value: object) -> object:
         return {_scalar(level): _scalar(weight) for level, weight in value.items()}
     if key == "hidden":
         return tuple(map(_scalar, value if isinstance(value, Iterable) else [value]))
-    return _scalar(value)
+    return value if key == "output" else _scalar(value)  # a tensor's name may be a number
 
 
 def _scalar(value: object) -> object:
@@ -139,6 +163,10 @@ def _scalar(value: object) -> object:
 def _chosen(settings: Mapping[str, object], keys: Iterable[str], scope: str = "") -> dict[str, Any]:
     """Those of the keys that are set, each with its value in the right form."""
     return {key: parsed(key, settings[scope + key]) for key in keys if scope + key in settings}
+
+
+def _changeable(front_end: FrontEnd) -> Sequence[str]:
+    return FRONT_END_KEYS if isinstance(front_end, LogMel) else ("context",)
 
 
 def _keys_of(stage: Stage | Gmm) -> list[str]:
@@ -160,6 +188,18 @@ def _toml(value: object) -> str:
     value = "none" if value is None else value
     text = json.dumps(value, ensure_ascii=False, default=np.generic.item)
     return text.replace("\x7f", r"\u007f")  # JSON allows it, and TOML does not
+
+
+def _front_end(table: Mapping[str, Any], base: FrontEnd) -> FrontEnd:
+    if "backbone" not in table:
+        _require_in_place(table, FRONT_END_KEYS)
+        _require_known(table, _changeable(base))
+        return replace(base, **_chosen(table, FRONT_END_KEYS))
+    if {*table} == {*_BACKBONE_KEYS}:  # as a model records it, so its file is not needed yet
+        return Backbone(**table)
+    _require_known(table, ("backbone", *SETTINGS, "context"))
+    backbone = Backbone.open(table["backbone"], **_chosen(table, SETTINGS))
+    return replace(backbone, **_chosen(table, ["context"]))
 
 
 def _stage(table: Mapping[str, Any], number: int) -> Stage | Gmm:

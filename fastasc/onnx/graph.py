@@ -12,13 +12,15 @@ import onnx
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 
+OPSET = 17
 _END = np.iinfo(np.int64).max
 
 type Operand = Tensor | ArrayLike
 
 
 class Graph:
-    def __init__(self) -> None:
+    def __init__(self, opset: int = OPSET) -> None:
+        self.opset = opset
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
         self._numbers = count()
@@ -94,13 +96,13 @@ class Tensor:
         return self.op("Abs")
 
     def mean(self, axis: int, keepdims: bool = False) -> Tensor:
-        return self.op("ReduceMean", axes=[axis], keepdims=keepdims)
+        return self._reduced("ReduceMean", axis, keepdims)
 
     def max(self, axis: int) -> Tensor:
-        return self.op("ReduceMax", axes=[axis], keepdims=False)
+        return self._reduced("ReduceMax", axis)
 
     def min(self, axis: int) -> Tensor:
-        return self.op("ReduceMin", axes=[axis], keepdims=False)
+        return self._reduced("ReduceMin", axis)
 
     def sum(self, axis: int, keepdims: bool = False) -> Tensor:
         return self.op("ReduceSum", self._integers([axis]), keepdims=keepdims)
@@ -139,6 +141,11 @@ class Tensor:
     def within(self, length: Tensor) -> Tensor:
         """As indices, with those beyond an end moved to it."""
         return self.op("Clip", 0, length - 1)
+
+    def _reduced(self, kind: str, axis: int, keepdims: bool = False) -> Tensor:
+        if self.graph.opset < 18:
+            return self.op(kind, axes=[axis], keepdims=keepdims)
+        return self.op(kind, self._integers([axis]), keepdims=keepdims)
 
     def _integers(self, numbers: list[int | Tensor]) -> Tensor:
         if not any(isinstance(number, Tensor) for number in numbers):

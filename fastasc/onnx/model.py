@@ -9,29 +9,34 @@ from onnx import helper
 
 from fastasc.backend.values import Network
 from fastasc.errors import InputError
+from fastasc.frontend.backbone import Backbone
 from fastasc.learning.head import tempered
 from fastasc.learning.model import Model
-from fastasc.onnx.graph import Graph, Tensor, in_blocks
+from fastasc.onnx.backbone import embeddings, inner_model
+from fastasc.onnx.graph import OPSET, Graph, Tensor, in_blocks
 from fastasc.onnx.logmel import logmel
 from fastasc.onnx.rows import rows_of
 
-OPSET, IR_VERSION = 17, 8
+IR_VERSION = 8
 _VALUES_PER_BLOCK = 2**17
 
 
 def to_onnx(model: Model, producer: str) -> onnx.ModelProto:
-    graph = Graph()
+    front_end = model.front_end
+    inner = inner_model(front_end) if isinstance(front_end, Backbone) else None
+    opsets = {entry.domain: entry.version for entry in inner.opset_import} if inner else {"": OPSET}
+    graph = Graph(opsets[""])
     waveform = Tensor(graph, "waveform", np.dtype(np.float32))
     probabilities = _probabilities(waveform, model).named("probabilities")
     ends = [waveform.declared("samples")], [probabilities.declared(len(model.labels))]
     exported = helper.make_model(
         helper.make_graph(graph.nodes, producer, *ends, graph.constants),
-        ir_version=IR_VERSION,
-        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=max(IR_VERSION, inner.ir_version if inner else 0),
+        opset_imports=[helper.make_opsetid(*entry) for entry in opsets.items()],
         producer_name=producer,
         producer_version=version("fastasc"),
     )
-    metadata = {"sample_rate": str(model.front_end.sample_rate), "labels": json.dumps(model.labels)}
+    metadata = {"sample_rate": str(front_end.sample_rate), "labels": json.dumps(model.labels)}
     helper.set_model_props(exported, metadata)
     return exported
 
@@ -39,7 +44,12 @@ def to_onnx(model: Model, producer: str) -> onnx.ModelProto:
 def _probabilities(waveform: Tensor, model: Model) -> Tensor:
     """A graph cannot raise an error, so silence gives zeros, and a bad sample gives NaN."""
     network = _exportable(model)
-    frames = logmel(waveform, model.front_end.bank)
+    source = model.front_end
+    frames = (
+        embeddings(waveform, source)
+        if isinstance(source, Backbone)
+        else logmel(waveform, source.bank)
+    )
     sounding: Tensor = model.front_end.gate.is_sound(frames)
     heard = sounding.astype(np.float32).max(axis=0)
     # Silence keeps its frames, so that no array is empty.

@@ -22,6 +22,7 @@ from fastasc.data.layouts import as_dataset
 from fastasc.data.limits import require_count, require_seed
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.errors import InputError
+from fastasc.frontend.backbone import Backbone
 from fastasc.learning.callbacks import ReportProgress
 from fastasc.learning.examples import Examples
 from fastasc.learning.fit import fit_recipe, total_steps
@@ -55,6 +56,7 @@ def crossval(
     data: PathLike | Dataset,
     *,
     recipe: PathLike | Recipe = "default",
+    backbone: PathLike | Backbone | None = None,
     source: PathLike | Model | None = None,
     taxonomy: PathLike | Taxonomy | None = None,
     epochs: int | None = None,
@@ -87,13 +89,22 @@ def crossval(
     require_seed(all_seeds[-1], "The last seed")
     require_decision(decision)
     dataset = as_dataset(data)
-    require_free_plot(plot, force=force, inputs=chain((recipe, source, taxonomy), dataset.files))
+    require_free_plot(
+        plot, force=force, inputs=chain((recipe, backbone, source, taxonomy), dataset.files)
+    )
     require_free_report(
-        report, force=force, inputs=chain((recipe, source, taxonomy), dataset.files)
+        report, force=force, inputs=chain((recipe, backbone, source, taxonomy), dataset.files)
     )
     options = {"recipe_name": recipe, "source": source, "taxonomy": taxonomy, "decision": decision}
     recipe, head, pretrained = configure(
-        dataset.clips, recipe, source, taxonomy, settings, epochs=epochs, batch_size=batch_size
+        dataset.clips,
+        recipe,
+        source,
+        taxonomy,
+        settings,
+        backbone,
+        epochs=epochs,
+        batch_size=batch_size,
     )
     folds = folds_of(dataset)
     for fold in folds:

@@ -25,6 +25,8 @@ _GPU_START_SECONDS = 1.2
 _CORE_OPERATIONS_A_SECOND = 1.2e11
 _OPERATIONS_A_SAMPLE = 250
 """As many operations of a network take a core as long as a sample's resampling and log-mel."""
+_OPERATIONS_A_SLOW_SAMPLE = 10_000
+"""The same for a small backbone."""
 _UPLOAD_SECONDS_A_SAMPLE = 8e-10
 _CALIBRATION_FITS = 2
 _HEADERS_TO_READ = 8
@@ -77,7 +79,8 @@ def _chosen(
     if device != "auto" or not find_spec("cupy"):
         return device
     frames, samples = _estimated_size(sounds, source)
-    work = operations(len(sounds) + frames / source.rows.stride) + _OPERATIONS_A_SAMPLE * samples
+    a_sample = _OPERATIONS_A_SLOW_SAMPLE if source.is_slow else _OPERATIONS_A_SAMPLE
+    work = operations(len(sounds) + frames / source.rows.stride) + a_sample * samples
     on_cpu = work / (_CORE_OPERATIONS_A_SECOND * min(threads or usable_cores(), usable_cores()))
     return "auto" if on_cpu > _GPU_START_SECONDS + _UPLOAD_SECONDS_A_SAMPLE * samples else "cpu"
 

@@ -17,8 +17,9 @@ from fastasc.data.outputs import drafting, folders_of, remove_drafts, require_al
 from fastasc.data.resume_log import ResumeLog, Stamp, stamp_of
 from fastasc.data.wording import counted
 from fastasc.errors import InputError
+from fastasc.frontend.backbone import Backbone
 from fastasc.frontend.blocks import by_clip
-from fastasc.frontend.logmel import LogMel
+from fastasc.frontend.source import Source
 from fastasc.learning.model import Model
 from fastasc.learning.recipe_file import front_end_of
 from fastasc.learning.scoring import Embedding
@@ -31,6 +32,7 @@ def features(
     paths: PathLike | Iterable[PathLike],
     output: PathLike,
     *,
+    backbone: PathLike | Backbone | None = None,
     model: PathLike | Model | None = None,
     layer: int | None = None,
     by_clip: bool = False,
@@ -45,6 +47,7 @@ def features(
 ) -> list[Path]:
     """Write one ``.npy`` of frames × bands for each audio file, and return their paths.
 
+    With a ``backbone``, as for ``train``, a frame is its embedding of one window of the audio.
     With a ``model``, each holds the outputs of a ``layer``, as from ``Model.features``, and the
     files may be ``.npy`` frames. The folders below the one that all ``paths`` share are kept. If
     some files are bad, the others are written before an InputError names them. An ``executor``'s
@@ -55,15 +58,15 @@ def features(
     """
     if model is None and (layer is not None or by_clip):
         raise InputError("--layer and --by-clip are for a model's features. Name one with --model.")
-    if model is not None and settings:
-        raise InputError("A model brings its own front end. Leave out --set.")
+    if model is not None and (settings or backbone):
+        raise InputError("A model brings its own front end. Leave out --set and --backbone.")
     model_file = model
     if model is not None:
         from fastasc.learning.model_file import as_model  # plain frames do not pay for these
         from fastasc.workflows.leaks import warn_of_known_inputs
 
         model = as_model(model)
-    front_end = model.front_end if model else front_end_of(settings or {})
+    front_end = model.front_end if model else front_end_of(backbone, settings or {})
     embedding = Embedding.of(model.predictor, layer, by_clip=by_clip) if model else None
     output = as_path(output, "a folder to write to")
     sources = _sources_by_target(as_paths(paths), output, frames_too=bool(model))
@@ -138,7 +141,7 @@ def _draft_stamp(status: os.stat_result) -> Stamp:
 
 
 def _write(
-    front_end: LogMel,
+    front_end: Source,
     embedding: Embedding | None,
     log: ResumeLog,
     job: Job,

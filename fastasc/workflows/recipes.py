@@ -17,13 +17,14 @@ from fastasc.data.frame_files import shape_of
 from fastasc.data.taxonomy import Taxonomy, as_taxonomy
 from fastasc.data.wording import counted, some_of, suggestion
 from fastasc.errors import InputError
+from fastasc.frontend.backbone import Backbone
 from fastasc.frontend.logmel import LogMel
 from fastasc.learning.built_in import NAMES, built_in, stable_rate
 from fastasc.learning.head import Head, Softmax
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model
 from fastasc.learning.recipe import Recipe
-from fastasc.learning.recipe_file import parsed, read_recipe, require_settings, with_settings
+from fastasc.learning.recipe_file import open_backbone, parsed, read_recipe, with_settings
 from fastasc.learning.weights import Pretrained
 from fastasc.workflows.job import require_readable
 
@@ -39,13 +40,14 @@ def configure(
     source: PathLike | Model | None,
     taxonomy: PathLike | Taxonomy | None,
     settings: Mapping[str, object] | None,
+    backbone: PathLike | Backbone | None = None,
     **options: int | None,
 ) -> tuple[Recipe, Head, Pretrained | None]:
     """The recipe and the head for these clips, and what they take over from a ``source`` model.
 
     ``options`` are the settings that have keywords of their own. None leaves one as it is.
     """
-    require_settings(settings := settings or {})
+    backbone, settings = open_backbone(backbone, settings or {})
     settings = {key: value for key, value in options.items() if value is not None} | {**settings}
     labels = labels_of(clips)
     if clips[0].task != "label":
@@ -58,7 +60,9 @@ def configure(
     if model:
         require_readable(model, [clip.sound for clip in clips])
 
-    recipe, pretrained = resolve_recipe(recipe, model, settings, taxonomy.levels, _npy_shape(clips))
+    recipe, pretrained = resolve_recipe(
+        recipe, model, settings, taxonomy.levels, _npy_shape(clips), backbone
+    )
     recipe.require_size(len(labels), pretrained.widths if pretrained else ())
     if recipe.levels > taxonomy.levels:
         raise InputError(
@@ -74,29 +78,36 @@ def resolve_recipe(
     settings: Mapping[str, object],
     levels: int,
     npy_shape: tuple[int, int] | None = None,
+    backbone: Backbone | None = None,
 ) -> tuple[Recipe, Pretrained | None]:
     """The recipe for a taxonomy of so many levels, and what it takes over from ``model``.
 
-    ``npy_shape`` is the frames × values of a typical clip, if no clip is audio.
+    ``npy_shape`` is the frames × values of a typical clip, if no clip is audio. A ``backbone``
+    takes the place of the recipe's front end.
     """
     bands = npy_shape[1] if npy_shape else None
-    settings = {"bands": bands, **settings} if bands else {**settings}
-    embeddings = _are_embeddings(recipe, settings, npy_shape)
+    theirs, settings = model.front_end if model else None, {**settings}
+    embeddings = isinstance(backbone or theirs, Backbone) or _are_embeddings(
+        recipe, settings, npy_shape
+    )
     layers = (model and model.network and len(model.network.layers) - 1) or None
     if isinstance(recipe, Recipe):
         base = replace(recipe, source_layers=recipe.source_layers or layers)
     elif recipe in NAMES:
-        theirs = model.front_end if model else None
         base = built_in(str(recipe), levels, theirs, bands=bands, embeddings=embeddings)
         if theirs and base.network_stages:
             base = replace(base, front_end=theirs, source_layers=layers)
     elif as_path(recipe, "a recipe's name or file, or a Recipe").is_file():
-        base = read_recipe(Path(recipe), model.front_end if model else LogMel(), layers)
+        base = read_recipe(Path(recipe), theirs or LogMel(), layers)
     else:
         raise InputError(
             f"There is no recipe {os.fspath(recipe)!r}. Name a TOML file, or one of "
             f"{some_of(NAMES)}.{suggestion(os.fspath(recipe), NAMES)}"
         )
+    if backbone:
+        base = replace(base, front_end=backbone)
+    if bands and isinstance(base.front_end, LogMel):
+        settings.setdefault("bands", bands)
 
     if "batch_size" in settings and not base.network_stages:
         warnings.warn("A GMM has no batches, so their size is ignored.", stacklevel=4)
@@ -160,6 +171,11 @@ def _pretrained(model: Model, recipe: Recipe) -> Pretrained:
             f"source_layers is {kept}, but the source model has {counted(hidden, 'hidden layer')}."
         )
     theirs, ours = asdict(model.front_end), asdict(recipe.front_end)
+    if theirs.keys() != ours.keys():
+        raise InputError(
+            "The source model's front end comes with it, and only one of the two has a backbone. "
+            "Leave out --from or --backbone."
+        )
     if conflicts := [f"{k} is {v}, not {ours[k]}" for k, v in theirs.items() if ours[k] != v]:
         raise InputError(
             f"The source model's front end comes with it, and there {'; '.join(conflicts)}.\n"

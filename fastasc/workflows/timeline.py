@@ -17,6 +17,7 @@ from fastasc.data.files import PathLike, as_path
 from fastasc.data.limits import require_number
 from fastasc.errors import InputError
 from fastasc.frontend.blocks import by_clip
+from fastasc.frontend.logmel import LogMel
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model
 from fastasc.learning.predictor import Decision, require_decision
@@ -110,6 +111,7 @@ class _Labeller:
                 yield stretch
 
     def plotted(self, blocks: Iterable[Floats], plot: PathLike) -> Iterator[Stretch]:
+        assert isinstance(self.model.front_end, LogMel)
         spectrogram, bars = Spectrogram(self.model.front_end), []
         for stretch in self.stretches(map(spectrogram.add, blocks)):
             yield stretch

@@ -19,6 +19,7 @@ from fastasc.data.outputs import require_free
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.data.wording import some_of
 from fastasc.errors import InputError
+from fastasc.frontend.backbone import Backbone
 from fastasc.learning.callbacks import Callback, LearningCurves, ReportProgress
 from fastasc.learning.checkpoint import Checkpoint
 from fastasc.learning.fit import fit_recipe, total_steps
@@ -40,6 +41,7 @@ def train(
     *,
     fold: int | None = None,
     recipe: PathLike | Recipe = "default",
+    backbone: PathLike | Backbone | None = None,
     source: PathLike | Model | None = None,
     taxonomy: PathLike | Taxonomy | None = None,
     epochs: int | None = None,
@@ -63,6 +65,9 @@ def train(
     ``batch_size`` and ``settings`` (as in ``{"bands": 40}``) change. ``source`` is a model whose
     hidden layers the new one takes over. ``plot`` is a file for the learning curves.
 
+    ``backbone`` is a pretrained model whose embeddings take the place of the recipe's front end: a
+    preset's name, or an ONNX file with settings such as ``{"backbone.sample_rate": 16000}``.
+
     Until the model is saved, a checkpoint lies beside ``output``, from which ``resume`` goes on.
     An earlier model at ``output`` is replaced, and any other file only with ``force``.
     """
@@ -74,10 +79,10 @@ def train(
         raise InputError("To resume, name the output, beside which the checkpoint lies.")
     require_seed(seed)
     dataset = as_dataset(data)
-    _require_destinations(output, plot, dataset, (recipe, source, taxonomy), force=force)
+    _require_destinations(output, plot, dataset, (recipe, backbone, source, taxonomy), force=force)
     clips = clips_to_train(dataset, fold)
     recipe, head, pretrained = configure(
-        clips, recipe, source, taxonomy, settings, epochs=epochs, batch_size=batch_size
+        clips, recipe, source, taxonomy, settings, backbone, epochs=epochs, batch_size=batch_size
     )
     if plot is not None and not recipe.network_stages:
         raise InputError("A GMM has no learning curve to draw. Leave out --plot.")

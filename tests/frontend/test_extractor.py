@@ -123,7 +123,7 @@ class Extremes(source.Source):
 
     sample_rate, hop_length, context, dims, reach, rows = 8000, 900, 1, 2, 1000, Frames(2)
 
-    def transform(self, backend, samples, bandwidth):
+    def transform(self, backend, samples, bandwidth, keep):
         clips = [np.pad(samples[clip], self.reach) for clip in range(len(samples))]
         windows = [np.lib.stride_tricks.sliding_window_view(clip, 2000)[::900] for clip in clips]
         frames = np.concatenate([np.c_[each.min(axis=1), each.max(axis=1)] for each in windows])

@@ -73,13 +73,13 @@ def test_format_1_with_textures_predicts_as_its_documentation_says(label):
 
 
 @pytest.mark.parametrize("name", ["format1", "format1-textures"])
-def test_format_1_becomes_format_2_and_loses_nothing(tmp_path, name):
+def test_format_1_becomes_format_3_and_loses_nothing(tmp_path, name):
     fastasc.save(fastasc.load(FORMAT_1.with_stem(name)), tmp_path / "m.npz")
     old, new = dict(np.load(FORMAT_1.with_stem(name))), dict(np.load(tmp_path / "m.npz"))
     before, after = (json.loads(arrays.pop("fastasc").tobytes()) for arrays in (old, new))
     np.testing.assert_equal(new, old)
     was, now = before.pop("recipe"), after.pop("recipe")
-    assert after == before | {"format": 2}
+    assert after == before | {"format": 3}
     assert (now["calibrate"], now["source_layers"]) == (was["calibrate"], None)
     assert now["front_end"] == was["front_end"] | {"cepstra": 0, "dynamic_range": 0}
     for earlier, later in zip(was["stages"], now["stages"], strict=True):
@@ -150,7 +150,7 @@ def test_a_model_survives_saving_and_pickling(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"fastasc": header(format=3)}, "format 3.*Upgrade"),
+        ({"fastasc": header(format=4)}, "format 4.*Upgrade"),
         ({"fastasc": header(taxonomy=[["a"], ["b"]])}, "does not fit"),
         ({"fastasc": header(recipe=None)}, "damaged"),
         ({"bias0": np.zeros(3, np.float32)}, "damaged"),

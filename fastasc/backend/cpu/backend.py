@@ -58,6 +58,10 @@ class CpuBackend:
     def active(self) -> AbstractContextManager[None]:
         return nullcontext()
 
+    @property
+    def cpu_threads(self) -> int:
+        return self._machine.threads
+
     def for_readers(self, count: int) -> "CpuBackend":
         threads = max(self._machine.threads // count, 1)
         return CpuBackend(threads, fp32=True, instruction_set=self._machine.instruction_set)

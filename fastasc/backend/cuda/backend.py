@@ -52,6 +52,10 @@ class CudaBackend:
     def active(self) -> AbstractContextManager[None]:
         return self.runtime.active()
 
+    @property
+    def cpu_threads(self) -> int:
+        return 0
+
     def for_readers(self, count: int) -> None:
         return None
 

@@ -10,45 +10,37 @@ import struct
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 from zlib import crc32
 
 import numpy as np
 
 from fastasc.backend.values import Floats
 from fastasc.data.audio import DECODING_COST
-from fastasc.data.containers import RawFile
 from fastasc.data.files import Sound
 from fastasc.errors import InputError
 
-_DEFAULT_MEGABYTES = 2000
-_OUR_NAMES = re.compile(r"[0-9a-f-]{10,}\.(frames|[0-9a-f]{16}\.draft)")
+_OUR_NAMES = re.compile(r"[0-9a-f-]{10,}\.(frames|\w+\.draft)")
 _SHAPE = struct.Struct("<II")
-_CRC_OF_A_WHOLE_ENTRY = 0x2144DF1C
-"""Of any bytes that are followed by their own CRC."""
+_CRC_OF_A_WHOLE_ENTRY = 0x2144DF1C  # of any bytes that are followed by their own CRC
 _CODE = ("fastasc.data", "fastasc.frontend", "fastasc.backend", "fastasc.kernels", "soundfile")
 
 
 class Cache:
-    """One run's use of the cache folder.
+    """One run's use of the cache. The ``repr`` of ``settings`` holds all that decides the frames.
 
-    The ``repr`` of ``settings`` must hold all that decides the frames, besides the file. Only
-    compressed audio is kept, unless the frames are ``slow`` to compute from any file.
+    Only compressed audio is kept, unless the frames are ``slow`` to compute from any file.
     """
 
     def __init__(self, settings: object, *, slow: bool = False) -> None:
-        megabytes = os.environ.get("FASTASC_CACHE_MB", "").strip() or str(_DEFAULT_MEGABYTES)
+        megabytes = os.environ.get("FASTASC_CACHE_MB", "").strip() or "2000"
         if not megabytes.isdecimal():
-            raise InputError(
-                f"FASTASC_CACHE_MB must be a whole number of megabytes, not {megabytes!r}. "
-                "0 turns the cache off."
-            )
+            raise InputError(f"FASTASC_CACHE_MB must be whole megabytes or 0, not {megabytes!r}.")
         self._settings, self._slow, self.limit = settings, slow, int(megabytes) * 10**6
-        self.room = self.limit * 7 // 8
-        """The bytes left to this run. Past them, a data set would push out its own first files."""
+        self.room = self.limit * 7 // 8  # past it, a data set would push out its own first files
 
     @cached_property
     def folder(self) -> Path | None:
@@ -56,41 +48,31 @@ class Cache:
         with suppress(OSError, RuntimeError):
             if self.limit:
                 (folder := _location().expanduser().absolute()).mkdir(0o700, True, exist_ok=True)
-                status = folder.stat()
-                return (
-                    folder if status.st_uid == os.geteuid() and not status.st_mode & 0o22 else None
-                )
-        return None
-
-    def entry(self, sound: Sound) -> "Entry":
-        """A file's entry. That of a clip which is not worth keeping does nothing."""
-        if isinstance(sound, Path) and (self._slow or sound.suffix.lower() in DECODING_COST):
-            return Entry(self, sound)
-        return Entry(self, None)
-
-    def path_of(self, audio: Path) -> Path | None:
-        from hashlib import sha256  # slow to import
-
-        with suppress(OSError, InputError):
-            if self.folder:
-                with RawFile(audio) as file:
-                    digest = sha256(self._method)
-                    for block in file.blocks(0, file.size):
-                        digest.update(block)
-                return self.folder / f"{digest.hexdigest()[:40]}.frames"
+                if folder.stat().st_uid == os.geteuid() and not folder.stat().st_mode & 0o22:
+                    return folder
         return None
 
     @cached_property
     def _method(self) -> bytes:
         """The settings, and a stamp that changes when the code is upgraded, edited or rebuilt."""
-        files = []
-        for spec in filter(None, map(find_spec, _CODE)):
-            files.append(str(spec.origin))
-            for package in spec.submodule_search_locations or ():
-                for folder, _, names in os.walk(package):
-                    files += [f"{folder}/{name}" for name in names if not name.endswith(".pyc")]
-        stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, sorted(files))]
-        return repr((self._settings, np.__version__, crc32(repr(stamps).encode()))).encode()
+        origins = [str(spec.origin) for spec in map(find_spec, _CODE) if spec]
+        folders = (each for path in origins for each in os.walk(path.removesuffix("/__init__.py")))
+        files = (f"{at}/{n}" for at, _, names in folders for n in names if not n.endswith(".pyc"))
+        stamps = sorted((s.st_size, s.st_mtime_ns) for s in map(os.stat, (*origins, *files)))
+        return repr((self._settings, np.__version__, stamps)).encode()
+
+    def path_of(self, sound: Sound) -> Path | None:
+        """Of a clip's entry. None if the clip is not worth keeping, or cannot be read."""
+        if isinstance(sound, Path) and (self._slow or sound.suffix.lower() in DECODING_COST):
+            from hashlib import file_digest  # slow to import
+
+            with suppress(OSError):
+                if self.folder and sound.is_file():
+                    with sound.open("rb", buffering=0) as file:
+                        digest = file_digest(file, "sha256")
+                    digest.update(self._method)
+                    return self.folder / f"{digest.hexdigest()[:40]}.frames"
+        return None
 
     def trim(self, folder: Path, added: int) -> None:
         """Once an eighth of the limit has been added, delete the least recently used entries."""
@@ -106,24 +88,22 @@ class Cache:
 
 
 class Entry:
-    """One file's frames. Call ``read``; if that misses, ``add`` each block and then ``finish``."""
+    """One clip's frames. Call ``read``; if that misses, ``add`` each block of them."""
 
-    wanted = False
-    """Whether ``add`` will store anything."""
-    _draft: BinaryIO | None = None
-    _crc = 0
+    target: Path | None = None
+    """Where the blocks that are added will be kept, if they will."""
+    _draft: IO[bytes] | None = None
 
-    def __init__(self, cache: Cache, audio: Path | None) -> None:
-        self._cache, self._audio = cache, audio
+    def __init__(self, cache: Cache, sound: Sound) -> None:
+        self._cache, self._sound, self._crc = cache, sound, 0
 
     def read(self) -> Iterator[Floats] | None:
         """The blocks of frames × values that were stored, if they are whole."""
-        if not (self._audio and (path := self._cache.path_of(self._audio))):
-            return None
-        with suppress(OSError, StopIteration):
-            next(blocks := self._stored(path))
-            return blocks
-        self._path, self.wanted = path, self._cache.room > 0
+        if path := self._cache.path_of(self._sound):
+            with suppress(OSError, StopIteration):
+                next(blocks := self._stored(path))
+                return blocks
+            self.target = path if self._cache.room > 0 else None
         return None
 
     def _stored(self, path: Path) -> Iterator[Floats]:
@@ -142,45 +122,34 @@ class Entry:
                     file.readinto((block := np.empty(_SHAPE.unpack(shape), np.float32)).data)
                     yield block
 
-    def add(self, block: Floats) -> None:
-        if self.wanted and len(block):
-            self._cache.room -= block.nbytes
-            if self._cache.room < 0:
-                self.skip()
-            self._write(_SHAPE.pack(*block.shape) + block.tobytes())
+    def add(self, block: Floats, *, last: bool) -> None:
+        """After the last block the entry is kept, unless the file changed since it was hashed."""
+        from tempfile import NamedTemporaryFile  # slow to import
 
-    def finish(self) -> None:
-        """Put the entry in place, unless the file has changed since it was hashed."""
-        self._write(self._crc.to_bytes(4, "little"))
-        if self.wanted and self._draft and self._audio:
-            with suppress(OSError):
-                size = self._draft.tell()
-                self._draft.close()
-                if self._cache.path_of(self._audio) == self._path:
-                    Path(self._draft.name).replace(self._path)
-                    self._draft = None
-                    self._cache.trim(self._path.parent, size)
+        with suppress(OSError, ValueError):  # the disk is full, or a reader has skipped it
+            if (path := self.target) and block.nbytes <= self._cache.room:
+                self._cache.room -= block.nbytes
+                self._draft = draft = self._draft or NamedTemporaryFile(  # noqa: SIM115
+                    prefix=f"{path.stem}.", suffix=".draft", dir=path.parent
+                )
+                if len(block):
+                    draft.write(data := _SHAPE.pack(*block.shape) + block.tobytes())
+                    self._crc = crc32(data, self._crc)
+                if not last:
+                    return
+                draft.write(self._crc.to_bytes(4, "little"))
+                draft.flush()
+                if self._crc and self._cache.path_of(self._sound) == path:
+                    Path(draft.name).replace(path)
+                    self._cache.trim(path.parent, draft.tell())
         self.skip()
 
     def skip(self) -> None:
         """Store nothing. Any thread may call this, at any time."""
-        self.wanted = False
-        if draft := self._draft:
+        self.target = None
+        if self._draft:
             with suppress(OSError):
-                Path(draft.name).unlink()
-            with suppress(OSError):
-                draft.close()
-
-    def _write(self, data: bytes) -> None:
-        if self.wanted:
-            try:
-                if not self._draft:
-                    name = self._path.with_suffix(f".{os.urandom(8).hex()}.draft")
-                    self._draft = open(name, "xb", opener=partial(os.open, mode=0o600))  # noqa: SIM115
-                self._draft.write(data)
-                self._crc = crc32(data, self._crc)
-            except (OSError, ValueError):  # the disk is full, or another thread has skipped it
-                self.skip()
+                self._draft.close()
 
 
 def describe_cache() -> str:

@@ -80,7 +80,7 @@ class Extractor:
 
     def _read(self, run: Sequence[Sound], cache: Cache) -> Iterator[_Item]:
         for sound in run:
-            entry, first = cache.entry(sound), True
+            entry, first = Entry(cache, sound), True
             try:
                 for piece in self._pieces(sound, entry):
                     yield _Item(entry, piece, first and piece.last)
@@ -119,11 +119,9 @@ class Extractor:
         ]
 
     def _store(self, group: list[_Item], batch: Batch) -> None:
-        if any(item.entry.wanted for item in group):
+        if any(item.entry.target for item in group):
             for item, frames in zip(group, batch.on_host(self.backend), strict=True):
-                item.entry.add(frames)
-                if batch.last:
-                    item.entry.finish()
+                item.entry.add(frames, last=batch.last)
 
 
 def _runs(sounds: Sequence[Sound], efforts: list[int], threads: int) -> Iterator[Sequence[Sound]]:

@@ -16,7 +16,7 @@ from fastasc.backend.cpu.backend import CpuBackend, instruction_sets
 from fastasc.backend.cuda.backend import CudaBackend
 from fastasc.frontend import cache, extractor, source
 from fastasc.frontend.blocks import by_clip
-from fastasc.frontend.cache import Cache, describe_cache
+from fastasc.frontend.cache import Cache, Entry, describe_cache
 from fastasc.frontend.extractor import Extractor
 from tests.emulator.runtime import Emulator
 from tests.sounds import tone, write
@@ -124,10 +124,9 @@ def test_edits_through_a_memory_map_that_stays_open_are_seen(place):
         samples = np.memmap(clip, np.int16, "r+", offset=44)
         for _ in range(3):
             samples[5000] += 1000
-            entry = Cache("a backbone", slow=True).entry(clip)
+            entry = Entry(Cache("a backbone", slow=True), clip)
             assert entry.read() is None
-            entry.add(np.ones((2, 3), np.float32))
-            entry.finish()
+            entry.add(np.ones((2, 3), np.float32), last=True)
             assert [block.tolist() for block in entry.read()] == [[[1, 1, 1]] * 2]
 
 

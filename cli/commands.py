@@ -11,6 +11,7 @@ from fastasc.cli import options
 from fastasc.cli.console import ProgressBar, fitted_table, notify, printable, show, show_json
 from fastasc.cli.options import PATH
 from fastasc.cli.reports import cross_validation, evaluation, history
+from fastasc.data.files import find_clips, holds_frames
 from fastasc.data.wording import counted, percent, some_of
 
 
@@ -132,9 +133,10 @@ def crossval(as_json: bool, **chosen: Any) -> None:
 @options.scheduler_option
 def features(paths: tuple[Path, ...], output: Path, **chosen: Any) -> None:
     """Write each file's log-mel frames, embeddings or model features as .npy."""
-    written = fastasc.features(paths, output, progress=ProgressBar(), **chosen)
     if any(path.is_dir() for path in paths):
-        notify("Data", f"{some_of(paths)}: {counted(len(written), 'file')}, at any depth.")
+        count = sum(bool(chosen["model"]) or not holds_frames(clip) for clip in find_clips(paths))
+        notify("Data", f"{some_of(paths)}: {counted(count, 'file')}, at any depth.")
+    written = fastasc.features(paths, output, progress=ProgressBar(), **chosen)
     show(f"Wrote {counted(len(written), 'file')} under {printable(output)}.")
 
 

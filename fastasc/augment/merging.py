@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fastasc.data.dataset import Clip, Dataset, labels_of
+from fastasc.data.folds import clips_to_train
 from fastasc.data.groups import groups_of
 from fastasc.data.labels import as_label, spelling_key
 from fastasc.data.table import as_heading, label_in, read_table
@@ -52,7 +53,7 @@ def read_classes(path: Path) -> Classes:
 def merged(datasets: Sequence[Dataset], classes: Classes, exclude: Collection[str]) -> list[Clip]:
     """The clips of all data sets that are not excluded, each once, with its class and group.
 
-    Groups are numbered from 1, and those of two data sets stay apart.
+    A split's test rows are left out. Groups count from 1, and those of two data sets stay apart.
     """
     if not isinstance(classes, Mapping) or not all(
         isinstance(text, str) for pair in classes.items() for text in filter(None, pair)
@@ -60,11 +61,12 @@ def merged(datasets: Sequence[Dataset], classes: Classes, exclude: Collection[st
         raise InputError("classes must be a table's path, or map labels to text or None.")
     if other := next((each for each in datasets if each.task != "label"), None):
         raise InputError(f"{other.source} has {other.task}, and a corpus takes one label a clip.")
-    labels = labels_of(clip for dataset in datasets for clip in dataset.clips)
+    parts = [clips_to_train(dataset, None) for dataset in datasets]
+    labels = labels_of(clip for part in parts for clip in part)
     names = _class_names(labels, classes, exclude)
     clips: dict[str, Clip] = {}
-    for number, dataset in enumerate(datasets):
-        for clip in dataset.clips:
+    for number, part in enumerate(parts):
+        for clip in part:
             if name := names[clip.label]:
                 group = clip.group and f"{number} {clip.group}"
                 first = clips.setdefault(clip.place, replace(clip, label=name, group=group))

@@ -117,6 +117,8 @@ def survey(
     tracks = _tracks(source, tables, task) if source.is_dir() and not by_folder else {}
     if tracks:
         dataset = _from_tracks(source, tracks, chosen, problems)
+        if task is None and not chosen:
+            _refuse_if_in_class_folders(dataset)
     elif source.is_dir() and root is None and not chosen:
         dataset = _from_folder(source, tables, task, problems)
     elif tables:
@@ -166,6 +168,20 @@ def _from_tracks(
     labels = f", with label in {some_of(sorted(label_columns))}" if label_columns else ""
     used = tuple(clip for clip in clips.values() if clip.events is not None)
     return Dataset(folder, used, layout=f"a table for each recording{labels}", tables=(*tracks,))
+
+
+def _refuse_if_in_class_folders(dataset: Dataset) -> None:
+    """Folders may be classes, and not sites, if the events have their names or have none."""
+    paths = (clip.path.relative_to(dataset.source) for clip in dataset.clips)
+    folders = sorted({as_label(path.parts[0]) for path in paths if len(path.parts) > 1})
+    labels = {*map(spelling_key, labels_of(dataset.clips))}
+    if len(folders) > 1 and not labels.isdisjoint([_UNNAMED, *map(spelling_key, folders)]):
+        raise InputError(
+            f"{dataset.source} can be read in more than one way.\n"
+            f"By its folders: clips labelled {some_of(map(repr, folders))}.\n"
+            f"By tables such as {dataset.tables[0]}: events with their times.\n"
+            "Choose with --label-column folders or --task events."
+        )
 
 
 def _mark_events(source: Path, marked: Sequence[_Marked], problems: list[str]) -> None:
@@ -363,7 +379,8 @@ def _agreed(
 
     def summary(dataset: Dataset) -> str:
         names = some_of(map(repr, labels_of(dataset.clips)))
-        return f"{counted(len(dataset.clips), 'clip')}, labelled {names}"
+        how = "with events of" if dataset.task == "events" else "labelled"
+        return f"{counted(len(dataset.clips), 'clip')}, {how} {names}"
 
     folder, expected = by_folder.source, labels(by_folder)
     elsewhere = {*expected.values()} - {spelling_key(as_label(name)) for name in classes}
@@ -375,7 +392,7 @@ def _agreed(
             readings.append(f"{table}, which is refused: {error}")
             continue
         found = labels(by_table)
-        agrees = found.keys() == expected.keys() if by_table.task == "events" else found == expected
+        agrees = task == "events" if by_table.task == "events" else found == expected
         if not found:
             warnings.warn(f"{table} is ignored, as it lists no clip that is here.", stacklevel=5)
         elif len(tables) == 1 and (agrees or {*map(expected.get, found)} <= elsewhere):

@@ -79,7 +79,7 @@ def _source(file: RawFile, part: Part, is_whole: bool) -> int | bytes:
 def _explained(error: soundfile.LibsndfileError, path: Path) -> InputError:
     if path.suffix.lower() in (".csv", ".tsv", ".txt"):
         return InputError(
-            "It is a table, not audio. To label the files that it lists, name it alone."
+            "It is a table, not audio. For `predict` to label its files, name it alone."
         )
     converted = path.with_suffix(".wav" if path.suffix.lower() == ".flac" else ".flac")
     command = shlex.join(["ffmpeg", "-i", str(path), str(converted)])

@@ -196,7 +196,8 @@ def _read(sound: Sound, channel: int | None) -> tuple[str | None, float, str | N
         return None, 0.0, str(error)
     except OSError as error:
         return None, 0.0, f"{error.strerror}."
-    fault = None if any(sounding) else "It is silent, so it will be left out."
+    fault = "It is cut off. If it is a copy, copy it again." if audio.cut_off else None
+    fault = fault if any(sounding) else "It is silent, so it will be left out."
     return f"{audio.sample_rate} Hz", audio.position / audio.sample_rate, fault
 
 

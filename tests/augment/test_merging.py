@@ -83,3 +83,9 @@ def test_a_file_in_two_data_sets_counts_once_and_has_one_class(tmp_path, dataset
     (tmp_path / "more.csv").write_text("a/cat/1.wav,kitten\n")
     with pytest.raises(InputError, match="as 'cat' and as 'kitten'"):
         merged([datasets[0], open_dataset(tmp_path / "more.csv")], {}, [])
+
+
+def test_rows_that_are_marked_for_testing_stay_out(tmp_path):
+    touch(tmp_path, "a.wav", "b.wav")
+    (tmp_path / "meta.csv").write_text("file,label,split\na.wav,dog,train\nb.wav,dog,test\n")
+    assert [clip.path.name for clip in merged([open_dataset(tmp_path)], {}, ())] == ["a.wav"]

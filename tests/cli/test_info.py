@@ -92,6 +92,14 @@ def test_every_problem_is_listed_at_once(tmp_path):
     assert "inverted.wav" not in info(".", "--channel=1")[1]
 
 
+def test_a_file_that_is_cut_off_is_a_problem(tmp_path):
+    clip = write_classes(tmp_path / "data") / "hum/0.wav"
+    clip.write_bytes(clip.read_bytes()[:5000])
+    with pytest.warns(UserWarning, match="cut off"):
+        (problem,) = fastasc.info("data").problems
+    assert problem.startswith("data/hum/0.wav: It is cut off")
+
+
 def test_one_class_of_one_clip_is_two_problems(tmp_path):
     write(tmp_path / "hum/a.wav", tone(200))
     _, problems = info(".")

@@ -273,6 +273,23 @@ def test_a_table_that_gives_no_labels_leaves_the_folders(classes, name, text):
     assert [clip.label for clip in open_dataset(classes).clips] == ["bus", "bus", "car"]
 
 
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {"out.csv": "path,start,end,label\nbus/a.wav,0,1,bus\nbus/b.wav,0,1,x\ncar/c.wav,0,1,car"},
+        dict.fromkeys(("bus/a.txt", "bus/b.txt", "car/c.txt"), "0.0\t1.0\tbus\n"),
+        dict.fromkeys(("bus/a.txt", "bus/b.txt", "car/c.txt"), "0.0\t1.0\n"),
+    ],
+)
+def test_times_beside_class_folders_are_events_only_if_that_is_asked_for(classes, tables):
+    for name, text in tables.items():
+        (classes / name).write_text(text)
+    with pytest.raises(InputError, match=r"(?s)more than one way.*events.*--label-column folders"):
+        open_dataset(classes)
+    assert open_dataset(classes, task="events").task == "events"
+    assert open_dataset(classes, label_column="folders").task == "label"
+
+
 def test_a_table_that_agrees_with_the_folders_adds_its_columns(classes):
     (classes / "list.csv").write_text("bus/a.wav,bus,x\nbus/b.wav,bus,x\ncar/c.wav,car,y\n")
     assert [clip.group for clip in open_dataset(classes).clips] == ["x", "x", "y"]

@@ -18,7 +18,8 @@ if sysconfig.get_platform().endswith(("x86_64", "amd64")):
     ]
 
 # Python's own flags include -fwrapv, which keeps loops from being vectorised.
-FLAGS = ["-O3", "-g0", "-pthread", "-fno-wrapv", "-fno-trapping-math", "-ffp-contract=fast"]
+FLAGS = ["-O3", "-g0", "-pthread", "-fno-wrapv"]
+FLAGS += ["-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast"]
 
 extensions = [
     Extension(

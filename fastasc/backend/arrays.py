@@ -62,7 +62,7 @@ def of_kind(original: Array, result: Array) -> Array:
     On a GPU, that library may reuse the original's memory as soon as the call returns. PyTorch's
     stream waits for ours when it takes a result. Any other case waits here.
     """
-    if isinstance(original, np.ndarray | type(result)):
+    if isinstance(original, (np.ndarray, type(result))):
         return result
     torch = sys.modules.get("torch")  # whose tensors name no namespace
     if torch and isinstance(original, torch.Tensor) and result is not None:

@@ -38,7 +38,7 @@ class Polyphase:
     def up(self) -> int:
         return len(self.taps)
 
-    def output_lengths(self, lengths: Indices) -> Indices:
+    def output_lengths[Count: (int, Indices)](self, lengths: Count) -> Count:
         return -(-lengths * self.up // self.down)
 
 
@@ -68,7 +68,7 @@ class MelBank:
     def n_fft(self) -> int:
         return len(self.window)
 
-    @property
+    @cached_property
     def bands(self) -> int:
         return len(self.filters)
 
@@ -89,7 +89,7 @@ class MelBank:
     def empty_bands(self) -> int:
         return self.bands - int(np.count_nonzero(self.spans[:, 1]))
 
-    def output_lengths(self, lengths: Indices) -> Indices:
+    def output_lengths[Count: (int, Indices)](self, lengths: Count) -> Count:
         return (lengths + (self.hop - self.n_fft % 2)) // self.hop
 
 

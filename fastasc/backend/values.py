@@ -6,7 +6,7 @@ label or index.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any, Literal, Self
 
@@ -21,6 +21,8 @@ type Floats = NDArray[np.float32]
 type Indices = NDArray[np.int64]
 type Link = Literal["softmax", "sigmoid"]
 """From logits to probabilities: a head's classes exclude each other, or each stands alone."""
+
+_NO_CLIP, _OUTSIDE = "There is no clip, or an empty one.", "A clip reaches outside its array."
 
 
 def require(condition: object, message: str) -> None:
@@ -56,22 +58,34 @@ class Clips:
             "Each clip needs one int64 start and length.",
         )
         # On a few values, argmin takes a fifth of the time of min.
-        require(len(starts) and lengths[lengths.argmin()] > 0, "There is no clip, or an empty one.")
+        require(len(starts) and lengths[lengths.argmin()] > 0, _NO_CLIP)
         stops = starts + lengths
         require(
-            starts[starts.argmin()] >= 0 and stops[stops.argmax()] <= len(self.values),
-            "A clip reaches outside its array.",
+            starts[starts.argmin()] >= 0 and stops[stops.argmax()] <= len(self.values), _OUTSIDE
         )
 
     @classmethod
     def packed(cls, values: Array, lengths: ArrayLike) -> Self:
         """Clips that lie end to end."""
         lengths = np.array(lengths, np.int64)
-        return cls(values, np.add.accumulate(lengths) - lengths, lengths)
+        require(lengths.ndim == 1 and len(lengths) and lengths[lengths.argmin()] > 0, _NO_CLIP)
+        offsets = _offsets(lengths)
+        require(offsets[-1] <= len(values), _OUTSIDE)
+        return cls._end_to_end(values, offsets[:-1], lengths, offsets)
 
     @classmethod
     def single(cls, values: Array) -> Self:
-        return cls(values, np.zeros(1, np.int64), np.array([len(values)], np.int64))
+        return cls._end_to_end(values, *_bounds_of_one(len(values)))
+
+    @classmethod
+    def _end_to_end(
+        cls, values: Array, starts: Indices, lengths: Indices, offsets: Indices
+    ) -> Self:
+        """Without the checks of clips that lie anywhere, which would slow a short call."""
+        require_floats(values, "Clips", 1, 2)
+        clips = object.__new__(cls)
+        vars(clips).update(values=values, starts=starts, lengths=lengths, offsets=offsets)
+        return clips
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -87,13 +101,26 @@ class Clips:
     @cached_property
     def offsets(self) -> Indices:
         """Where each clip would start if they lay end to end, and then the total length."""
-        offsets = np.zeros(len(self) + 1, np.int64)
-        np.add.accumulate(self.lengths, out=offsets[1:])
-        return offsets
+        return _offsets(self.lengths)
 
     @property
     def total(self) -> int:
         return int(self.offsets[-1])
+
+
+@lru_cache(maxsize=64)
+def _bounds_of_one(length: int) -> tuple[Indices, Indices, Indices]:
+    """A lone clip's starts, lengths and offsets. They are shared, so none may change them."""
+    require(length, _NO_CLIP)
+    offsets = np.array((0, length), np.int64)
+    offsets.flags.writeable = False
+    return offsets[:1], offsets[1:], offsets
+
+
+def _offsets(lengths: Indices) -> Indices:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.add.accumulate(lengths, out=offsets[1:])
+    return offsets
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,8 +36,8 @@ SAMPLE_FORMATS = ("u8", "s16", "s24", "s32", "f32")
 DECODING_COST = {".flac": 8} | dict.fromkeys((".ogg", ".oga", ".opus", ".mp3"), 64)
 """By suffix, roughly how many bytes of WAV are as much work as one of a compressed file."""
 
-_BYTES_PER_READ = 2**20
-"""Few enough that the channels are mixed while they are in the processor's cache."""
+_BYTES_PER_READ, _BYTES_IN_CACHE = 2**20, 2**17
+"""Python reads much in a call. The kernel reads little, and mixes it while it is in the cache."""
 _CANCELLED = 1e-3
 """The share of the channels' energy below which their mix is not worth classifying."""
 _NO_AUDIO = "The file has a header but no audio."
@@ -64,6 +64,8 @@ class _Plain:
     layout: Layout
     read_into: ReadInto
     cut_off: bool = False
+    file: RawFile | None = None
+    """If they are a file's, from its position on."""
 
 
 type _Parts = Generator[_Plain | Decoder]
@@ -147,33 +149,45 @@ class AudioFile:
 
     def _read(self, size: int, after: Floats) -> Floats:
         """``after``, and then so many samples, or all that are left of this part."""
-        size, frame_bytes = min(size, self._left), self._part.layout.frame_bytes
-        data = _SCRATCH.data[: _BYTES_PER_READ // frame_bytes * frame_bytes]
-        mono = np.empty(len(after) + size, np.float32)
+        mono = np.empty(len(after) + min(size, self._left), np.float32)
         if filled := len(after):
             mono[:filled] = after
         while filled < len(mono):
-            frames = self._part.read_into(data[: (len(mono) - filled) * frame_bytes]) // frame_bytes
+            frames, apart, mixed = self._mix_into(mono[filled:])
             self.cut_off |= self._part.cut_off
             if not frames:
                 self.cut_off |= self._part.layout.frames != UNKNOWN_LENGTH
                 self._left = 0
                 return mono[:filled]
-            self._mix(data[: frames * frame_bytes], mono[filled : filled + frames])
             filled += frames
             self.position += frames
             self._left -= frames
+            self._channel_energy += apart
+            self._mix_energy += mixed
         return mono
 
-    def _mix(self, data: memoryview, mono: Floats) -> None:
-        layout, channel = self._part.layout, self._channel
-        encoding, channels = layout.encoding, layout.channels
-        apart, mixed = _cpu().kernels.mix_down(data, encoding, channels, channel, mono)
+    def _mix_into(self, mono: Floats) -> tuple[int, float, float]:
+        """Read some samples. Give their number, and the energies of a channel and of the mix."""
+        part, channel, kernels = self._part, self._channel, _cpu().kernels
+        encoding, channels, size = (
+            part.layout.encoding,
+            part.layout.channels,
+            part.layout.frame_bytes,
+        )
+        if isinstance(part, _Plain) and (file := part.file) and not encoding.startswith("f"):
+            data = _SCRATCH.data[:_BYTES_IN_CACHE]
+            count, apart, mixed = kernels.read_and_mix_down(
+                file.descriptor, file.position, data, encoding, channels, channel, mono
+            )
+            file.position += count * size
+            return count, apart, mixed
+        data = _SCRATCH.data[: min(len(mono), _BYTES_PER_READ // size) * size]
+        count = part.read_into(data) // size
+        apart, mixed = kernels.mix_down(data, encoding, channels, channel, mono[:count])
         if not apart * channels < LARGEST_SAMPLE**2:
-            frames = np.frombuffer(data, f"float{encoding[1:]}").reshape(-1, channels)
+            frames = np.frombuffer(data[: count * size], f"float{encoding[1:]}").reshape(count, -1)
             self._require_finite(frames[:, [channel - 1]] if channel else frames)
-        self._channel_energy += apart
-        self._mix_energy += mixed
+        return count, apart, mixed
 
     def _require_finite(self, frames: Array) -> None:
         """``frames`` are samples × channels, from ``position`` on."""
@@ -223,7 +237,7 @@ def _parts_of_file(path: Path) -> _Parts:
         for part in parts:
             if part.layout:
                 file.position = part.start
-                yield _Plain(part.layout, file.read_into, part.cut_off)
+                yield _Plain(part.layout, file.read_into, part.cut_off, file)
             else:
                 from fastasc.data.libsndfile import Decoder  # soundfile is slow to import
 

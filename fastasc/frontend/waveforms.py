@@ -13,7 +13,7 @@ from numbers import Number
 
 import numpy as np
 
-from fastasc.backend import select_backend
+from fastasc.backend import Device, select_backend
 from fastasc.backend.arrays import adopt, as_float32, device_of, of_kind
 from fastasc.backend.cepstra import MOST_COEFFICIENTS, CepstrumLayout
 from fastasc.backend.filters import MelBank
@@ -120,7 +120,7 @@ def as_clip(samples: Array) -> Clips:
 
 
 def _as_samples(samples: Array) -> Array:
-    if isinstance(samples, str | os.PathLike):
+    if not isinstance(samples, np.ndarray) and isinstance(samples, str | os.PathLike):
         raise InputError(f"This takes samples, not a path. Read {samples} with soundfile.read.")
     samples = adopt(samples)
     if samples.dtype.kind != "f":
@@ -135,11 +135,11 @@ def _by_clip(
     samples: Array, threads: int | None, transform: Callable[[Backend, Clips], Clips]
 ) -> Array:
     """The transform of a waveform or a batch, in the same arrangement and kind of array."""
-    if isinstance(samples, list | tuple) and samples and not isinstance(samples[0], Number):
+    if isinstance(samples, (list, tuple)) and samples and not isinstance(samples[0], Number):
         (device, *others) = set(map(device_of, samples))
         if others:
             raise InputError("The clips of a batch must all be on the CPU, or all on the GPU.")
-        backend, arrays = select_backend(device, threads=threads), [*map(as_waveform, samples)]
+        backend, arrays = _backend(device, threads), [*map(as_waveform, samples)]
         lengths = [*map(len, arrays)]
         if not all(lengths):
             raise InputError(f"Samples must not be empty, but clip {lengths.index(0)} is.")
@@ -149,15 +149,26 @@ def _by_clip(
         values, edges = of_kind(samples[0], results.values), results.offsets.tolist()
         return [values[start:stop] for start, stop in pairwise(edges)]
 
-    backend = select_backend(device_of(samples), threads=threads)
-    values = _as_samples(samples)
+    backend, values = _backend(device_of(samples), threads), _as_samples(samples)
+    if values.ndim == 1 and len(values):
+        return of_kind(samples, transform(backend, Clips.single(as_float32(values))).values)
     if values.ndim != 2:
-        return of_kind(samples, transform(backend, as_clip(values)).values)
+        as_clip(values)  # which says what is wrong
     _require_no_channels(values.shape)
     count, length = values.shape
     clips = Clips.packed(as_clip(values.reshape(-1)).values, np.full(count, length))
     results = transform(backend, clips).values
     return of_kind(samples, results.reshape(count, -1, *results.shape[1:]))
+
+
+@lru_cache(maxsize=8, typed=True)
+def _cpu(threads: int | None) -> Backend:
+    return select_backend("cpu", threads=threads)
+
+
+def _backend(device: Device, threads: int | None) -> Backend:
+    """Opening the CPU would be a tenth of a short call. The current GPU may change at any time."""
+    return _cpu(threads) if device == "cpu" else select_backend(device, threads=threads)
 
 
 def _require_no_channels(shape: tuple[int, ...]) -> None:

@@ -27,7 +27,9 @@ FASTASC_INLINE float power_law(float raised, float peak, float exponent) {
 }
 
 // The floors keep a steady band, or a window of one frame, from giving noise.
-FASTASC_INLINE float log_size(float size) { return logf(size + 0.02f); }
+FASTASC_INLINE float floored_size(float size) { return size + 0.02f; }
+
+FASTASC_INLINE float log_size(float size) { return logf(floored_size(size)); }
 
 FASTASC_INLINE float floored_energy(float squares, int frames) { return squares + 1e-3f * frames; }
 

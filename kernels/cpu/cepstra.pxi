@@ -19,8 +19,8 @@ cdef class Cepstra(Pass):
     def __init__(self, frames, basis, slopes, out):
         self.frames, self.starts, self.lengths = frames.values, frames.starts, frames.lengths
         self.basis, self.slopes, self.out, self.offsets = basis, slopes, out, frames.offsets
-        tasks = (frames.lengths - 1) // CEPSTRA_FRAMES + 1
-        self.first_tasks, self.tasks = tasks.cumsum() - tasks, tasks.sum()
+        self.first_tasks = block_offsets(frames, CEPSTRA_FRAMES)
+        self.tasks = self.first_tasks[self.starts.shape[0]]
         self.cost = 3.0 * frames.total * basis.size
         self.scratch_floats = (CEPSTRA_FRAMES + DELTA_FRAMES) * PANEL
 

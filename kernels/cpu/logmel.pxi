@@ -6,75 +6,107 @@ from libc.math cimport INFINITY
 
 @cython.final
 cdef class LogMel(Pass):
-    """Writes the frames of `samples` to the clips `out`, which lie end to end.
+    """Writes the frames of `samples` to the clips `out`, which lie end to end."""
 
-    An even `n_fft` packs its samples in pairs into a complex FFT of half the size.
-    `support` is the range outside which the window is zero.
-    """
-
-    cdef const float[::1] samples, window
+    cdef MelTransform transform
+    cdef const float[::1] samples
     cdef const int64_t[:] starts, lengths
     cdef const int64_t[::1] offsets
-    cdef const float[:, ::1] filters, split_roots
-    cdef const int[:, ::1] spans
     cdef float[:, ::1] out
-    cdef Fft fft
-    cdef Py_ssize_t n_fft, hop, first_sample, width
-    cdef float floor, depth
-    cdef bint finishes_fft
 
-    def __init__(self, samples, bank, plan, split_roots, out, *, support, floor):
+    def __init__(self, samples, MelTransform transform not None, out):
         self.samples, self.starts, self.lengths = samples.values, samples.starts, samples.lengths
-        self.window, self.filters, self.spans = bank.window, bank.filters, bank.spans
-        self.n_fft, self.hop, self.floor, self.depth = bank.n_fft, bank.hop, floor, bank.depth
-        self.first_sample, self.width = support.start, len(support)
-        self.finishes_fft = bank.n_fft == 2 * len(plan.places) and 4 in plan.radices
-        self.fft, self.split_roots = Fft(plan, but_last=self.finishes_fft), split_roots
-        self.out, self.offsets = out.values, out.offsets
-        self.tasks = ceil_div(out.total, LANES)
-        self.cost = 60.0 * out.total * self.fft.buffer_size
-        self.scratch_floats = LANES * (2 * self.fft.buffer_size + self.n_fft + 2 + bank.bands)
+        self.transform, self.out, self.offsets = transform, out.values, out.offsets
+        self.tasks = ceil_div(self.out.shape[0], LANES)
+        self.cost = 60.0 * self.out.shape[0] * transform.fft.buffer_size
+        self.scratch_floats = LANES * (
+            2 * transform.fft.buffer_size + transform.n_fft + 2 + self.out.shape[1]
+        )
 
     cdef void run(self, Py_ssize_t task, int64_t step, float* scratch) noexcept nogil:
-        cdef Complex* signal = <Complex*>scratch
-        cdef vector* spare = <vector*>(signal + self.fft.buffer_size)
-        cdef vector* bands = spare + self.n_fft + 2
+        cdef vector* spare = <vector*>scratch + 2 * self.transform.fft.buffer_size
+        cdef vector* bands = spare + self.transform.n_fft + 2
         cdef Py_ssize_t line, first = task * LANES, count = min(LANES, self.out.shape[0] - first)
         cdef const float* frames[LANES]
         for line in range(ceil_div(count * self.out.shape[1], FLOATS_PER_LINE)):
             prefetch(&self.out[first, 0] + line * FLOATS_PER_LINE)
         self.find_frames(first, count, <float*>spare, frames)
-        if self.n_fft % 2:
-            self.apply_window(frames, <vector*>signal, 2)
-            self.fft.transform(signal, frames[LANES - 1] + self.width, LANES * self.hop)
-            self.square(signal, spare)
-            self.apply_filters(spare, 1, bands)
-        else:
-            self.apply_window(frames, <vector*>signal, 1)
-            self.fft.transform(signal, frames[LANES - 1] + self.width, LANES * self.hop)
-            if self.finishes_fft:
-                self.split_and_square(signal, 4, spare)
-            else:
-                self.split_and_square(signal, 1, spare)
-            self.apply_filters(spare, 0.25, bands)
-        self.write_logs(<float*>bands, first, count)
+        self.transform.apply(frames, <Complex*>scratch, spare, bands)
+        self.write(<float*>bands, first, count)
 
     cdef inline void find_frames(
         self, Py_ssize_t first, Py_ssize_t count, float* spare, const float** frames
     ) noexcept nogil:
         """The samples under each lane's window. Lanes beyond the last frame repeat it."""
         cdef int clip = clip_at(<const long long*>&self.offsets[0], self.starts.shape[0], first)
-        cdef Py_ssize_t lane, frame
+        cdef Py_ssize_t lane, frame, width = self.transform.width
+        cdef Py_ssize_t lead = self.transform.n_fft // 2 - self.transform.first_sample
         for lane in range(LANES):
             frame = first + min(lane, count - 1)
             clip += frame == self.offsets[clip + 1]
             frames[lane] = view_padded(
                 &self.samples[self.starts[clip]],
                 self.lengths[clip],
-                (frame - self.offsets[clip]) * self.hop + self.first_sample - self.n_fft // 2,
-                self.width,
-                spare + lane * self.width,
+                (frame - self.offsets[clip]) * self.transform.hop - lead,
+                width,
+                spare + lane * width,
             )
+
+    cdef void write(self, float* bands, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t i, lane, band, band_count = self.out.shape[1]
+        cdef Py_ssize_t squares = band_count // LANES if count == LANES else 0
+        cdef vector[LANES] square
+        for i in range(squares):
+            for lane in range(LANES):
+                square[lane] = (<vector*>bands)[i * LANES + lane]
+            transpose(square)
+            for lane in range(LANES):
+                (<vector*>&self.out[first + lane, i * LANES])[0] = square[lane]
+        for band in range(squares * LANES, band_count):
+            for lane in range(count):
+                self.out[first + lane, band] = bands[band * LANES + lane]
+
+
+@cython.final
+cdef class MelTransform:
+    """A `MelBank` with its FFT. Calls share it, since opening its tables is as slow as ten frames.
+
+    An even `n_fft` packs its samples in pairs into a complex FFT of half the size.
+    """
+
+    cdef const float[::1] window
+    cdef const float[:, ::1] filters, split_roots
+    cdef const int[:, ::1] spans
+    cdef Fft fft
+    cdef Py_ssize_t n_fft, hop, first_sample, width
+    cdef float floor, depth
+    cdef bint finishes_fft
+
+    def __init__(self, bank, plan, split_roots, *, floor):
+        self.window, self.filters, self.spans = bank.window, bank.filters, bank.spans
+        self.n_fft, self.hop, self.floor, self.depth = bank.n_fft, bank.hop, floor, bank.depth
+        self.first_sample, self.width = bank.support.start, len(bank.support)
+        self.finishes_fft = bank.n_fft == 2 * len(plan.places) and 4 in plan.radices
+        self.fft, self.split_roots = Fft(plan, but_last=self.finishes_fft), split_roots
+
+    cdef void apply(
+        self, const float** frames, Complex* signal, vector* power, vector* bands
+    ) noexcept nogil:
+        """From the samples under each lane's window to the logarithms of its `bands`."""
+        if self.n_fft % 2:
+            self.apply_window(frames, <vector*>signal, 2)
+            self.fft.transform(signal, frames[LANES - 1] + self.width, LANES * self.hop)
+            self.square(signal, power)
+            self.apply_filters(power, 1, bands)
+        else:
+            self.apply_window(frames, <vector*>signal, 1)
+            self.fft.transform(signal, frames[LANES - 1] + self.width, LANES * self.hop)
+            if self.finishes_fft:
+                self.split_and_square(signal, 4, power)
+            else:
+                self.split_and_square(signal, 1, power)
+            self.apply_filters(power, 0.25, bands)
+        self.take_logs(<float*>bands)
 
     cdef inline void apply_window(self, const float** frames, vector* out, int gap) noexcept nogil:
         """Write windowed samples `gap` vectors apart, with zeros around and between them."""
@@ -155,23 +187,12 @@ cdef class LogMel(Pass):
                 sums[0] += power[i] * weights[i]
             bands[band] = scale * ((sums[0] + sums[1]) + (sums[2] + sums[3]))
 
-    cdef void write_logs(self, float* bands, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
-        cdef Py_ssize_t i, lane, band, band_count = self.out.shape[1]
-        cdef Py_ssize_t squares = band_count // LANES if count == LANES else 0
+    cdef void take_logs(self, float* bands) noexcept nogil:
+        cdef Py_ssize_t i, count = self.filters.shape[0]
         cdef float floor = self.floor
-        cdef vector[LANES] square
-        for i in range(band_count * LANES):
+        for i in range(count * LANES):
             bands[i] = logarithm(bands[i] + floor)
-        raise_faint_bands(<vector*>bands, band_count, self.depth)
-        for i in range(squares):
-            for lane in range(LANES):
-                square[lane] = (<vector*>bands)[i * LANES + lane]
-            transpose(square)
-            for lane in range(LANES):
-                (<vector*>&self.out[first + lane, i * LANES])[0] = square[lane]
-        for band in range(squares * LANES, band_count):
-            for lane in range(count):
-                self.out[first + lane, band] = bands[band * LANES + lane]
+        raise_faint_bands(<vector*>bands, count, self.depth)
 
 
 cdef inline void raise_faint_bands(vector* bands, Py_ssize_t count, float depth) noexcept nogil:

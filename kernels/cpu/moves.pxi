@@ -1,4 +1,4 @@
-# Transposing and copying.
+# Transposing, copying, and cutting clips into blocks.
 
 
 cdef inline void transpose(vector* square) noexcept nogil:
@@ -45,3 +45,13 @@ cdef inline const float* view_padded(
     memcpy(out + before, clip + first + before, inside * sizeof(float))
     memset(out + before + inside, 0, (count - before - inside) * sizeof(float))
     return out
+
+
+cdef int64_t[::1] block_offsets(clips, Py_ssize_t size):
+    """The clips' `offsets`, if each is cut into blocks of at most `size` and those are counted."""
+    cdef int64_t[::1] offsets = clips.offsets.copy()
+    cdef int64_t clip, length, start = 0
+    for clip in range(1, offsets.shape[0]):
+        length, start = offsets[clip] - start, offsets[clip]
+        offsets[clip] = offsets[clip - 1] + ceil_div(length, size)
+    return offsets

@@ -7,7 +7,10 @@
 
 @cython.final
 cdef class OverlapSave(Pass):
-    """Applies a `SpectralFilter` to `samples`, and writes the clips `out`, which lie end to end."""
+    """Applies a `SpectralFilter` to `samples`, and writes the clips `out`, which lie end to end.
+
+    `forward` and `inverse` carry out the filter's two plans.
+    """
 
     cdef const float[::1] samples
     cdef const int64_t[:] starts, lengths
@@ -18,14 +21,14 @@ cdef class OverlapSave(Pass):
     cdef Fft forward, inverse
     cdef Py_ssize_t inputs, outputs, lead, taps, pairs, reach
 
-    def __init__(self, samples, spectral, out):
+    def __init__(self, samples, spectral, Fft forward not None, Fft inverse not None, out):
         self.samples, self.starts, self.lengths = samples.values, samples.starts, samples.lengths
-        self.forward, self.inverse = Fft(spectral.forward), Fft(spectral.inverse)
+        self.forward, self.inverse = forward, inverse
         self.sources, self.gains = spectral.sources, spectral.gains
         self.inputs, self.outputs, self.lead = spectral.inputs, spectral.outputs, spectral.lead
         self.taps, self.out, self.offsets = spectral.taps, out.values, out.offsets
-        pairs = (out.lengths - 1) // (2 * self.outputs) + 1
-        self.first_pairs, self.pairs = pairs.cumsum() - pairs, pairs.sum()
+        self.first_pairs = block_offsets(out, 2 * self.outputs)
+        self.pairs = self.first_pairs[self.starts.shape[0]]
         self.tasks, self.reach = ceil_div(self.pairs, LANES), self.inputs + self.forward.size
         self.cost = 60.0 * self.pairs * (self.forward.size + self.inverse.size)
         spare = self.reach + 2 * self.outputs

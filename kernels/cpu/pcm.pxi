@@ -1,7 +1,10 @@
 # Interleaved samples to mono: unpacking, scaling, mixing and the energies that betray a bad file.
 # The channels are floats only a few thousand samples at a time, in the L1 cache.
 
+from cpython.exc cimport PyErr_SetFromErrno
+from libc.errno cimport EINTR, errno
 from libc.stdint cimport int16_t, int32_t, uint8_t
+from posix.unistd cimport pread
 
 cdef extern from "pcm.h" nogil:
     void unpack_24_bits(const uint8_t* data, long count, float* out)
@@ -14,9 +17,15 @@ cdef enum Encoding:
     UNSIGNED_8, SIGNED_16, SIGNED_24, SIGNED_32, FLOAT_32, FLOAT_64
 
 cdef dict ENCODINGS = {
-    "u8": UNSIGNED_8, "s16": SIGNED_16, "s24": SIGNED_24, "s32": SIGNED_32,
-    "f32": FLOAT_32, "f64": FLOAT_64,
+    "u8": (UNSIGNED_8, 1), "s16": (SIGNED_16, 2), "s24": (SIGNED_24, 3), "s32": (SIGNED_32, 4),
+    "f32": (FLOAT_32, 4), "f64": (FLOAT_64, 8),
 }
+
+
+cdef struct Mix:
+    Encoding kind
+    int channels, used, skipped, frame_bytes
+    double apart, mixed  # the mean energy of the channels that were used, and that of their mix
 
 
 def mix_down(const uint8_t[::1] data, str encoding, int channels, channel, float[::1] out):
@@ -24,30 +33,63 @@ def mix_down(const uint8_t[::1] data, str encoding, int channels, channel, float
 
     Returns the mean energy of the channels that were read, and the energy of their mix.
     """
-    cdef Encoding kind = ENCODINGS[encoding]
-    cdef Py_ssize_t frame_bytes = channels * int(encoding[1:]) // 8, frames = out.shape[0]
-    cdef int used = 1 if channel else channels, skipped = channel - 1 if channel else 0
-    if not 0 <= skipped < channels <= SAMPLES_AT_A_TIME or data.shape[0] < frames * frame_bytes:
+    cdef Mix mix = new_mix(encoding, channels, channel)
+    if data.shape[0] < out.shape[0] * mix.frame_bytes:
         raise ValueError("The samples do not fit their layout.")
+    if out.shape[0]:
+        with nogil:
+            add_frames(&mix, &data[0], out.shape[0], &out[0])
+    return mix.apart, mix.mixed
 
+
+def read_and_mix_down(
+    int descriptor, int64_t offset, uint8_t[::1] buffer, str encoding, int channels, channel,
+    float[::1] out,
+):
+    """`mix_down` of a file's bytes from `offset` on, which pass through `buffer`.
+
+    Returns the number of frames, which is less than `out` holds only at the file's end, and then
+    the energies.
+    """
+    cdef Mix mix = new_mix(encoding, channels, channel)
+    cdef Py_ssize_t done = 0, size, most = buffer.shape[0] // mix.frame_bytes
+    with nogil:
+        while size := min(most, out.shape[0] - done) * mix.frame_bytes:
+            size = pread(descriptor, &buffer[0], size, offset + done * mix.frame_bytes)
+            if size >= mix.frame_bytes:
+                add_frames(&mix, &buffer[0], size // mix.frame_bytes, &out[done])
+                done += size // mix.frame_bytes
+            elif size >= 0 or errno != EINTR:
+                break
+    if size < 0:
+        PyErr_SetFromErrno(OSError)
+    return done, mix.apart, mix.mixed
+
+
+cdef Mix new_mix(str encoding, int channels, channel):
+    kind, sample_bytes = ENCODINGS[encoding]
+    cdef int used = 1 if channel else channels, skipped = channel - 1 if channel else 0
+    if not 0 <= skipped < channels <= SAMPLES_AT_A_TIME:
+        raise ValueError("The samples do not fit their layout.")
+    return Mix(kind, channels, used, skipped, channels * sample_bytes, 0, 0)
+
+
+cdef void add_frames(Mix* mix, const uint8_t* data, Py_ssize_t frames, float* out) noexcept nogil:
     cdef char[SAMPLES_AT_A_TIME * 4 + CACHE_LINE] memory
     cdef float* samples = <float*>(memory + -<size_t>memory % CACHE_LINE)
-    cdef Py_ssize_t first = 0, count
-    cdef double apart = 0, mixed = 0
-    with nogil:
-        while count := min(SAMPLES_AT_A_TIME // channels, frames - first):
-            unpack(&data[first * frame_bytes], kind, count * channels, samples)
-            if channels == 1:
-                memcpy(&out[first], samples, count * sizeof(float))
-            elif channels == used == 2:
-                average_pairs(samples, count, &out[first])
-            else:
-                average(samples + skipped, count, channels, used, &out[first])
-            mixed += energy_of(&out[first], count)
-            if used > 1:
-                apart += energy_of(samples, count * channels) / used
-            first += count
-    return apart if used > 1 else mixed, mixed
+    cdef int channels = mix.channels, used = mix.used
+    cdef Py_ssize_t count
+    cdef float energy
+    while count := min(SAMPLES_AT_A_TIME // channels, frames):
+        unpack(data, mix.kind, count * channels, samples if channels > 1 else out)
+        if channels == used == 2:
+            average_pairs(samples, count, out)
+        elif channels > 1:
+            average(samples + mix.skipped, count, channels, used, out)
+        energy = energy_of(out, count)
+        mix.mixed += energy
+        mix.apart += energy_of(samples, count * channels) / used if used > 1 else energy
+        data, out, frames = data + count * mix.frame_bytes, out + count, frames - count
 
 
 cdef inline void unpack(

@@ -21,9 +21,9 @@ cdef class Resample(Pass):
         self.bands, self.shifts, self.lead = banded.bands, banded.shifts, banded.lead
         self.inputs, self.outputs, self.reach = banded.inputs, banded.outputs, banded.reach
         self.out, self.offsets = out.values, out.offsets
-        tasks = (out.lengths - 1) // (PERIODS * self.outputs) + 1
-        self.first_tasks, self.tasks = tasks.cumsum() - tasks, tasks.sum()
-        self.cost = <double>out.total * self.bands.shape[1]
+        self.first_tasks = block_offsets(out, PERIODS * self.outputs)
+        self.tasks = self.first_tasks[self.starts.shape[0]]
+        self.cost = <double>self.out.shape[0] * self.bands.shape[1]
         self.scratch_floats = (PERIODS - 1) * self.inputs + self.reach
 
     cdef void run(self, Py_ssize_t task, int64_t step, float* scratch) noexcept nogil:

@@ -20,7 +20,7 @@ cdef extern from "texture.h" nogil:
         FIRST_COHERENCE
         STATISTICS
     float power_law(float raised, float peak, float exponent)
-    float log_size(float size)
+    float floored_size(float size)
     float asymmetry(float signed_squares, float squares, int frames)
     float coherence(float products, float squares, float level_squares, int frames)
 
@@ -47,23 +47,27 @@ cdef struct PanelTexture:
 
 @cython.final
 cdef class Textures(Pass):
-    """Writes a row of `out` for each of the `windows`."""
+    """Writes a row of `out` for each of the `windows`. `cosines` are the layout's, as panels."""
 
-    cdef const float[:, ::1] frames, cosines
+    cdef const float[:, ::1] frames
+    cdef const float[:, :, ::1] cosines
     cdef const int64_t[:] starts, lengths
     cdef float[:, ::1] out
     cdef Py_ssize_t bands, groups, panels, pitch
     cdef float exponent
 
-    def __init__(self, windows, layout, out):
+    def __init__(self, windows, layout, cosines, out):
         self.frames, self.starts, self.lengths = windows.values, windows.starts, windows.lengths
-        self.bands, self.groups, self.cosines = layout.bands, layout.groups, layout.cosines
+        self.bands, self.groups, self.cosines = layout.bands, layout.groups, cosines
         self.panels = ceil_div(self.bands, PANEL)
         self.pitch = self.panels * PANEL + 2 * BAND_MARGIN
         self.out, self.tasks, self.exponent = out, len(windows), layout.exponent
-        self.cost = 50.0 * (windows.total + 2 * FRAME_MARGIN * self.tasks) * self.pitch
+        cdef Py_ssize_t task, longest = 0
+        for task in range(self.tasks):
+            self.cost += 50.0 * (self.lengths[task] + 2 * FRAME_MARGIN) * self.pitch
+            longest = max(longest, self.lengths[task])
         self.scratch_floats = self.panels * sizeof(PanelTexture) // sizeof(float)
-        self.scratch_floats += (windows.lengths.max() + 2 * FRAME_MARGIN) * (
+        self.scratch_floats += (longest + 2 * FRAME_MARGIN) * (
             PANEL + self.pitch + EVEN_SCALES + (self.bands if self.exponent else 0)
         )
 
@@ -86,7 +90,7 @@ cdef class Textures(Pass):
         for panel in range(self.panels):
             band_statistics(padded + panel * PANEL, self.pitch, length, series, &textures[panel])
             change_statistics(series, length, levels, textures[panel].statistics)
-        self.write(textures, &self.out[task, 0])
+        self.write(textures, padded, &self.out[task, 0])
 
     cdef inline float copy_frame(self, const float* frame, float* padded) noexcept nogil:
         """Copy a frame with its edge bands repeated on both sides, and return its level."""
@@ -107,24 +111,37 @@ cdef class Textures(Pass):
             total += (<float*>&sums)[i]
         return total / bands
 
-    cdef void write(self, const PanelTexture* textures, float* row) noexcept nogil:
-        cdef size_t band, column, group, stop, bands = self.bands
+    cdef void write(self, const PanelTexture* textures, float* spare, float* row) noexcept nogil:
+        cdef Py_ssize_t panel, group, bands = self.bands, whole = bands // BANDS_PER_GROUP
         cdef int statistic
-        cdef const float* cosines
-        cdef float total
-        memset(row + bands, 0, bands * sizeof(float))
-        for band in range(bands):
-            row[band] = total = textures[band // PANEL].mean.lanes[band % PANEL]
-            cosines = &self.cosines[band, 0]
-            for column in range(bands):
-                row[bands + column] += total * cosines[column]
+        for panel in range(self.panels):
+            (<PanelRow*>spare)[panel] = textures[panel].mean
+        memcpy(row, spare, bands * sizeof(float))
+        for panel in range(self.panels):
+            memset(spare, 0, sizeof(PanelRow))
+            add_dense(Factor(row, bands, 1, PANEL), 1, &self.cosines[panel, 0, 0], bands, spare)
+            copy_floats(spare, min(PANEL, bands - panel * PANEL), row + bands + panel * PANEL)
         row += 2 * bands
         for statistic in range(STATISTICS):
-            for group in range(<size_t>self.groups):
-                total, stop = 0, min((group + 1) * BANDS_PER_GROUP, bands)
-                for band in range(group * BANDS_PER_GROUP, stop):
-                    total += textures[band // PANEL].statistics[statistic].lanes[band % PANEL]
-                row[statistic * self.groups + group] = total / (stop - group * BANDS_PER_GROUP)
+            for panel in range(self.panels):
+                (<PanelRow*>spare)[panel] = textures[panel].statistics[statistic]
+            for group in range(whole):
+                row[group] = mean_of(spare + group * BANDS_PER_GROUP, BANDS_PER_GROUP)
+            if whole < self.groups:
+                row[whole] = mean_of(spare + whole * BANDS_PER_GROUP, bands % BANDS_PER_GROUP)
+            row += self.groups
+
+
+cdef inline float mean_of(const float* values, int count) noexcept nogil:
+    cdef float total = values[0]
+    cdef int i
+    for i in range(1, count):
+        total += values[i]
+    return total / count
+
+
+cdef inline float log_size(float size) noexcept nogil:
+    return logarithm(floored_size(size))
 
 
 cdef inline void repeat_edges(float* series, Py_ssize_t length, int width) noexcept nogil:
@@ -168,6 +185,7 @@ cdef void band_statistics(
     cdef const float* at
     cdef Py_ssize_t t
     cdef int half, i, lane
+    cdef float count = length
     for half in range(2):
         first = (<const vector*>panel)[half]
         total = squares = peak = trough = splat(0)
@@ -181,7 +199,7 @@ cdef void band_statistics(
                 above = (<const vector*>(at + (1 << i)))[0]
                 below = (<const vector*>(at - (1 << i)))[0]
                 sizes[i] += magnitude((above - x) - (x - below))
-        out.mean.halves[half] = mean = first + total / splat(length)
+        out.mean.halves[half] = mean = first + total / splat(count)
         for t in range(length):
             (<vector*>centred)[2 * t + half] = x = (<vector*>centred)[2 * t + half] - mean
             squares += x * x
@@ -191,9 +209,10 @@ cdef void band_statistics(
         for i in range(RIPPLES):
             rows[FIRST_RIPPLE + i].halves[half] = sizes[i]
     for lane in range(PANEL):
-        rows[DEVIATION].lanes[lane] = log_size(sqrtf(rows[DEVIATION].lanes[lane] / length))
-        for i in range(FIRST_RIPPLE, FIRST_RIPPLE + RIPPLES):
-            rows[i].lanes[lane] = log_size(rows[i].lanes[lane] / length)
+        rows[DEVIATION].lanes[lane] = log_size(sqrtf(rows[DEVIATION].lanes[lane] / count))
+    for i in range(FIRST_RIPPLE, FIRST_RIPPLE + RIPPLES):
+        for lane in range(PANEL):
+            rows[i].lanes[lane] = log_size(rows[i].lanes[lane] / count)
 
 
 cdef void change_statistics(
@@ -214,7 +233,7 @@ cdef inline void statistics_at_scale(
     cdef vector change
     cdef Py_ssize_t t
     cdef int half, lane, span = 1 << scale
-    cdef float energy
+    cdef float energy, count = length
     if scale:
         double_sums(sums, length, PANEL, span // 2)
     for half in range(2):
@@ -229,7 +248,7 @@ cdef inline void statistics_at_scale(
                 signed_squares.halves[half] += change * magnitude(change)
                 products.halves[half] += change * level.changes[t]
     for lane in range(PANEL):
-        rows[FIRST_CHANGE + scale].lanes[lane] = log_size(sizes.lanes[lane] / (span * length))
+        rows[FIRST_CHANGE + scale].lanes[lane] = log_size(sizes.lanes[lane] / (span * count))
         if in_full:
             energy = squares.lanes[lane] / (span * span)
             rows[FIRST_ASYMMETRY + scale // 2].lanes[lane] = asymmetry(
@@ -253,7 +272,9 @@ cdef inline void write_exponentials(
     memcpy(out + whole * LANES, &rest, count % LANES * sizeof(float))
 
 
-cdef void compress(const float* values, Py_ssize_t count, float exponent, float* out) noexcept nogil:
+cdef void compress(
+    const float* values, Py_ssize_t count, float exponent, float* out
+) noexcept nogil:
     cdef Py_ssize_t i, whole = count // LANES
     cdef float peak = values[0]
     cdef vector peaks = splat(peak)

@@ -1,8 +1,11 @@
 """The backend protocol on the CPU."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Literal
+from functools import lru_cache
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +19,7 @@ from fastasc.backend.cpu.machine import Machine, instruction_sets
 from fastasc.backend.cpu.mixtures import CpuMixtures
 from fastasc.backend.cpu.panels import to_panels
 from fastasc.backend.cpu.perceptron import CpuPerceptron, cross_entropy
-from fastasc.backend.cpu.spectral_filter import spectral_filter
+from fastasc.backend.cpu.spectral_filter import SpectralFilter, spectral_filter
 from fastasc.backend.cpu.trainer import CpuTrainer
 from fastasc.backend.degradation import Degradations
 from fastasc.backend.filters import LOG_FLOOR, Gate, MelBank, Polyphase
@@ -24,6 +27,9 @@ from fastasc.backend.mixture import Mixtures
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.training import Objective, Training
 from fastasc.backend.values import Array, Clips, Floats, Indices, Layer, Network, Window
+
+if TYPE_CHECKING:
+    from fastasc.backend.cpu.compiled import Fft, Kernels, MelTransform
 
 __all__ = ["CpuBackend", "instruction_sets"]
 
@@ -62,7 +68,7 @@ class CpuBackend:
     def cpu_threads(self) -> int:
         return self._machine.threads
 
-    def for_readers(self, count: int) -> "CpuBackend":
+    def for_readers(self, count: int) -> CpuBackend:
         threads = max(self._machine.threads // count, 1)
         return CpuBackend(threads, fp32=True, instruction_set=self._machine.instruction_set)
 
@@ -96,33 +102,32 @@ class CpuBackend:
 
     def resample(self, samples: Clips, polyphase: Polyphase) -> Clips:
         kernels = self._machine.kernels
-        out = _empty_clips(polyphase.output_lengths(samples.lengths))
+        out = _empty_clips(polyphase.output_lengths(_lengths(samples)))
         if spectral := spectral_filter(polyphase):
-            job = kernels.OverlapSave(samples, spectral, out)
+            job = kernels.OverlapSave(samples, spectral, *_ffts(kernels, spectral), out)
         else:
             job = kernels.Resample(samples, band_filter(polyphase, kernels.PANEL_WIDTH), out)
         self._machine.team.complete(job)
         return out
 
     def logmel(self, samples: Clips, bank: MelBank) -> Clips:
-        out = _empty_clips(bank.output_lengths(samples.lengths), bank.bands)
-        job = self._machine.kernels.LogMel(
-            samples, bank, *plan_real_fft(bank.n_fft), out, support=bank.support, floor=LOG_FLOOR
-        )
-        self._machine.team.complete(job)
+        kernels = self._machine.kernels
+        out = _empty_clips(bank.output_lengths(_lengths(samples)), bank.bands)
+        self._machine.team.complete(kernels.LogMel(samples, _mel_transform(kernels, bank), out))
         return out
 
     def cepstra(self, frames: Clips, layout: CepstrumLayout) -> Floats:
         layout.check(frames)
         kernels, out = self._machine.kernels, np.empty((frames.total, layout.width), np.float32)
-        basis = to_panels(layout.basis, layout.bands, kernels.PANEL_WIDTH)
+        basis = _basis(layout, kernels.PANEL_WIDTH)
         self._machine.team.complete(kernels.Cepstra(frames, basis, layout.slopes, out))
         return out
 
     def texture(self, windows: Clips, layout: TextureLayout) -> Floats:
         layout.check(windows)
-        out = np.empty((len(windows), layout.width), np.float32)
-        self._machine.team.complete(self._machine.kernels.Textures(windows, layout, out))
+        kernels, out = self._machine.kernels, np.empty((len(windows), layout.width), np.float32)
+        cosines = _basis(layout, kernels.PANEL_WIDTH)
+        self._machine.team.complete(kernels.Textures(windows, layout, cosines, out))
         return out
 
     def degrade(self, clips: Clips, degradations: Degradations) -> Clips:
@@ -155,6 +160,28 @@ class CpuBackend:
         return CpuMixtures(self._machine, mixtures)
 
 
-def _empty_clips(lengths: Array, *bands: int) -> Clips:
-    stops = np.add.accumulate(lengths)
-    return Clips(np.empty((stops[-1], *bands), np.float32), stops - lengths, lengths)
+def _lengths(clips: Clips) -> Array:
+    """That of a single clip is an int, whose arithmetic is ten times as fast as an array's."""
+    return clips.lengths.item() if len(clips.lengths) == 1 else clips.lengths
+
+
+def _empty_clips(lengths: int | Indices, *bands: int) -> Clips:
+    if isinstance(lengths, int):
+        return Clips.single(np.empty((lengths, *bands), np.float32))
+    return Clips.packed(np.empty((np.add.reduce(lengths), *bands), np.float32), lengths)
+
+
+@lru_cache(maxsize=16)
+def _mel_transform(kernels: Kernels, bank: MelBank) -> MelTransform:
+    return kernels.MelTransform(bank, *plan_real_fft(bank.n_fft), floor=LOG_FLOOR)
+
+
+@lru_cache(maxsize=8)
+def _ffts(kernels: Kernels, spectral: SpectralFilter) -> tuple[Fft, Fft]:
+    return kernels.Fft(spectral.forward), kernels.Fft(spectral.inverse)
+
+
+@lru_cache(maxsize=8)
+def _basis(layout: CepstrumLayout | TextureLayout, width: int) -> Floats:
+    cosines = layout.basis if isinstance(layout, CepstrumLayout) else layout.cosines
+    return to_panels(cosines, layout.bands, width)

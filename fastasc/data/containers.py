@@ -152,6 +152,7 @@ _DISGUISED_FORMATS = (b"wvpk", b"OggS")
 """Some programs put these behind a header that claims plain samples."""
 _TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICSBEGIN", b"LIST", b"id3 ", b"<?x")
 _CHUNK_NAME = re.compile(rb"[ -~\xa9][ -~]{2}[ -~\0]")
+_TEXT = re.compile(rb"(?=[^ ]* )[ -~\t\r\n]{256}")
 _LONGEST_STRAY_TRAILER = 1024
 _LONGEST_METADATA = 2**20
 
@@ -264,7 +265,7 @@ def _riff_parts(file: RawFile, magic: bytes) -> Iterator[Part]:
 
 
 def _is_trailer(file: RawFile, start: int, stop: int, audio_bytes: int, order: ByteOrder) -> bool:
-    """Whether the bytes after the audio are chunks, tags or padding, and not more audio."""
+    """Whether the bytes after the audio are chunks, tags, text or padding, and not more audio."""
     for block in file.blocks(start, stop):
         rest = block.lstrip(b"\0\xff")
         start += len(block) - len(rest)
@@ -274,6 +275,7 @@ def _is_trailer(file: RawFile, start: int, stop: int, audio_bytes: int, order: B
     return (
         stop - start <= min(audio_bytes // 16, _LONGEST_STRAY_TRAILER)
         or head.startswith(_TAGS)
+        or bool(_TEXT.match(file.read_at(start, 256)))
         or (bool(_CHUNK_NAME.match(head)) and int.from_bytes(head[4:8], order) <= stop - start)
         or b"APETAGEX" in file.read_at(max(stop - 160, start), 160)  # it may have only a footer
     )

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -330,9 +330,8 @@ def _find_split(
     for column in sorted(range(len(names)), key=lambda column: names[column] != "split"):
         if column in (columns["path"], columns.get("label")):
             continue
-        values = {row.cell(column) for row in rows}
-        parts = _parts_named(names[column], values)
-        if not parts or not (names[column].endswith("split") or values <= {*parts, ""}):
+        values = Counter(row.cell(column) for row in rows)
+        if not (parts := _parts_named(names[column], values)):
             if names[column] == "split" and len(values) > 1 and column not in columns.values():
                 warnings.warn(
                     f"{path}: the split column is ignored, as it holds neither 'train' nor "
@@ -358,14 +357,20 @@ def has_a_meaning(heading: str) -> bool:
     return is_usual or bool(_SPLIT_HEADING.fullmatch(name) or heads_times(name))
 
 
-def _parts_named(heading: str, values: set[str]) -> dict[str, str]:
-    """The part that each value of a column names. Under another heading it takes two parts."""
-    if yes_no := _FLAG_HEADINGS.get(heading):
-        return {v: yes_no[_FLAGS[v.lower()]] for v in values if v.lower() in _FLAGS}
-    if not (is_headed := _SPLIT_HEADING.fullmatch(heading)) and len(values) > len(PARTS):
-        return {}
-    parts = {value: part for value in values if (part := part_named(value))}
-    return parts if is_headed or len({*parts.values()}) > 1 else {}
+def _parts_named(heading: str, values: Counter[str]) -> dict[str, str]:
+    """The part that each value of a column names, if it is a split. A stray value names none."""
+    if no_yes := _FLAG_HEADINGS.get(heading):
+        flags = {value: _FLAGS.get(re.sub(r"[.,]0+$", "", value.lower())) for value in values}
+        return {value: no_yes[flag] for value, flag in flags.items() if flag is not None}
+    common = values.most_common(len(PARTS))
+    parts = {value: part for value, _ in common if (part := part_named(value))}
+    named = sum(values[value] for value in parts)
+    is_split = (
+        heading.endswith("split")
+        or (_SPLIT_HEADING.fullmatch(heading) and named + values[""] == values.total())
+        or (len({*parts.values()}) > 1 and named > 0.8 * (values.total() - values[""]))
+    )
+    return parts if is_split else {}
 
 
 def part_named(name: str) -> str | None:

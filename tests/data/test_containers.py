@@ -141,6 +141,7 @@ def test_an_mp3_without_its_length_is_read_whole(heard, rate, mode, lead):
         b"\xff" * 5000,
         bytes(5000) + ID3V2,
         b"Recorded by the pond.\r\n",
+        b'{"site": "pond"}\n' * 200,
     ],
     ids=lambda trailer: repr(trailer[:4]),
 )

@@ -17,8 +17,9 @@ from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fastasc.backend.values import Floats
+from fastasc.backend.values import Array, Floats
 from fastasc.data.audio import open_audio
 from fastasc.data.containers import UNKNOWN_LENGTH, Layout
 from fastasc.data.dataset import Clip, labels_of
@@ -81,7 +82,8 @@ _JOINS_TO_TRY = 4
 _START_SAMPLES, _SPECTRUM_SECONDS = 2048, 10
 _SPECTRUM_HERTZ = slice(150, 3222, 3)
 """Below the Nyquist frequency of 8 kHz audio, where codecs keep most."""
-_LEAST_CORRELATION = 0.4
+_LEAST_CORRELATIONS = np.array([0.4, 0.7])[:, None, None]
+"""Of the two rows of fine spectra."""
 _CODEC_PADDING_SECONDS = 0.25
 _NAMESAKES_TO_TRY = 3
 _DECODERS, _ROWS_TO_COMPARE = 4, 256
@@ -223,7 +225,7 @@ def _named_copies(clips: Sequence[Clip], names: _Names) -> Iterator[Sequence[Cli
 def _are_copies(namesakes: list[list[Clip]]) -> bool:
     """Whether clips of one name in several folders are one sound, as far as the first show."""
     pairs = [own[:2] for own in namesakes[:_NAMESAKES_TO_TRY]]
-    alike = sum(_fine_spectrum(a) @ _fine_spectrum(b) > _LEAST_CORRELATION for a, b in pairs)
+    alike = sum(_matches([_fine_spectrum(a)], [_fine_spectrum(b)]).item() for a, b in pairs)
     return bool(2 * alike > len(pairs))
 
 
@@ -254,11 +256,16 @@ def _converted_copies(clips: Sequence[Clip], names: _Names) -> Iterator[Sequence
         with ThreadPoolExecutor(_DECODERS) as pool:
             new = [clip for clip in (*firsts, *others) if clip not in spectra]
             spectra.update(zip(new, pool.map(_fine_spectrum, new), strict=True))
-        columns = np.stack([spectra[clip] for clip in others], axis=1)
+        columns = np.stack([spectra[clip] for clip in others])
         for block in batched(firsts, _ROWS_TO_COMPARE):
-            correlations = np.stack([spectra[clip] for clip in block]) @ columns
-            for row, column in np.argwhere(correlations > _LEAST_CORRELATION):
+            for row, column in np.argwhere(_matches([spectra[clip] for clip in block], columns)):
                 yield block[row], others[column]
+
+
+def _matches(spectra: ArrayLike, others: ArrayLike) -> Array:
+    """For each fine spectrum and each of the others, whether they are of one sound."""
+    correlations = np.transpose(spectra, (1, 0, 2)) @ np.transpose(others, (1, 2, 0))
+    return (correlations > _LEAST_CORRELATIONS).all(axis=0)
 
 
 def _layout(clip: Clip) -> Layout | None:
@@ -283,10 +290,10 @@ def _as_long_as(seconds: dict[Clip, float], others: dict[Clip, float]) -> list[C
 
 
 def _fine_spectrum(clip: Clip) -> Floats:
-    """A unit vector of whether the spectrum of the clip's start peaks or dips at each frequency.
+    """Two unit vectors: whether the start's spectrum peaks or dips at each bin, and its levels.
 
-    That is noise, even for clips that sound alike, and it outlasts resampling, gain and codecs.
-    It is all zeros for a clip that is silent or cannot be read.
+    The first is noise, even for clips that sound alike, and it outlasts resampling, gain and
+    codecs. The second parts other sounds over one noise. Both are zero for silence or a bad file.
     """
     rate, samples = 1, np.zeros(1, np.float32)
     with suppress(InputError, OSError), open_audio(clip.sound) as audio:
@@ -302,9 +309,12 @@ def _fine_spectrum(clip: Clip) -> Floats:
     levels[: len(spectrum)] = spectrum
     step = _SPECTRUM_HERTZ.step
     sides = np.roll(levels, step) * np.roll(levels, -step)
-    signs: Floats = np.sign(levels**2 - sides)[_SPECTRUM_HERTZ]
-    signs = (signs - signs.mean()).astype(np.float32)
-    return signs / (np.linalg.norm(signs) or 1)
+    signs = np.sign(levels**2 - sides)[_SPECTRUM_HERTZ]
+    sums = levels + np.roll(levels, 1) + np.roll(levels, -1)
+    vectors = np.array([signs - signs.mean(), sums[_SPECTRUM_HERTZ]], np.float32)
+    norms = np.linalg.norm(vectors, axis=1, keepdims=True)
+    unit: Floats = vectors / np.maximum(norms, np.float32(1e-30))
+    return unit
 
 
 # Pieces

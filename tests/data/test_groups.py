@@ -150,6 +150,12 @@ def test_copies_that_differ_only_in_their_tags_are_one_group(tmp_path, suffix):
     assert frozenset(f"dog/{name}.{suffix}" for name in copies) in grouped(tmp_path)
 
 
+def test_other_sounds_over_one_noise_are_no_copies(tmp_path):
+    for k, suffix in enumerate(["wav", "flac"] * 3):
+        write(tmp_path / f"hum/hum_{k}.{suffix}", tone(400 + 20 * k, seed=0))
+    assert len(grouped(tmp_path)) == 6
+
+
 def test_folders_of_copies_are_not_recordings(tmp_path):
     expected = {frozenset(f"dog/gain{gain}/dog_{k}.wav" for gain in (1, 2)) for k in range(4)}
     for k, gain in np.ndindex(4, 2):

@@ -312,9 +312,8 @@ def _fine_spectrum(clip: Clip) -> Floats:
     signs = np.sign(levels**2 - sides)[_SPECTRUM_HERTZ]
     sums = levels + np.roll(levels, 1) + np.roll(levels, -1)
     vectors = np.array([signs - signs.mean(), sums[_SPECTRUM_HERTZ]], np.float32)
-    norms = np.linalg.norm(vectors, axis=1, keepdims=True)
-    unit: Floats = vectors / np.maximum(norms, np.float32(1e-30))
-    return unit
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-30
+    return vectors
 
 
 # Pieces

@@ -118,7 +118,7 @@ def crossval(as_json: bool, **chosen: Any) -> None:
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
 @click.option("-o", "--output", type=PATH, required=True, metavar="DIR", help="Folder to write to.")
 @options.force_option
-@options.backbone_option
+@options.backbone_option(textures=False)
 @click.option("--model", type=PATH, metavar="MODEL", help="Write the outputs of one of its layers.")
 @click.option(
     "--layer",

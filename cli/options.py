@@ -83,22 +83,25 @@ settings_option = click.option(
 )
 
 
-def backbone_option(command: Command) -> Command:
+def backbone_option(*, textures: bool) -> Callable[[Command], Command]:
     """The command is given a Backbone, if one is named, and the settings that are not its own."""
 
-    @click.option(
-        "--backbone",
-        metavar="NAME|FILE",
-        help=f"Use a pretrained model's embeddings: {', '.join(PRESETS)}, or an ONNX file.",
-    )
-    @wraps(command)
-    def opened(backbone: str | None, settings: dict[str, str], **options: Any) -> Any:
-        chosen, others = open_backbone(backbone, settings)
-        if chosen:
-            notify("Backbone", chosen.description)
-        return command(backbone=chosen, settings=others, **options)
+    def decorate(command: Command) -> Command:
+        @click.option(
+            "--backbone",
+            metavar="NAME|FILE",
+            help=f"Use a pretrained model's embeddings: {', '.join(PRESETS)}, or an ONNX file.",
+        )
+        @wraps(command)
+        def opened(backbone: str | None, settings: dict[str, str], **options: Any) -> Any:
+            chosen, others = open_backbone(backbone, settings, textures=textures)
+            if chosen:
+                notify("Backbone", chosen.description)
+            return command(backbone=chosen, settings=others, **options)
 
-    return opened
+        return opened
+
+    return decorate
 
 
 source_option = click.option(
@@ -117,7 +120,7 @@ recipe_options = together(
         help=f"{', '.join(built_in.NAMES)}, or a TOML file.",
         show_default=False,
     ),
-    backbone_option,
+    backbone_option(textures=True),
     source_option,
     taxonomy_option,
     click.option(

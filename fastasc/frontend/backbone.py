@@ -31,7 +31,7 @@ SETTINGS = ("sample_rate", "window", "hop_length", "output", "textures")
 """What ``Backbone.open`` takes, and ``--set`` after ``backbone.``."""
 SILENT_DEVIATION = 2**-15
 """One step of 16-bit audio. A window that varies less holds only zeros, dither or a constant."""
-_FREE_WINDOW_SECONDS = 2
+_USUAL_SECONDS = 2
 _LONGEST_WINDOW = 2**22
 
 
@@ -39,9 +39,9 @@ _LONGEST_WINDOW = 2**22
 class Backbone(Source):
     """A front end whose frames are the embeddings of a frozen ONNX model. ``open`` makes one.
 
-    Frame ``f`` is of the ``window`` samples centred on sample ``f * hop_length``. Near an end of
-    the clip the window moves inwards, and only a clip that is shorter than it is padded with
-    zeros. The frame of a silent window is all zeros.
+    Frame ``f`` stands for the ``hop_length`` samples from ``f * hop_length`` on, and is of the
+    ``window`` samples around them. Near an end of the clip the window moves inwards, and only a
+    clip that is shorter than it is padded with zeros. The frame of a silent window is all zeros.
     """
 
     backbone: str
@@ -80,14 +80,14 @@ class Backbone(Source):
         window: int | None = None,
         hop_length: int | None = None,
         output: str | None = None,
-        textures: bool | None = None,
+        textures: bool = True,
     ) -> Self:
         """A preset by its name, or an ONNX file that takes a mono waveform from -1 to 1.
 
         ``sample_rate`` is in hertz, and is needed unless the file's metadata has it. ``window``
         is in samples: by default what the graph takes, or 2 s if it takes any length.
-        ``hop_length`` is by default half of that. ``output`` names the embedding among several
-        outputs, or an inner tensor. ``textures`` joins fastasc's own features to it.
+        ``hop_length`` is by default the window, but at most 2 s. ``output`` names the embedding
+        among several outputs, or an inner tensor. ``textures`` joins fastasc's own features to it.
         """
         path = as_path(backbone, "a backbone's name or its ONNX file")
         if preset := PRESETS.get(name := os.fspath(backbone)):
@@ -109,8 +109,9 @@ class Backbone(Source):
                 "and BirdNET 48000."
             )
         require_count("backbone.sample_rate", sample_rate, 1000, 768_000)
+        usual = _USUAL_SECONDS * sample_rate
         if window is None:
-            window = encoder.window or _FREE_WINDOW_SECONDS * sample_rate
+            window = encoder.window or usual
         require_count("backbone.window", window, 2, _LONGEST_WINDOW)
         if encoder.window not in (None, window):
             raise InputError(
@@ -121,10 +122,10 @@ class Backbone(Source):
             sha256=encoder.sha256,
             sample_rate=sample_rate,
             window=window,
-            hop_length=window // 2 if hop_length is None else hop_length,
+            hop_length=min(window, usual) if hop_length is None else hop_length,
             output=encoder.output,
             width=encoder.pooled_shape(window)[1],
-            textures=bool(preset) if textures is None else textures,
+            textures=textures,
         )
 
     @property
@@ -170,7 +171,11 @@ class Backbone(Source):
 
     @property
     def reach(self) -> int:
-        return -(-self.window // 2)
+        return -(-self.window // 2) + self.shift
+
+    @property
+    def shift(self) -> int:
+        return self.hop_length // 2
 
     @cached_property
     def rows(self) -> Rows:
@@ -188,7 +193,8 @@ class Backbone(Source):
     def transform(self, backend: Backend, samples: Clips, bandwidth: float, keep: slice) -> Clips:
         counts = samples.lengths // self.hop_length + 1
         clip = np.arange(len(counts)).repeat(counts)
-        centres = (np.arange(len(clip)) - (counts.cumsum() - counts)[clip]) * self.hop_length
+        numbers = np.arange(len(clip)) - (counts.cumsum() - counts)[clip]
+        centres = numbers * self.hop_length + self.shift
         sizes = np.minimum(samples.lengths, self.window)[clip]
         firsts = (centres - self.window // 2).clip(0, samples.lengths[clip] - sizes)
         starts = samples.starts[clip] + firsts

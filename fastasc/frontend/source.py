@@ -49,8 +49,8 @@ class Source(ABC):
     """A front end: it turns audio into frames, and names the rows that a predictor reads of them.
 
     Each kind is a frozen dataclass of settings. Frame ``f`` is centred on sample
-    ``f * hop_length`` at ``sample_rate``. Resampling, batches, long files and streams are done
-    here, so a kind has only to ``transform`` clips.
+    ``f * hop_length + shift`` at ``sample_rate``. Resampling, batches, long files and streams are
+    done here, so a kind has only to ``transform`` clips.
     """
 
     sample_rate: int
@@ -68,7 +68,12 @@ class Source(ABC):
     @property
     @abstractmethod
     def reach(self) -> int:
-        """How many samples on each side of its centre a frame depends on."""
+        """How many samples on each side of sample ``f * hop_length`` frame ``f`` depends on."""
+
+    @property
+    def shift(self) -> int:
+        """The sample on which the first frame is centred."""
+        return 0
 
     @property
     @abstractmethod

@@ -51,9 +51,12 @@ def with_settings(recipe: Recipe, settings: Mapping[str, object]) -> Recipe:
 
 
 def open_backbone(
-    backbone: PathLike | Backbone | None, settings: Mapping[str, object]
+    backbone: PathLike | Backbone | None, settings: Mapping[str, object], *, textures: bool = True
 ) -> tuple[Backbone | None, dict[str, object]]:
-    """The backbone as the settings that begin ``backbone.`` describe it, and the other settings."""
+    """The backbone as the settings that begin ``backbone.`` describe it, and the other settings.
+
+    ``textures`` stands for ``backbone.textures``, if that is not set.
+    """
     require_settings(settings)
     own = [key for key in settings if str(key).startswith(_BACKBONE)]
     others = {key: value for key, value in settings.items() if key not in own}
@@ -64,12 +67,13 @@ def open_backbone(
     _require_known(own, [_BACKBONE + key for key in SETTINGS])
     if "sample_rate" in others:
         raise InputError("A backbone decides the sample rate. Set backbone.sample_rate instead.")
-    return Backbone.open(backbone, **_chosen(settings, SETTINGS, _BACKBONE)), others
+    chosen: dict[str, Any] = {"textures": textures} | _chosen(settings, SETTINGS, _BACKBONE)
+    return Backbone.open(backbone, **chosen), others
 
 
 def front_end_of(backbone: PathLike | Backbone | None, settings: Mapping[str, object]) -> FrontEnd:
     """The backbone, or else the default front end with some settings changed, to write frames."""
-    backbone, settings = open_backbone(backbone, settings)
+    backbone, settings = open_backbone(backbone, settings, textures=False)
     if backbone:
         _require_known(settings, [_BACKBONE + key for key in SETTINGS])
         return backbone

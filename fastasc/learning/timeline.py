@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastasc.backend.filters import Gate
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Floats, Indices, Scores
 from fastasc.frontend.blocks import Batch
+from fastasc.frontend.source import Source
 from fastasc.learning.model import Model
 from fastasc.learning.scoring import MOST_VALUES, calibrated
 
@@ -67,7 +67,7 @@ def step_scores(
             yield Steps(places[starts], lengths, calibrated(predictor, model.head, means))
 
     bounded = (block[at : at + most] for block in blocks for at in range(0, len(block), most))
-    for part in _sound_and_silence(bounded, front_end.gate, half_second):
+    for part in _sound_and_silence(bounded, front_end, half_second):
         if isinstance(part, Silence):
             yield from scored(Batch.single(()), Batch.single(()))
             yield part
@@ -76,12 +76,12 @@ def step_scores(
 
 
 def _sound_and_silence(
-    blocks: Iterable[Floats], gate: Gate, least: int
+    blocks: Iterable[Floats], source: Source, least: int
 ) -> Iterator[tuple[Floats, Indices] | Silence]:
     """Sound comes as frames and their positions, which skip silences of under ``least`` frames."""
     read = quiet_since = 0
     for block in blocks:
-        heard = np.flatnonzero(gate.is_sound(block))
+        heard = np.flatnonzero(source.gate.is_sound(block))
         for part in filter(len, np.split(heard, np.flatnonzero(np.diff(heard) > least) + 1)):
             positions = read + part
             if positions[0] - quiet_since >= least:
@@ -91,7 +91,7 @@ def _sound_and_silence(
         read += len(block)
         if read - quiet_since >= least:
             yield Silence(quiet_since, read - 1, is_over=False)
-    end = max(read - 1, 1)  # the last frame is centred on the end
+    end = read if source.shift else max(read - 1, 1)  # unshifted, the last is centred on the end
     ends_in_sound = quiet_since and read - quiet_since < least
     yield Silence(end if ends_in_sound else quiet_since, end, is_over=True)
 

@@ -37,8 +37,8 @@ def embeddings(waveform: Tensor, source: Backbone) -> Tensor:
     """Frames × dims, as ``Backbone.transform`` gives them."""
     window, hop = source.window, source.hop_length
     size = waveform.length.op("Min", window)
-    centres = (waveform.length // hop + 1).arange() * hop
-    starts = (centres - window // 2).within(waveform.length - size + 1)
+    numbers = (waveform.length // hop + 1).arange()
+    starts = (numbers * hop + (source.shift - window // 2)).within(waveform.length - size + 1)
 
     def frame(start: Tensor) -> Tensor:
         samples = waveform[start : start + size]
@@ -53,7 +53,7 @@ def embeddings(waveform: Tensor, source: Backbone) -> Tensor:
         return heard + samples.sum(axis=0) * 0  # a quantised graph would hide a NaN
 
     # Frames at an end share a window, which is computed once.
-    is_new = (starts - starts.pad(1, 0)[:-1] > 0) | (centres < 1)
+    is_new = (starts - starts.pad(1, 0)[:-1] > 0) | (numbers < 1)
     distinct = waveform.graph.scan(frame, starts.op("Compress", is_new))
     return distinct.take(is_new.astype(np.int64).op("CumSum", 0) - 1).reshape(-1, source.dims)
 

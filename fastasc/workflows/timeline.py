@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from io import TextIOBase
 from itertools import chain
@@ -12,12 +12,13 @@ from typing import BinaryIO
 from fastasc.backend import Device, Precision
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Floats
-from fastasc.data.audio import STREAM, open_stream
-from fastasc.data.files import PathLike, as_path
+from fastasc.data.audio import STREAM, AudioFile, open_audio, open_stream
+from fastasc.data.files import PathLike, as_path, holds_frames
 from fastasc.data.limits import require_number
 from fastasc.errors import InputError
 from fastasc.frontend.blocks import by_clip
 from fastasc.frontend.logmel import LogMel
+from fastasc.frontend.source import Source
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model
 from fastasc.learning.predictor import Decision, require_decision
@@ -74,19 +75,43 @@ def timeline(
     job = Job.open(device, threads, precision, channel, None)
     backend, source = job.backend, model.front_end
 
-    def blocks() -> Iterator[Floats]:
+    opened: list[AudioFile] = []
+
+    def duration() -> float:
+        """In seconds, as far as it is known yet."""
+        for audio in opened:
+            return audio.position / audio.sample_rate
+        if path.is_file() and not holds_frames(path):
+            with open_audio(path, channel) as audio:
+                return audio.layout.frames / audio.sample_rate
+        return math.inf
+
+    def blocks(source: Source) -> Iterator[Floats]:
         try:
             if isinstance(recording, str | os.PathLike):
                 yield from chain.from_iterable(by_clip(backend, job.frames(source, [path])))
             else:
                 audio = open_stream(recording, rate, channels, sample_format, channel)
+                opened.append(audio)
                 for piece in source.pieces(audio, _LIVE_SECONDS):
                     yield from source.frames_of(backend, [piece]).on_host(backend)
         except InputError as error:
             raise InputError(f"{'The stream' if path is STREAM else path}: {error}") from error
 
-    labeller = _Labeller(model, backend, path, smooth, every, decision, unknown_below)
-    return labeller.stretches(blocks()) if plot is None else labeller.plotted(blocks(), plot)
+    labeller = _Labeller(model, backend, path, smooth, every, decision, unknown_below, duration)
+    if plot is None:
+        return labeller.stretches(blocks(source))
+    if isinstance(source, LogMel):
+        spectrogram = Spectrogram(source)
+        return labeller.plotted(map(spectrogram.add, blocks(source)), spectrogram, plot)
+    if not path.is_file() or holds_frames(path):
+        raise InputError(
+            "A backbone's frames show no spectrogram, so the plot needs an audio file."
+        )
+    spectrogram = Spectrogram(source.log_mel)
+    for block in blocks(source.log_mel):
+        spectrogram.add(block)
+    return labeller.plotted(blocks(source), spectrogram, plot)
 
 
 @dataclass(frozen=True)
@@ -98,26 +123,34 @@ class _Labeller:
     every: float | None
     decision: Decision
     unknown_below: float
+    duration: Callable[[], float]
 
     def stretches(self, blocks: Iterable[Floats]) -> Iterator[Stretch]:
-        front_end, start = self.model.front_end, 0.0
+        start = 0.0
         for span in self._spans(blocks):
             stop = span.stop if isinstance(span, Span) else span
-            if (end := stop * front_end.hop_length / front_end.sample_rate) > start:
+            if (end := self._seconds(stop)) > start:
                 stretch, start = Stretch(self.path, start, end), end
                 if isinstance(span, Span):
                     taxonomy = self.model.taxonomy
                     stretch = stretch.scored(span.probabilities, taxonomy, self.unknown_below)
                 yield stretch
 
-    def plotted(self, blocks: Iterable[Floats], plot: PathLike) -> Iterator[Stretch]:
-        assert isinstance(self.model.front_end, LogMel)
-        spectrogram, bars = Spectrogram(self.model.front_end), []
-        for stretch in self.stretches(map(spectrogram.add, blocks)):
+    def plotted(
+        self, blocks: Iterable[Floats], spectrogram: Spectrogram, plot: PathLike
+    ) -> Iterator[Stretch]:
+        bars = []
+        for stretch in self.stretches(blocks):
             yield stretch
             label, parent = stretch.label or SILENT, stretch.parent
             bars.append(Bar(stretch.start, stretch.end, label, parent, stretch.confidence))
         draw_timeline(plot, self.path.name, spectrogram, bars)
+
+    def _seconds(self, frame: int) -> float:
+        """When a frame starts. A backbone's last hop ends early, with the recording."""
+        source = self.model.front_end
+        before, seconds = (f * source.hop_length / source.sample_rate for f in (frame - 1, frame))
+        return end if source.shift and before <= (end := self.duration()) < seconds else seconds
 
     def _spans(self, blocks: Iterable[Floats]) -> Iterator[Span | int]:
         """Spans of sound, and the positions where silences stop."""

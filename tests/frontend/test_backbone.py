@@ -18,8 +18,6 @@ from tests.sounds import tone, write
 pytest.importorskip("onnxruntime")
 CPU = select_backend("cpu", threads=2)
 NOISE = np.random.default_rng(0).normal(0, 0.1, 9000).astype(np.float32)
-STARTS = (0, 0, 2000, 4000, 5000)
-"""Of the windows that are centred on every 2,000th sample of the noise, and kept within it."""
 
 
 def frames_of(backbone, samples, backend=CPU):
@@ -43,11 +41,18 @@ def opened(tmp_path, *graph, **settings):
         ("float[batch, samples]", "float[batch, 12, blocks] by_value", {"window": WINDOW}),
     ],
 )
-def test_each_layout_gives_the_embeddings_of_centred_windows(tmp_path, waveform, outputs, settings):
+def test_each_layout_gives_the_embeddings_of_its_windows(tmp_path, waveform, outputs, settings):
     backbone = opened(tmp_path, waveform, outputs, **settings)
-    assert (backbone.window, backbone.hop_length, backbone.dims) == (WINDOW, WINDOW // 2, WIDTH)
-    expected = [embedding_of(NOISE[start : start + WINDOW]) for start in STARTS]
+    assert (backbone.window, backbone.hop_length, backbone.dims) == (WINDOW, WINDOW, WIDTH)
+    expected = [embedding_of(NOISE[start : start + WINDOW]) for start in (0, 4000, 5000)]
     np.testing.assert_allclose(frames_of(backbone, NOISE), expected, rtol=1e-5)
+
+
+def test_windows_lie_around_their_hops_and_within_the_clip(tmp_path):
+    expected = [
+        embedding_of(NOISE[start : start + WINDOW]) for start in (0, 1000, 3000, 5000, 5000)
+    ]
+    np.testing.assert_allclose(frames_of(opened(tmp_path, hop_length=2000), NOISE), expected, 1e-5)
 
 
 def test_a_short_clip_is_padded_and_a_silent_window_is_zeros(tmp_path):
@@ -55,7 +60,7 @@ def test_a_short_clip_is_padded_and_a_silent_window_is_zeros(tmp_path):
     np.testing.assert_allclose(frames_of(backbone, NOISE[:50]), [embedding_of(NOISE[:50])], 1e-5)
     dither = np.random.default_rng(0).triangular(-1, 0, 1, 8000).round() / 2**15
     frames = frames_of(backbone, np.concatenate([NOISE[:2000], dither + 0.01], dtype=np.float32))
-    assert backbone.gate.is_sound(frames).tolist() == [True] * 2 + [False] * 4
+    assert backbone.gate.is_sound(frames).tolist() == [True, False, False]
 
 
 def test_textures_follow_the_embedding_on_each_backend(tmp_path, backend):
@@ -68,9 +73,9 @@ def test_textures_follow_the_embedding_on_each_backend(tmp_path, backend):
     np.testing.assert_allclose(frames[0, WIDTH:], plain.texture(mel), atol=2e-3)
 
 
-@pytest.mark.parametrize("length", [40_000, 44_100, 61_234])
-def test_a_file_in_pieces_gives_the_frames_of_the_whole(tmp_path, monkeypatch, length):
-    backbone = opened(tmp_path, textures=True)
+@pytest.mark.parametrize(("length", "hop"), [(90_000, 4000), (88_200, 2000), (61_234, 333)])
+def test_a_file_in_pieces_gives_the_frames_of_the_whole(tmp_path, monkeypatch, length, hop):
+    backbone = opened(tmp_path, textures=True, hop_length=hop)
     samples = np.random.default_rng(1).normal(0, 0.1, length).astype(np.float32)
     whole = backbone.frames(CPU, Clips.single(samples), 22050).values
     for module in (extractor, source):

@@ -5,10 +5,11 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
+import soundfile
 
 import fastasc
 from fastasc import InputError
-from tests.backbones import RATE, SETTINGS, onnx, write_backbone
+from tests.backbones import RATE, SETTINGS, embedding_of, onnx, write_backbone
 from tests.sounds import PITCHES, tone, weights_of, write, write_classes
 
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -110,6 +111,32 @@ def test_a_stream_agrees_with_the_whole_and_padding_does_not_outvote(model):
         model.probabilities(np.zeros(RATE, np.float32), RATE)
     with pytest.raises(InputError, match="NaN"):
         model.probabilities(np.append(tone(450), np.float32("nan")), RATE)
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_a_timeline_changes_on_time_and_ends_with_the_recording(model, tmp_path, live):
+    parts = [tone(200, 3), np.zeros(RATE), tone(1500, 2), tone(3000, 2.1)]
+    path = write(tmp_path / "long.wav", np.concatenate(parts))
+    with path.open("rb") as file:
+        stretches = [*fastasc.timeline(model, file if live else path, smooth=0.5)]
+    expected = [(3, "hum"), (4, None), (6, "beep"), (8.1, "whistle")]
+    assert [(stretch.end, stretch.label) for stretch in stretches] == expected
+
+
+def test_a_timelines_plot_takes_its_spectrogram_from_the_file(model, data, tmp_path):
+    pytest.importorskip("matplotlib")
+    path, plot = data / "hum/0.wav", tmp_path / "plot.svg"
+    assert [stretch.label for stretch in fastasc.timeline(model, path, plot=plot)] == ["hum"]
+    assert "Mel band" in plot.read_text()
+    with path.open("rb") as file, pytest.raises(InputError, match="needs an audio file"):
+        fastasc.timeline(model, file, plot=tmp_path / "live.svg")
+
+
+def test_features_are_the_embeddings_alone(data, tiny, tmp_path):
+    (written,) = fastasc.features(data / "hum/0.wav", tmp_path, backbone=tiny, settings=SETTINGS)
+    samples, _ = soundfile.read(data / "hum/0.wav")
+    expected = [embedding_of(samples[start : start + 4000]) for start in (0, 4000, 4000)]
+    np.testing.assert_allclose(np.load(written), expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize(

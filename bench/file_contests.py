@@ -18,7 +18,7 @@ from peers.cores import OWN, SPLIT, WAYS
 import fastasc
 from fastasc.benchmark.timing import Work
 from fastasc.benchmark.workloads import CLIP_SECONDS, SAMPLE_RATE, SOURCE_RATE
-from fastasc.learning.built_in import DEFAULT_FRONT_END
+from fastasc.frontend.logmel import DEFAULT_FRONT_END
 
 os.environ["FASTASC_CACHE_MB"] = "0"
 

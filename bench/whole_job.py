@@ -66,7 +66,9 @@ def main(data: Path, rounds: int) -> None:
             "fastasc": lambda: run(*ours, FASTASC_CACHE_MB="0"),
             "fastasc, with its frames cached": lambda: run(*ours, FASTASC_CACHE_DIR=scratch),
             "librosa and an SVM, as usually written": lambda: run(*peer, listed),
-            f"librosa and an SVM, tuned, on {cores} threads": lambda: run(*peer, listed, str(cores)),
+            f"librosa and an SVM, tuned, on {cores} threads": lambda: run(
+                *peer, listed, str(cores)
+            ),
         }
         _, *timed = ([job() for job in contenders.values()] for _ in range(1 + rounds))
 

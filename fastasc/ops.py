@@ -16,9 +16,9 @@ from fastasc.backend.training import Objective
 from fastasc.backend.values import Array, Clips, Floats, Layer, Link, Window
 from fastasc.data.limits import require_count, require_number
 from fastasc.errors import InputError
-from fastasc.frontend.waveforms import logmel, mfcc, resample
+from fastasc.frontend.waveforms import logmel, mfcc, resample, textures
 
-__all__ = ["MLP", "Layer", "cross_entropy", "logmel", "mfcc", "resample", "stack"]
+__all__ = ["MLP", "Layer", "cross_entropy", "logmel", "mfcc", "resample", "stack", "textures"]
 
 type Layers = Iterable[Layer | tuple[Array, Array]]
 

@@ -1,4 +1,4 @@
-"""The network and its stages as a scikit-learn classifier, for any table of features."""
+"""For scikit-learn: a transformer from sound to textures, and the network as a classifier."""
 
 import math
 import os
@@ -11,16 +11,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_softmax
 
-from fastasc.backend import Device, Precision, select_backend
+from fastasc.backend import MOST_THREADS, Device, Precision, select_backend
 from fastasc.backend.protocol import Backend
+from fastasc.backend.texture import TextureLayout
 from fastasc.backend.values import Clips, Floats
-from fastasc.data.dataset import Clip
-from fastasc.data.files import PathLike
+from fastasc.data.dataset import Clip, sounds_of
+from fastasc.data.files import PathLike, Sound, as_paths
 from fastasc.data.labels import as_label
 from fastasc.data.limits import require_count, require_number
 from fastasc.data.taxonomy import Taxonomy, open_taxonomy
 from fastasc.data.wording import some_of
 from fastasc.errors import InputError
+from fastasc.frontend.blocks import by_clip
+from fastasc.frontend.logmel import DEFAULT_FRONT_END, LogMel
+from fastasc.frontend.waveforms import require_texture
 from fastasc.learning.built_in import dnn, hierarchical
 from fastasc.learning.callbacks import Divergence
 from fastasc.learning.examples import Examples
@@ -30,10 +34,11 @@ from fastasc.learning.predictor import NetworkPredictor
 from fastasc.learning.recipe import Decay, Stage
 from fastasc.learning.splits import Split
 from fastasc.learning.weights import Weights
+from fastasc.workflows.job import Job
 
 try:
-    from sklearn.base import BaseEstimator, ClassifierMixin
-    from sklearn.utils import check_random_state
+    from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+    from sklearn.utils import Tags, check_random_state
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
@@ -55,6 +60,87 @@ _BATCH_SIZE = 200
 _EPOCHS, _FEWEST_STEPS = 30, 400
 _RATE, _WIDTH = 0.1, 100
 """Stable up to this width. Wider layers pull harder, and smaller batches are noisier."""
+
+
+class TextureVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Turns each clip into one row of a table: the mean of the textures of its sound.
+
+    Clips are audio files, or mono waveforms of any lengths at ``sample_rate`` hertz. ``front_end``
+    is a ``LogMel`` with a texture, by default the default recipe's. Nothing is learnt in ``fit``.
+
+    >>> noise = np.random.default_rng(0).normal(0, 0.1, (3, 16000))
+    >>> TextureVectorizer(16000).fit_transform(noise).shape
+    (3, 480)
+    """
+
+    def __init__(
+        self,
+        sample_rate: float | None = None,
+        *,
+        front_end: LogMel | None = None,
+        channel: int | None = None,
+        device: Device = "cpu",
+        threads: int | None = None,
+    ) -> None:
+        self.sample_rate = sample_rate
+        self.front_end = front_end
+        self.channel = channel
+        self.device = device
+        self.threads = threads
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the front end. ``X`` and ``y`` are not read."""
+        self._front_end()
+        return self
+
+    def transform(self, X: Any) -> Floats:
+        """Clips × features, as float32. A clip that is silent or cannot be read is an error.
+
+        ``X`` is a list or a column of paths, a list of waveforms, or an array of clips × samples.
+        """
+        front_end, sounds = self._front_end(), self._sounds(X)
+        job = Job.open(self.device, _threads(self.threads), "fp32", self.channel, None)
+        table = np.empty((len(sounds), front_end.rows.width), np.float32)
+        clips = by_clip(job.backend, job.rows(front_end, sounds))
+        for sound, row, blocks in zip(sounds, table, clips, strict=True):
+            try:
+                sums = [(rows.sum(axis=0, dtype=float), len(rows)) for rows in blocks]
+            except InputError as error:
+                raise InputError(f"{sound}: {error}") from error
+            if not sums:
+                raise InputError(f"{sound} is silent, so it has no texture. Leave it out.")
+            total, count = map(sum, zip(*sums, strict=True))
+            row[:] = total / count
+        return table
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """The statistic in each column, with the number of its band or group of bands."""
+        return np.array(TextureLayout(self._front_end().bands).names, object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit, tags.transformer_tags.preserves_dtype = False, ["float32"]
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        return tags
+
+    def _front_end(self) -> LogMel:
+        front_end = DEFAULT_FRONT_END if self.front_end is None else self.front_end
+        require_texture(front_end)
+        return front_end
+
+    def _sounds(self, X: Any) -> Sequence[Sound]:
+        if isinstance(X, str | os.PathLike) or not isinstance(X, Iterable):
+            raise InputError(f"X must be a list of files or of waveforms, not {X!r}.")
+        if hasattr(X, "columns"):  # a data frame would be iterated by heading
+            X = np.asarray(X)
+        if getattr(X, "shape", ())[1:] == (1,) and np.asarray(X).dtype.kind in "OU":
+            X = np.asarray(X)[:, 0]
+        clips = X if getattr(X, "ndim", 1) > 1 else [*X]
+        if all(isinstance(clip, str | os.PathLike) for clip in clips):
+            return as_paths(clips)
+        if self.sample_rate is None:
+            raise InputError("Waveforms need their rate. Give TextureVectorizer a sample_rate.")
+        return sounds_of(clips, self.sample_rate)
 
 
 class HierarchicalMLP(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -150,13 +236,7 @@ class HierarchicalMLP(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return backend.to_host(backend.classifier(self._network).activations(rows, head))
 
     def _backend(self) -> Backend:
-        limit = os.environ.get("OMP_NUM_THREADS", "")  # how joblib shares cores among its workers
-        threads = self.threads
-        if threads is not None:
-            require_count("threads", threads, 1, 1024)
-        elif limit.isdecimal():
-            threads = int(limit) or None
-        return select_backend(self.device, threads=threads, precision=self.precision)
+        return select_backend(self.device, threads=_threads(self.threads), precision=self.precision)
 
     def _stages(self, levels: int, samples: int, features: int) -> list[Stage]:
         hidden = tuple(np.array(self.hidden_layer_sizes, object, ndmin=1))
@@ -193,6 +273,14 @@ class HierarchicalMLP(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
             for stage in (hierarchical(levels) if levels > 1 else dnn()).network_stages
         ]
+
+
+def _threads(threads: int | None) -> int | None:
+    if threads is not None:
+        require_count("threads", threads, 1, MOST_THREADS)
+        return threads
+    limit = os.environ.get("OMP_NUM_THREADS", "")  # how joblib shares cores among its workers
+    return int(limit) or None if limit.isdecimal() else None
 
 
 def _as_taxonomy(given: Any, classes: list[Any]) -> Taxonomy:

@@ -16,9 +16,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import fastasc
-from fastasc import InputError, Taxonomy
+from fastasc import InputError, Taxonomy, ops
 from fastasc.backend.cpu.backend import CpuBackend
-from fastasc.sklearn import HierarchicalMLP
+from fastasc.sklearn import HierarchicalMLP, TextureVectorizer
+from tests.sounds import tone, write
 from tests.test_manual import run_examples
 
 Mlp = partial(HierarchicalMLP, random_state=0, threads=1)
@@ -152,5 +153,41 @@ def test_only_this_module_needs_scikit_learn_and_it_says_so():
     assert "pip install --upgrade scikit-learn" in run.stderr
 
 
-def test_the_manuals_example():
-    assert run_examples("docs/sklearn.md")["accuracy"] > 0.95
+def test_a_clip_becomes_the_mean_of_its_textures_in_whatever_form_it_comes(tmp_path):
+    clips = [np.float32(tone(300, seconds, 8000)) for seconds in (0.3, 9, 250)]
+    expected = [rows.mean(axis=0, dtype=float) for rows in ops.textures(clips, 8000)]
+    paths = [write(tmp_path / f"{len(c)}.wav", c, 8000, subtype="FLOAT") for c in clips]
+    table = pd.DataFrame({"path": paths, "samples": clips}, index=[7, 5, 6])
+    for X in (clips, table.samples, table[["samples"]], paths, table.path, table[["path"]]):
+        np.testing.assert_allclose(TextureVectorizer(8000).transform(X), expected, atol=1e-5)
+    np.testing.assert_allclose(
+        TextureVectorizer(8000).transform(clips[1][None]), expected[1:2], atol=1e-5
+    )
+    named = TextureVectorizer().set_output(transform="pandas").fit_transform(table[["path"]])
+    assert [*named.index] == [7, 5, 6] and named.columns[60] == "cepstrum[0]"
+
+
+@pytest.mark.parametrize(
+    ("settings", "X", "message"),
+    [
+        ({}, [tone(300)], "sample_rate"),
+        ({"sample_rate": 16000}, [tone(300), np.zeros(900)], "clip 1 is silent"),
+        ({"sample_rate": 16000}, [tone(300), np.full(900, np.nan)], "clip 1: .*NaN"),
+        ({"sample_rate": 16000}, tone(300), "clip 0"),
+        ({}, ["missing.wav"], "missing.wav: No such file"),
+        ({}, "one.wav", "a list"),
+        ({"front_end": fastasc.LogMel()}, [], "with a texture"),
+    ],
+)
+def test_a_clip_that_has_no_texture_is_named(settings, X, message):
+    with pytest.raises(InputError, match=message):
+        TextureVectorizer(**settings).fit_transform(X)
+
+
+def test_the_manuals_examples():
+    names = run_examples("docs/sklearn.md")
+    assert names["accuracy"] > 0.95 and names["scores"].min() == 1
+    pipeline = pickle.loads(
+        pickle.dumps(clone(names["pipeline"]).fit(names["clips"], names["pitches"]))
+    )
+    assert pipeline.predict([tone(3000)]).tolist() == [3000]

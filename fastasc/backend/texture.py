@@ -46,6 +46,14 @@ class TextureLayout:
     def width(self) -> int:
         return 2 * self.bands + len(STATISTICS) * self.groups
 
+    @property
+    def names(self) -> list[str]:
+        """Of a row's values. Each ends with the number of its band, coefficient or group."""
+        counts = {"mean": self.bands, "cepstrum": self.bands} | dict.fromkeys(
+            STATISTICS, self.groups
+        )
+        return [f"{kind}[{index}]" for kind, count in counts.items() for index in range(count)]
+
     @cached_property
     def cosines(self) -> Floats:
         return cosines(self.bands, self.bands)

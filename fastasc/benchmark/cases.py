@@ -15,7 +15,7 @@ from fastasc.benchmark.plain import require_close
 from fastasc.benchmark.timing import Work
 from fastasc.benchmark.workloads import BANDS, COMPONENTS, MFCC, SAMPLE_RATE, SOURCE_RATE, XU
 from fastasc.frontend.filters import polyphase
-from fastasc.learning.built_in import DEFAULT_FRONT_END
+from fastasc.frontend.logmel import DEFAULT_FRONT_END
 
 CLIPS = 32
 _BATCH_SIZES = (100, 256, 4096)

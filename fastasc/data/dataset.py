@@ -35,6 +35,8 @@ ORIGIN_FINGERPRINT = "origin_fingerprint"
 """The column of a corpus that tells from which clip each file was made."""
 _HIGHEST_FOLD = 10**9
 _PROBES, _PROBE_BYTES = 16, 512
+_BYTES_WORTH_A_READ = 2**13
+"""Probes that lie closer than this are read together."""
 _USUAL_CHANNELS = 8
 
 
@@ -128,9 +130,17 @@ class Clip:
     def _probes(self, indices: Iterable[int]) -> tuple[int, list[bytes]]:
         """The size in bytes, and the bytes at some of the evenly spaced probes."""
         with self._open() as file:
-            size, probes = file.seek(0, os.SEEK_END), []
-            for index in indices:
-                file.seek(size * index // _PROBES)
+            size = file.seek(0, os.SEEK_END)
+            starts = [size * index // _PROBES for index in indices]
+            if (span := starts[-1] - starts[0]) <= _BYTES_WORTH_A_READ * len(starts):
+                file.seek(first := starts[0])
+                data = file.read(span + _PROBE_BYTES)
+                return size, [
+                    data[start - first : start - first + _PROBE_BYTES] for start in starts
+                ]
+            probes = []
+            for start in starts:
+                file.seek(start)
                 probes.append(file.read(_PROBE_BYTES))
         return size, probes
 

@@ -28,6 +28,8 @@ from fastasc.frontend.source import PIECE_VALUES, Piece, Source, precomputed
 
 _READER_VALUES, _CPU_VALUES, _GPU_VALUES = 3 * 2**17, 2**19, 2**25
 """In a batch: the samples that a reader transforms, the frames from readers, a GPU's samples."""
+_LEAST_CLIP_VALUES = 2**12
+"""A very short clip counts for so many, since its rows and their sums outweigh its frames."""
 _SHARE_VALUES = 2**20
 """A thread hands over what it has read once it holds so many samples, or values of frames."""
 _RUN_EFFORT, _RUN_FILES, _RUNS_PER_THREAD = 2**22, 64, 4
@@ -183,7 +185,7 @@ def _grouped(items: Iterable[_Item], values: int) -> Iterator[list[_Item]]:
             yield group
             group = []
         group.append(item)
-        room -= item.piece.size
+        room -= max(item.piece.size, _LEAST_CLIP_VALUES)
         if room <= 0 or not item.whole:
             yield group
             group, room = [], values

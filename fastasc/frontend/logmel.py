@@ -102,6 +102,10 @@ class LogMel(Source):
         return backend.logmel(samples, mirrored(bank, bandwidth) if bandwidth < 1 else bank)
 
 
+DEFAULT_FRONT_END = LogMel(bands=60, context=1, texture=200)
+"""That of the default recipe: textures of 4 s."""
+
+
 @lru_cache(maxsize=16)
 def _bank_of(settings: LogMel) -> MelBank:
     bank = mel_bank(

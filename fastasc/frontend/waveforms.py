@@ -21,7 +21,9 @@ from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Array, Clips
 from fastasc.data.limits import require_count
 from fastasc.errors import InputError
+from fastasc.frontend.blocks import Batch
 from fastasc.frontend.filters import mel_bank, polyphase, warn_of_empty_bands
+from fastasc.frontend.logmel import DEFAULT_FRONT_END, LogMel
 
 _MOST_CHANNELS = 8
 """An array with rows as short as this holds samples × channels, not clips × samples."""
@@ -99,6 +101,38 @@ def resample(
     """
     taps = polyphase(sample_rate, target_rate)
     return _by_clip(samples, threads, lambda backend, clips: backend.resample(clips, taps))
+
+
+def textures(
+    samples: Array,
+    sample_rate: float,
+    *,
+    front_end: LogMel = DEFAULT_FRONT_END,
+    threads: int | None = None,
+) -> Array:
+    """The rows that the default recipe reads of a mono waveform, as float32 windows × 480.
+
+    A row holds statistics of 4 s of log-mel frames, or of all of a shorter clip. Windows overlap
+    by half. Another ``front_end`` with a texture, such as a model's, has its own sizes. A model
+    drops digital silence first. This keeps it, so that clips of one length give one shape.
+
+    >>> textures([0.0] * 160_000, 16000).shape
+    (5, 480)
+    """
+    require_texture(front_end)
+
+    def rows(backend: Backend, clips: Clips) -> Clips:
+        frames = front_end.frames(backend, clips, sample_rate)
+        return front_end.rows.of(backend, Batch(frames.values, frames.lengths)).clips
+
+    return _by_clip(samples, threads, rows)
+
+
+def require_texture(front_end: object) -> None:
+    if not (isinstance(front_end, LogMel) and front_end.texture):
+        raise InputError(
+            f"front_end must be a LogMel with a texture, as LogMel(texture=200), not {front_end!r}."
+        )
 
 
 def as_waveform(samples: Array) -> Array:

@@ -3,14 +3,13 @@
 from dataclasses import replace
 
 from fastasc.data.taxonomy import LEAF
-from fastasc.frontend.logmel import LogMel
+from fastasc.frontend.logmel import DEFAULT_FRONT_END, LogMel
 from fastasc.learning.recipe import FrontEnd, Gmm, Recipe, Stage
 
 NAMES = ("default", "dnn", "hierarchical", "transfer", "gmm", "dnn-gmm")
 ALPHA = 0.6
 """The labels' share of the multi-level loss: Xu's Eq. 4."""
 
-DEFAULT_FRONT_END = LogMel(bands=60, context=1, texture=200)
 _MUNS_WIDTH = 512
 """The paper gives none."""
 _RATE, _BATCH_SIZE, _INPUTS = 0.06, 128, 512

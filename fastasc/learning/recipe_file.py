@@ -15,8 +15,7 @@ from fastasc.data.taxonomy import LEAF
 from fastasc.data.wording import suggestion
 from fastasc.errors import InputError
 from fastasc.frontend.backbone import SETTINGS, Backbone
-from fastasc.frontend.logmel import LogMel
-from fastasc.learning.built_in import DEFAULT_FRONT_END
+from fastasc.frontend.logmel import DEFAULT_FRONT_END, LogMel
 from fastasc.learning.recipe import FrontEnd, Gmm, Recipe, Stage
 
 FRONT_END_KEYS = tuple(field.name for field in fields(LogMel))

@@ -3,7 +3,11 @@ import numpy as np
 import pytest
 
 import fastasc
-from fastasc.frontend.waveforms import mfcc
+from fastasc.benchmark import plain
+from fastasc.data.dataset import sounds_of
+from fastasc.frontend.waveforms import mfcc, textures
+from fastasc.learning.built_in import default
+from fastasc.workflows.job import Job
 from tests.sounds import tone
 
 
@@ -80,11 +84,30 @@ def test_what_is_not_a_mono_waveform_is_refused(samples, message):
         fastasc.logmel(samples, 16000)
 
 
+def test_textures_are_the_rows_that_the_default_recipe_reads():
+    samples, front_end = tone(440, 7, 44100), default().front_end
+    job = Job.open("cpu", None, "auto", None, None)
+    (rows,) = job.rows(front_end, sounds_of([samples], 44100))
+    np.testing.assert_array_equal(textures(samples, 44100), rows.values)
+
+
+def test_textures_are_of_windows_that_overlap_by_half_and_keep_silence():
+    samples, front_end = tone(440, 1), fastasc.LogMel(texture=20, dynamic_range=0)
+    samples[:8000] = 0
+    frames = fastasc.logmel(samples, 16000)
+    expected = [plain.texture(frames[first : first + 20]) for first in (0, 10, 20, 30, 31)]
+    np.testing.assert_allclose(textures(samples, 16000, front_end=front_end), expected, atol=1e-3)
+    with pytest.raises(fastasc.InputError, match="with a texture"):
+        textures(samples, 16000, front_end=fastasc.LogMel())
+
+
 BATCHED = [
     lambda samples: fastasc.logmel(samples, 16000),
     lambda samples: mfcc(samples, 16000),
     lambda samples: mfcc(samples, 16000, deltas=False),
     lambda samples: fastasc.resample(samples, 16000, 11025),
+    lambda samples: textures(samples, 16000),
+    lambda samples: textures(samples, 22050, front_end=fastasc.LogMel(texture=6)),
 ]
 
 

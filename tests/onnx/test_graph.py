@@ -10,8 +10,8 @@ import pytest
 from fastasc import LEAF, LogMel, Model, Recipe, Stage, Taxonomy
 from fastasc.backend import select_backend
 from fastasc.backend.values import Layer, Network
+from fastasc.frontend.logmel import DEFAULT_FRONT_END
 from fastasc.frontend.waveforms import as_clip
-from fastasc.learning.built_in import DEFAULT_FRONT_END
 from fastasc.learning.head import Softmax
 from fastasc.learning.predictor import predictor_of
 from fastasc.onnx.model import to_onnx

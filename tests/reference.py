@@ -84,6 +84,53 @@ def logmel(samples, bank):
     return np.maximum(logs, logs.max(axis=1, keepdims=True) - bank.depth)
 
 
+def pool_frames(frames, pools):
+    """One clip's rows."""
+    x, parts = unrounded(frames), []
+    for kind, columns, first, taps, step in pools.pools:
+        times = np.arange(0, len(x), pools.stride)[:, None] + first + step * np.arange(taps)
+        own, previous, earlier = (
+            x[(times - lag * step).clip(0, len(x) - 1)][..., columns] for lag in (0, 1, taps)
+        )
+        gain = (own - earlier).mean(axis=1)
+        results = {
+            "mean": own.mean(axis=1),
+            "root": np.sqrt(np.abs(own.mean(axis=1))),
+            "max": own.max(axis=1),
+            "min": own.min(axis=1),
+            "flux": np.abs(own - previous).mean(axis=1),
+            "rise": gain.clip(min=0) ** 2,
+            "fall": gain.clip(max=0) ** 2,
+        }
+        parts.append(results[kind])
+    return np.hstack(parts)
+
+
+def contrasts(cells, background):
+    """One clip's channels."""
+    levels, flux = np.hsplit(cells, 2)
+    now, bands = np.sqrt((levels - background - 0.8).clip(min=0) + 0.25), np.arange(flux.shape[1])
+    before, floor = np.vstack([now[:1], now[:-1]]), background.mean(axis=1, keepdims=True)
+
+    def grouped(values, size=8):
+        return values.reshape(len(values), -1, size).mean(axis=2)
+
+    def moved(values, gap):
+        return values[:, (bands + gap).clip(0, bands[-1])]
+
+    glide = grouped((moved(now + before, 1) - moved(now + before, -1)) * (now - before))
+    ripples = (np.abs(moved(now, gap) - 2 * now + moved(now, -gap)) for gap in (1, 2, 4))
+    return np.hstack(
+        [
+            *(grouped(now, size) for size in (1, 2, 4, 8)),
+            grouped(levels - floor, 2),
+            *map(grouped, (background - floor, flux, *ripples)),
+            glide.clip(min=0),
+            -glide.clip(max=0),
+        ]
+    )
+
+
 def windows(network, frames):
     """The stacked matrix that the kernels never build: a normalised window for every frame."""
     around = np.arange(network.context) - network.context // 2

@@ -11,6 +11,7 @@ from fastasc.backend.cepstra import CepstrumLayout
 from fastasc.backend.degradation import Degradations
 from fastasc.backend.filters import Gate, MelBank, Polyphase
 from fastasc.backend.mixture import Mixtures
+from fastasc.backend.multiscale import Pools
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.training import Objective, Training
 from fastasc.backend.values import Array, Clips, Floats, Indices, Layer, Network, Scores, Window
@@ -157,6 +158,12 @@ class Backend(Hashable, Protocol):
 
     def degrade(self, clips: Clips, degradations: Degradations) -> Clips:
         """A degraded copy of each clip of log-mel frames, end to end."""
+
+    def pool_frames(self, frames: Clips, pools: Pools) -> Clips:
+        """Each clip's rows of pools over time, end to end."""
+
+    def contrasts(self, cells: Clips, backgrounds: Clips) -> Clips:
+        """The ``multiscale.CHANNELS`` of each cell. Both kinds of clips lie end to end."""
 
     def stack(self, frames: Clips, window: Window) -> Array:
         """A row for each frame of each clip: its window."""

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 
 from fastasc.backend.cepstra import MOST_COEFFICIENTS
 from fastasc.backend.filters import DECIBEL, LOG_FLOOR, Gate, MelBank
+from fastasc.backend.multiscale import GROUP
 from fastasc.backend.protocol import Backend
 from fastasc.backend.texture import LONGEST_WINDOW, MOST_BANDS
 from fastasc.backend.values import Clips
@@ -13,7 +14,7 @@ from fastasc.data.frame_files import MOST_DIMS
 from fastasc.data.limits import require_count, require_number
 from fastasc.errors import InputError
 from fastasc.frontend.filters import mel_bank, mirrored, warn_of_empty_bands
-from fastasc.frontend.rows import Frames, Mfccs, Rows, Textures
+from fastasc.frontend.rows import Frames, Mfccs, Multiscale, Rows, Textures
 from fastasc.frontend.source import Source
 
 _BELOW_SILENCE = math.log(LOG_FLOOR / 2)
@@ -49,6 +50,8 @@ class LogMel(Source):
     """If not 0, a row is the statistics of a window of so many frames. Windows overlap by half."""
     cepstra: int = 0
     """If not 0, a row is so many MFCCs from c0 on, with their deltas and accelerations."""
+    multiscale: int = 0
+    """If not 0, a row is how a cell of so many frames stands out from the running background."""
 
     def __post_init__(self) -> None:
         require_count("sample_rate", self.sample_rate, 1000, 768_000)
@@ -64,6 +67,11 @@ class LogMel(Source):
         require_count("cepstra", self.cepstra, 0, min(self.bands, MOST_COEFFICIENTS))
         if self.texture and self.cepstra:
             raise InputError("A front end has a texture or cepstra, not both. Set one to 0.")
+        require_count("multiscale", self.multiscale, 0, 64)
+        if self.multiscale and (self.texture or self.cepstra or self.bands % GROUP):
+            raise InputError(
+                f"Multiscale rows need a multiple of {GROUP} bands, and no texture or cepstra."
+            )
         nyquist = self.sample_rate / 2
         if self.fmax is not None:
             require_number("fmax", self.fmax, 0, math.nextafter(nyquist, math.inf))
@@ -79,6 +87,8 @@ class LogMel(Source):
 
     @cached_property
     def rows(self) -> Rows:
+        if self.multiscale:
+            return Multiscale(self.bands, self.multiscale)
         if self.texture:
             return Textures(self.bands, self.texture)
         return Mfccs(self.bands, self.cepstra) if self.cepstra else Frames(self.bands)
@@ -90,7 +100,7 @@ class LogMel(Source):
 
     @property
     def cache_key(self) -> "LogMel":
-        return replace(self, context=1, texture=0, cepstra=0)
+        return replace(self, context=1, texture=0, cepstra=0, multiscale=0)
 
     @property
     def bank(self) -> MelBank:

@@ -1,4 +1,4 @@
-"""The kinds of row that a predictor reads: frames as they are, their MFCCs or their textures."""
+"""The kinds of row that a predictor reads: frames, MFCCs, textures or multiscale contrasts."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -8,9 +8,11 @@ import numpy as np
 
 from fastasc.backend.cepstra import DELTA_FRAMES, CepstrumLayout
 from fastasc.backend.filters import DECIBEL
+from fastasc.backend.multiscale import MultiscaleLayout
 from fastasc.backend.protocol import Backend
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.values import Clips, Floats, Indices
+from fastasc.errors import InputError
 from fastasc.frontend.blocks import Batch, Halo
 
 EDGE_FRAMES = 2
@@ -187,3 +189,49 @@ class Textures(Rows):
         textures = backend.texture(Clips(frames, firsts, np.full_like(firsts, size)), self.layout)
         rows = Clips.packed(textures, context * ones)
         return rows, rows.starts + context // 2, ones
+
+
+@dataclass(frozen=True)
+class Multiscale(Rows):
+    """A detector's row: how a ``cell`` of so many frames, and the cells around it, stand out.
+
+    Row ``r`` is that of the frames from ``r * cell`` on. A clip's last cell may be short.
+    """
+
+    bands: int
+    cell: int
+
+    @cached_property
+    def layout(self) -> MultiscaleLayout:
+        return MultiscaleLayout(self.bands, self.cell)
+
+    @property
+    def width(self) -> int:
+        return self.layout.width
+
+    @property
+    def decibel(self) -> Floats:
+        return np.zeros(self.width, np.float32)
+
+    @property
+    def stride(self) -> int:
+        return self.cell
+
+    @property
+    def resolution(self) -> float:
+        return 0.02
+
+    def halo(self) -> Halo:
+        before, after = self.layout.halo
+        return Halo(before * self.cell, after * self.cell, self.cell)
+
+    def of(self, backend: Backend, frames: Batch) -> Batch:
+        rows = self.layout.rows(frames.clips, backend.pool_frames, backend.contrasts).values
+        first, lengths = (
+            frames.before // self.cell,
+            -(-(frames.lengths - frames.after) // self.cell),
+        )
+        return frames.with_values(rows[first : lengths.sum()], lengths - first)
+
+    def step_halo(self, step: int, context: int) -> Halo:
+        raise InputError("Multiscale rows have no timeline. Use `fastasc detect`.")

@@ -81,7 +81,11 @@ def test_format_1_becomes_format_3_and_loses_nothing(tmp_path, name):
     was, now = before.pop("recipe"), after.pop("recipe")
     assert after == before | {"format": 3}
     assert (now["calibrate"], now["source_layers"]) == (was["calibrate"], None)
-    assert now["front_end"] == was["front_end"] | {"cepstra": 0, "dynamic_range": 0}
+    assert now["front_end"] == was["front_end"] | {
+        "cepstra": 0,
+        "dynamic_range": 0,
+        "multiscale": 0,
+    }
     for earlier, later in zip(was["stages"], now["stages"], strict=True):
         assert later == later | earlier
 

@@ -24,6 +24,7 @@ from fastasc.backend.cpu.trainer import CpuTrainer
 from fastasc.backend.degradation import Degradations
 from fastasc.backend.filters import LOG_FLOOR, Gate, MelBank, Polyphase
 from fastasc.backend.mixture import Mixtures
+from fastasc.backend.multiscale import Pools, contrasts_width
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.training import Objective, Training
 from fastasc.backend.values import Array, Clips, Floats, Indices, Layer, Network, Window
@@ -135,6 +136,17 @@ class CpuBackend:
         out = _empty_clips(degradations.lengths, clips.values.shape[1])
         kernels = self._machine.kernels
         self._machine.team.complete(kernels.Degrade(clips, degradations, out, LOG_FLOOR))
+        return out
+
+    def pool_frames(self, frames: Clips, pools: Pools) -> Clips:
+        out = _empty_clips(pools.output_lengths(frames), pools.width)
+        self._machine.team.complete(self._machine.kernels.PoolFrames(frames, pools, out))
+        return out
+
+    def contrasts(self, cells: Clips, backgrounds: Clips) -> Clips:
+        out = _empty_clips(cells.lengths, contrasts_width(cells, backgrounds))
+        job = self._machine.kernels.Contrasts(cells.values, backgrounds.values, out)
+        self._machine.team.complete(job)
         return out
 
     def stack(self, frames: Clips, window: Window) -> Floats:

@@ -20,6 +20,7 @@ from fastasc.backend.cuda.trainer import CudaTrainer
 from fastasc.backend.degradation import Degradations
 from fastasc.backend.filters import Gate, MelBank, Polyphase
 from fastasc.backend.mixture import Mixtures
+from fastasc.backend.multiscale import Pools
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.training import Objective, Training
 from fastasc.backend.values import Array, Clips, Floats, Indices, Layer, Network, Window
@@ -114,6 +115,14 @@ class CudaBackend:
         degradations.check(clips)
         with self.runtime.active():
             return front_end.degrade(self.runtime, clips, degradations)
+
+    def pool_frames(self, frames: Clips, pools: Pools) -> Clips:
+        with self.runtime.active():
+            return front_end.pool_frames(self.runtime, frames, pools)
+
+    def contrasts(self, cells: Clips, backgrounds: Clips) -> Clips:
+        with self.runtime.active():
+            return front_end.contrasts(self.runtime, cells, backgrounds)
 
     def stack(self, frames: Clips, window: Window) -> Array:
         window.check_frames(frames)

@@ -12,6 +12,7 @@ from fastasc.backend.cuda.kernel import Kernel, blocks_for
 from fastasc.backend.cuda.runtime import Gpu, Runtime, on_device
 from fastasc.backend.degradation import Degradations
 from fastasc.backend.filters import LOG_FLOOR, Gate, MelBank, Polyphase
+from fastasc.backend.multiscale import GROUP, Pools, contrasts_width
 from fastasc.backend.texture import LONGEST_WINDOW, TextureLayout
 from fastasc.backend.values import Array, Clips, Indices
 
@@ -97,6 +98,41 @@ def cepstra(runtime: Runtime, frames: Clips, layout: CepstrumLayout) -> Array:
     )
     runtime.launch(launch)
     return output
+
+
+def pool_frames(runtime: Runtime, frames: Clips, pools: Pools) -> Clips:
+    lengths = pools.output_lengths(frames)
+    rows = Clips.packed(runtime.empty((int(lengths.sum()), pools.width), np.float32), lengths)
+    launch = Kernel.of("pool_frames", _THREADS).bind(
+        blocks_for(rows.values.size, _THREADS),
+        frames=on_device(runtime, frames.values),
+        **upload_indices(
+            runtime, starts=frames.starts, lengths=frames.lengths, offsets=rows.offsets
+        ),
+        clips=len(frames),
+        bands=frames.values.shape[1],
+        **_constants(runtime, pools, "table", "pool_of"),
+        width=pools.width,
+        stride=pools.stride,
+        output=rows.values,
+    )
+    runtime.launch(launch)
+    return rows
+
+
+def contrasts(runtime: Runtime, cells: Clips, backgrounds: Clips) -> Clips:
+    output = runtime.empty((cells.total, contrasts_width(cells, backgrounds)), np.float32)
+    launch = Kernel.of("contrasts", _THREADS).bind(
+        blocks_for(backgrounds.values.size // GROUP, _THREADS),
+        cells=on_device(runtime, cells.values),
+        backgrounds=on_device(runtime, backgrounds.values),
+        **upload_indices(runtime, offsets=cells.offsets),
+        clips=len(cells),
+        bands=backgrounds.values.shape[1],
+        output=output,
+    )
+    runtime.launch(launch)
+    return Clips.packed(output, cells.lengths)
 
 
 def texture(runtime: Runtime, windows: Clips, layout: TextureLayout) -> Array:

@@ -24,6 +24,7 @@ from fastasc.backend.cuda.trainer import CudaTrainer
 from fastasc.backend.degradation import Degradations
 from fastasc.backend.filters import Gate, MelBank, Polyphase
 from fastasc.backend.mixture import Mixtures
+from fastasc.backend.multiscale import MultiscaleLayout, Pools
 from fastasc.backend.protocol import Backend
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.training import Objective, Training
@@ -69,6 +70,10 @@ class _CheckedBackend(CudaBackend):
     def degrade(self, clips: Clips, degradations: Degradations) -> Clips:
         _check(self, _degraded_frames, clips.values.shape[-1])
         return super().degrade(clips, degradations)
+
+    def pool_frames(self, frames: Clips, pools: Pools) -> Clips:
+        _check(self, _multiscale_rows)  # which covers the contrasts too
+        return super().pool_frames(frames, pools)
 
     def cross_entropy(self, logits: Array, objective: Objective) -> tuple[Array, Array]:
         _check(self, _loss_gradients, objective.link, objective.targets.dtype)
@@ -173,6 +178,10 @@ def _degraded_frames(backend: Backend, bands: int) -> list[Array]:
     lengths, delays = np.array([[40, 26], [3, 0]])
     changes = Degradations(lengths, delays, wets, decays, gains, noises, delays, flicker, gains[0])
     return [backend.degrade(_clips(bands), changes).values]
+
+
+def _multiscale_rows(backend: Backend) -> list[Array]:
+    return [MultiscaleLayout(8, 2).rows(_clips(8), backend.pool_frames, backend.contrasts).values]
 
 
 def _loss_gradients(backend: Backend, link: Link, dtype: np.dtype[np.generic]) -> list[Array]:

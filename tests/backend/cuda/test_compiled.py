@@ -16,6 +16,7 @@ from fastasc.backend.cuda.backend import CudaBackend
 from fastasc.backend.cuda.kernel import compiler_options
 from fastasc.backend.cuda.runtime import Gpu
 from fastasc.backend.filters import Gate
+from fastasc.backend.multiscale import MultiscaleLayout
 from fastasc.backend.texture import TextureLayout
 from fastasc.benchmark.workloads import XU
 from fastasc.frontend.filters import mel_bank, polyphase
@@ -63,6 +64,7 @@ def kernels_for(gpu, fp32, monkeypatch):
     backend.pack(backend.hold(random_clips((3,), 5)))
     backend.moments(random_clips((3,), 5))
     backend.silent_frames(noise(3, 5), Gate())
+    MultiscaleLayout(8, 2).rows(random_clips((9,), 8), backend.pool_frames, backend.contrasts)
     backend.cepstra(random_clips((9,), 40), CepstrumLayout(40, 20))
     densities = backend.mixtures(random_mixtures(classes=1, components=16, dims=5))
     densities.score(random_clips((3,), 5))

@@ -12,11 +12,17 @@ from fastasc.backend.cepstra import CepstrumLayout
 from fastasc.backend.cpu.backend import CpuBackend
 from fastasc.backend.cuda.known_answers import checked_backend
 from fastasc.backend.filters import Gate
+from fastasc.backend.multiscale import Pool, Pools
 from fastasc.backend.texture import TextureLayout
 from fastasc.errors import DeviceError
 from fastasc.frontend.filters import mel_bank, polyphase
-from tests.backend.cases import random_degradations
-from tests.backend.cases import noise, random_clips, random_network, random_training
+from tests.backend.cases import (
+    noise,
+    random_clips,
+    random_degradations,
+    random_network,
+    random_training,
+)
 from tests.backend.test_mixtures import random_mixtures
 from tests.emulator.runtime import AMPERE, HOPPER, Emulator
 
@@ -62,6 +68,9 @@ CALLS = {
     "cepstra": lambda backend: backend.cepstra(random_clips((9,), 5), CepstrumLayout(5, 3)),
     "textures": lambda backend: backend.texture(random_clips((9,), 5), TextureLayout(5)),
     "degraded frames": lambda backend: backend.degrade(*random_degradations((9,), 5)),
+    "multiscale rows": lambda backend: backend.pool_frames(
+        random_clips((9,), 5), Pools((Pool("mean", range(5)),))
+    ),
     "loss gradients": lambda backend: backend.cross_entropy(
         noise(3, 4), random_training().objective
     ),

@@ -13,6 +13,7 @@ from fastasc.cli.options import PATH
 from fastasc.cli.reports import cross_validation, evaluation, history
 from fastasc.data.files import find_clips, holds_frames
 from fastasc.data.wording import counted, percent, some_of
+from fastasc.learning.event_metrics import COLLAR
 
 
 @click.command()
@@ -42,6 +43,12 @@ def demo(folder: Path, **chosen: Any) -> None:
 
 @click.command()
 @click.option("-o", "--output", type=PATH, required=True, metavar="MODEL", help="File to write.")
+@click.option(
+    "--background",
+    type=PATH,
+    metavar="DIR",
+    help="Make a detector of isolated clips, given recordings without them.",
+)
 @click.option("--fold", type=int, metavar="K", help="Train on this fold's training part.")
 @click.option("--resume", is_flag=True, help="Go on from the checkpoint of a run that stopped.")
 @click.option(
@@ -55,17 +62,27 @@ def train(output: Path, **chosen: Any) -> None:
     """Train a model on labelled clips.
 
     DATA is a folder per class, a manifest (CSV or TSV), a folder that holds one, or a DCASE folder.
+    Annotated recordings make a detector, and clips with several labels a tagger.
     """
     model = fastasc.train(output=output, progress=ProgressBar(), **chosen)
+    kind = {"label": "", "tags": "a tagger of ", "events": "a detector of "}[model.task]
+    classes = f"{kind}{len(model.labels)} {'class' if len(model.labels) == 1 else 'classes'}"
     show(
         history(model),
-        f"Wrote {printable(output)}: {len(model.labels)} classes, "
+        f"Wrote {printable(output)}: {classes}, "
         f"learnt from {counted(len(model.trained_on), 'clip')}.",
     )
 
 
 _scoring_options = options.together(
     options.decision_option,
+    click.option(
+        "--collar",
+        type=click.FloatRange(min=0),
+        default=COLLAR,
+        metavar="SECONDS",
+        help="How far from a marked event's start a detection may start.",
+    ),
     click.option(
         "--by",
         multiple=True,

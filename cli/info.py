@@ -27,6 +27,7 @@ from fastasc.workflows.info import DataSummary, Devices, ModelSummary
 @click.option("--recipe", metavar="NAME|FILE", help="Print this recipe as TOML, to start from.")
 @options.source_option
 @options.taxonomy_option
+@options.task_option
 @options.manifest_options
 @options.channel_option
 def info(subject: Path | None, **chosen: Any) -> None:
@@ -71,6 +72,7 @@ def _model_summary(summary: ModelSummary) -> list[str]:
     if summary.macs_per_second is not None:
         macs = f"{summary.macs_per_second:,} a second of audio, {macs}"
     rows = [
+        ("Answers with", {"label": "one label", "tags": "tags", "events": "events"}[model.task]),
         ("Reads", "audio or .npy frames" if model.reads_audio else ".npy frames"),
         *_structure(model),
         ("Parameters", f"{model.parameters:,}"),

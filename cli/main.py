@@ -23,6 +23,7 @@ _COMMANDS = {
     "crossval": "commands.crossval",
     "compare": "compare.compare",
     "predict": "predict.predict",
+    "detect": "detect.detect",
     "features": "commands.features",
     "corpus": "commands.corpus",
     "export": "commands.export",

@@ -3,18 +3,23 @@
 from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
+from click.core import ParameterSource
 
 import fastasc
 from fastasc.backend import Device, Precision
 from fastasc.cli.console import notify
 from fastasc.data import taxonomy
+from fastasc.data.audio import SAMPLE_FORMATS
 from fastasc.frontend.presets import PRESETS
 from fastasc.learning import built_in
 from fastasc.learning.predictor import Decision
 from fastasc.learning.recipe_file import open_backbone
+
+if TYPE_CHECKING:
+    from fastasc.data.dataset import Task
 
 type Command = Callable[..., Any]
 
@@ -151,6 +156,20 @@ report_option = click.option(
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
+RAW_INPUT = ("rate", "channels", "sample_format")
+FOR_RAW_INPUT = "is for raw samples on standard input, whose PATH is -"
+raw_input_options = together(
+    click.option("--rate", type=int, metavar="HZ", help="The sample rate of raw input."),
+    click.option("--channels", type=int, default=1, metavar="N", help="The channels of raw input."),
+    click.option(
+        "--sample-format",
+        type=click.Choice([*SAMPLE_FORMATS]),
+        default="s16",
+        metavar="NAME",
+        help=f"Of raw input: {', '.join(SAMPLE_FORMATS)}; little-endian.",
+    ),
+)
+
 MANIFEST_OPTIONS = ("root", "path_column", "label_column", "fold_column", "group_column")
 listing_options = together(
     click.option(
@@ -180,6 +199,21 @@ reading_options = together(
 )
 
 
+task_option = click.option(
+    "--task",
+    type=click.Choice(["label", "tags", "events"]),
+    help="One label a clip, several, or events with times.  [default: what the data holds]",
+)
+
+
+def drop(chosen: dict[str, Any], names: tuple[str, ...], reason: str) -> None:
+    """Take out options that do not apply, and refuse any of them that was given."""
+    for name in names:
+        del chosen[name]
+        if click.get_current_context().get_parameter_source(name) is not ParameterSource.DEFAULT:
+            raise click.UsageError(f"--{name.replace('_', '-')} {reason}.")
+
+
 def scheduler_option(command: Command) -> Command:
     """If there is an address, the command is given its cluster as an ``executor``."""
 
@@ -205,19 +239,24 @@ def data_argument(command: Command) -> Command:
     """DATA and the options that say how to read it. The command is given a Dataset."""
 
     @click.argument("data", type=PATH)
+    @task_option
     @reading_options
     @wraps(command)
-    def opened(data: Path, **options: Any) -> Any:
-        (dataset,) = open_datasets([data], options)
+    def opened(data: Path, task: "Task | None", **options: Any) -> Any:
+        if task is None and "model" in options and fastasc.load(options["model"]).task == "tags":
+            task = "tags"  # a few test clips may not show that a cell is a list
+        (dataset,) = open_datasets([data], options, task)
         return command(data=dataset, **options)
 
     return opened
 
 
-def open_datasets(paths: Iterable[Path], options: dict[str, Any]) -> "list[fastasc.Dataset]":
+def open_datasets(
+    paths: Iterable[Path], options: dict[str, Any], task: "Task | None" = None
+) -> "list[fastasc.Dataset]":
     """Open each as the manifest options say, which are taken out, and tell how it was read."""
     reading = {name: options.pop(name) for name in MANIFEST_OPTIONS}
-    datasets = [fastasc.open_dataset(path, **reading) for path in paths]
+    datasets = [fastasc.open_dataset(path, task=task, **reading) for path in paths]
     for dataset in datasets:
         notify("Data", dataset.description)
     return datasets

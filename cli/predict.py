@@ -6,21 +6,19 @@ from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 import fastasc
 from fastasc.cli import formats, options
 from fastasc.cli.console import ProgressBar, notify
 from fastasc.cli.options import PATH
 from fastasc.cli.results import require_output, writing_results
-from fastasc.data.audio import SAMPLE_FORMATS, STREAM
+from fastasc.data.audio import STREAM
 from fastasc.data.resume_log import stamp_of
 from fastasc.learning.timeline import SMOOTH_SECONDS
 from fastasc.workflows.answer import require_unambiguous
 from fastasc.workflows.predict import files_to_label
 
 _FOR_TIMELINES = ("smooth", "every", "plot")
-_FOR_STREAMS = ("rate", "channels", "sample_format")
 
 
 @click.command()
@@ -64,15 +62,7 @@ _FOR_STREAMS = ("rate", "channels", "sample_format")
     help="Give a line this often, even with no change.",
 )
 @click.option("--plot", type=PATH, metavar="FILE", help="Draw the timeline: .png, .svg or .pdf.")
-@click.option("--rate", type=int, metavar="HZ", help="The sample rate of raw input.")
-@click.option("--channels", type=int, default=1, metavar="N", help="The channels of raw input.")
-@click.option(
-    "--sample-format",
-    type=click.Choice([*SAMPLE_FORMATS]),
-    default="s16",
-    metavar="NAME",
-    help=f"Of raw input: {', '.join(SAMPLE_FORMATS)}; little-endian.",
-)
+@options.raw_input_options
 @options.listing_options
 @options.decision_option
 @options.channel_option
@@ -106,11 +96,11 @@ def predict(
     by_suffix = formats.BY_SUFFIX.get(output.suffix.lower()) if output else None
     form = "json" if as_json else form or by_suffix or "table"
     if not live:
-        _drop(chosen, _FOR_STREAMS, "is for raw samples on standard input, whose PATH is -")
+        options.drop(chosen, options.RAW_INPUT, options.FOR_RAW_INPUT)
     if timed and "executor" in chosen:
         raise click.UsageError("A timeline is made on this machine. Leave out --scheduler.")
     if not timed:
-        _drop(chosen, _FOR_TIMELINES, "needs --timeline")
+        options.drop(chosen, _FOR_TIMELINES, "needs --timeline")
         if form == "audacity":
             raise click.UsageError("--format audacity needs --timeline.")
 
@@ -154,11 +144,3 @@ def predict(
             fastasc.predict(
                 loaded, results.pending, progress=ProgressBar(), on_result=add, keep=False, **chosen
             )
-
-
-def _drop(chosen: dict[str, Any], names: tuple[str, ...], reason: str) -> None:
-    """Take out options that do not apply, and refuse any of them that was given."""
-    for name in names:
-        del chosen[name]
-        if click.get_current_context().get_parameter_source(name) is not ParameterSource.DEFAULT:
-            raise click.UsageError(f"--{name.replace('_', '-')} {reason}.")

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fastasc.cli.console import fits, fitted_table, table
 from fastasc.data.wording import counted, percent
+from fastasc.learning.event_metrics import DetectionScore, EventReport
+from fastasc.learning.fold_reports import FoldReports
+from fastasc.learning.tag_metrics import TagReport
 
 if TYPE_CHECKING:
     from fastasc import CrossValidation, Model, Report
@@ -35,13 +38,19 @@ def history(model: Model) -> str:
     return table([("Stage", "Classes", "Epochs", "Steps", "Loss"), *rows])
 
 
-def evaluation(report: Report) -> list[str]:
-    """The scores by class, the worst mistakes, and last the accuracy."""
+def evaluation(report: Report | TagReport | EventReport) -> list[str]:
+    """The scores by class, the worst mistakes, and last the accuracy or its like."""
+    if isinstance(report, EventReport):
+        return _events(report)
+    if isinstance(report, TagReport):
+        return _tags(report)
     return [*_details(report), _summary(report, report.accuracy, counted(report.clips, "clip"))]
 
 
-def cross_validation(result: CrossValidation) -> list[str]:
+def cross_validation(result: CrossValidation | FoldReports[Any]) -> list[str]:
     """``evaluation`` of all folds pooled, with the accuracy of each stage, fold and seed."""
+    if isinstance(result, FoldReports):
+        return _folds(result)
     headings = ["Stage", "Classes", *(f"Fold {n}" for n in result.folds), "Mean", "By frame"]
     rows = [headings]
     for stage in result.stages:
@@ -54,6 +63,53 @@ def cross_validation(result: CrossValidation) -> list[str]:
     caveat = [] if result.given_folds or result.grouped else [_UNGROUPED]
     summary = _summary(pooled, result.accuracy, folds)
     return [*_details(pooled), stages, *caveat, summary, *_seeds(result)]
+
+
+def _events(report: EventReport) -> list[str]:
+    def row(name: str, score: DetectionScore) -> tuple[object, ...]:
+        events, rate = score.events, score.events.error_rate
+        shares = map(percent, (events.precision, events.recall, events.f1, score.segments.f1))
+        errors = "-" if rate is None else f"{rate:.2f}"
+        return name, events.marked, *shares, errors, f"{score.false_alarms_per_hour:,.1f}"
+
+    headings = "Class", "Events", "Precision", "Recall", "F1", "By second", "Errors", "False/h"
+    rows = [row(*each) for each in (*report.per_class.items(), ("(all)", report.overall))]
+    return [
+        fitted_table([headings, *rows]),
+        f"Event F1 {percent(report.event_f1)}, with starts within {1000 * report.collar:g} ms; "
+        f"segment F1 {percent(report.segment_f1)}, by second\n"
+        f"{report.overall.false_alarms_per_hour:,.1f} false alarms an hour, in "
+        f"{60 * report.hours:,.1f} minutes of {counted(len(report.recordings), 'recording')}",
+    ]
+
+
+def _tags(report: TagReport) -> list[str]:
+    rows = [
+        (
+            label,
+            s.clips,
+            percent(s.average_precision or 0) if s.clips else "-",
+            *map(percent, (s.precision, s.recall, s.f1)),
+        )
+        for label, s in report.per_class.items()
+    ]
+    return [
+        fitted_table([("Tag", "Clips", "Average precision", "Precision", "Recall", "F1"), *rows]),
+        f"Mean average precision {percent(report.mean_average_precision)} on "
+        f"{counted(report.clips, 'clip')}; F1 {percent(report.f1)}",
+    ]
+
+
+def _folds(result: FoldReports[Any]) -> list[str]:
+    named = [(f"Fold {n}", each) for n, each in zip(result.folds, result.reports, strict=True)]
+    if result.later_seeds:
+        named += [(f"Seed {each.seed}", each.pooled) for each in (result, *result.later_seeds)]
+    headings = [
+        name.replace("_", " ").capitalize().replace("f1", "F1") for name in result.pooled.headline
+    ]
+    rows = [(name, *map(percent, report.headline.values())) for name, report in named]
+    by_class, summary = evaluation(result.pooled)
+    return [by_class, fitted_table([("", *headings), *rows]), summary]
 
 
 def _seeds(result: CrossValidation) -> list[str]:

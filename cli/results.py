@@ -19,6 +19,9 @@ from fastasc.errors import InputError
 
 _NOT_IN_THE_KEY = ("model", "paths", "output", "force", "threads", "executor")
 
+type Edit = Callable[[str], str | None]
+"""What a line becomes. None leaves it out."""
+
 
 def require_output(output: Path | None, *, force: bool, inputs: Sequence[Path]) -> None:
     """Refuse, before any work, an ``-o`` that is not free, or standard input that is no pipe."""
@@ -70,12 +73,14 @@ def writing_results(
     force: bool,
     for_people: bool,
     resume: bool = True,
+    edit: Edit = str,
 ) -> Iterator[Results]:
     """Send the results of ``files`` to ``output`` or stdout, and exit with 1 if any file is bad.
 
     ``model`` is the stamp of the model's file, from before it was loaded. With it and all of the
     command's options unchanged, a run into a file skips what an interrupted run had finished,
     unless ``resume`` is false. If the one file is ``-``, a signal ends the input, not the run.
+    Each line passes through ``edit`` in its final order, just before it is written.
     """
     live = [*files] == [STREAM]
     results: Results
@@ -83,15 +88,15 @@ def writing_results(
         if live:
             stack.enter_context(ending_input_on_signal())
         if output is None:
-            results = _Streamed(files, header, show if for_people else show_data)
+            results = _Streamed(files, header, show if for_people else show_data, edit)
         elif live:
-            results = _Streamed(files, header, _LiveFile(output, force).write)
+            results = _Streamed(files, header, _LiveFile(output, force).write, edit)
         else:
             options = click.get_current_context().params.items()
             chosen = sorted(item for item in options if item[0] not in _NOT_IN_THE_KEY)
             log = ResumeLog.of(output, [model, header, *chosen])
             append = stack.enter_context(log.appending())
-            results = _Logged(files, header, output, log, append, force=force, resume=resume)
+            results = _Logged(files, header, output, log, append, edit, force=force, resume=resume)
         try:
             yield results
         except KeyboardInterrupt as interrupt:
@@ -108,13 +113,13 @@ class _Streamed(Results):
     """Writes each line as it comes. The header waits for the first, in case every file is bad."""
 
     def __init__(
-        self, files: Sequence[Path], header: Sequence[str], write: Callable[[str], None]
+        self, files: Sequence[Path], header: Sequence[str], write: Callable[[str], None], edit: Edit
     ) -> None:
         super().__init__(files)
-        self._header, self._write = header, write
+        self._header, self._write, self._edit = header, write, edit
 
     def add(self, path: Path, lines: Iterable[str]) -> None:
-        for line in self._until_failure(lines):
+        for line in filter(None, map(self._edit, self._until_failure(lines))):
             self._write("\n".join([*self._header, line]))
             self._header = ()
 
@@ -147,12 +152,13 @@ class _Logged(Results):
         output: Path,
         log: ResumeLog,
         append: Append,
+        edit: Edit,
         *,
         force: bool,
         resume: bool,
     ) -> None:
         self._names, self._header, self._output = [*map(str, files)], header, output
-        self._log, self._append, self._force = log, append, force
+        self._log, self._append, self._edit, self._force = log, append, edit, force
         self._stamps = {name: stamp_of(name) for name in self._names}  # before any file is read
         self._answered = {
             name
@@ -178,7 +184,7 @@ class _Logged(Results):
             for entry in self._log.read(name for name in self._names if name in self._answered):
                 if entry is None:
                     raise InputError(f"{self._log.path} was removed during the run. Run it again.")
-                file.write(_encoded(entry["lines"]))
+                file.write(_encoded(filter(None, map(self._edit, entry["lines"]))))
         self._log.remove()
         remove_drafts([self._output])
 

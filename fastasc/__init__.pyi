@@ -15,6 +15,7 @@ from fastasc.frontend.logmel import LogMel as LogMel
 from fastasc.frontend.waveforms import logmel as logmel
 from fastasc.frontend.waveforms import mfcc as mfcc
 from fastasc.frontend.waveforms import resample as resample
+from fastasc.learning.event_metrics import EventReport as EventReport
 from fastasc.learning.metrics import CrossValidation as CrossValidation
 from fastasc.learning.metrics import Report as Report
 from fastasc.learning.model import Model as Model
@@ -25,6 +26,7 @@ from fastasc.learning.recipe import Gmm as Gmm
 from fastasc.learning.recipe import Recipe as Recipe
 from fastasc.learning.recipe import Stage as Stage
 from fastasc.learning.recipe_file import as_toml as as_toml
+from fastasc.learning.tag_metrics import TagReport as TagReport
 from fastasc.workflows.answer import Prediction as Prediction
 from fastasc.workflows.answer import Stretch as Stretch
 from fastasc.workflows.compare import Comparison as Comparison
@@ -32,6 +34,8 @@ from fastasc.workflows.compare import compare as compare
 from fastasc.workflows.corpus import corpus as corpus
 from fastasc.workflows.crossval import crossval as crossval
 from fastasc.workflows.demo import demo as demo
+from fastasc.workflows.detect import EventStream as EventStream
+from fastasc.workflows.detect import detect as detect
 from fastasc.workflows.evaluate import evaluate as evaluate
 from fastasc.workflows.export import export as export
 from fastasc.workflows.features import features as features

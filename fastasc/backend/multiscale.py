@@ -114,6 +114,8 @@ class MultiscaleLayout:
 
     bands: int
     stride: int
+    every: int = 1
+    """One cell in so many gets its row."""
 
     def rows[Values](
         self,
@@ -153,7 +155,7 @@ class MultiscaleLayout:
             Pools((Pool("min", bands, -64, 16, step=8),)),
             Pools((Pool("max", bands, -56, 16, step=8),)),
             Pools((Pool("mean", range(edges[-1])), *changes)),
-            Pools(tuple(_row(at))),
+            Pools(tuple(_row(at)), self.every),
         )
 
 

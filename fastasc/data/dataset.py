@@ -29,8 +29,6 @@ from fastasc.errors import InputError
 Task = Literal["label", "tags", "events"]
 """What is learnt of a clip: its one label, any number of tags, or events with their times."""
 
-BACKGROUND = "background"
-"""Among isolated clips, the class of that name holds no event."""
 ORIGIN_FINGERPRINT = "origin_fingerprint"
 """The column of a corpus that tells from which clip each file was made."""
 _HIGHEST_FOLD = 10**9
@@ -265,7 +263,12 @@ class Dataset:
             raise InputError("There are no clips. Give an array for each.")
         named = {"labels": labels, "groups": groups, "folds": folds}
         columns = [_column_of(name, values, len(sounds)) for name, values in named.items()]
-        lists = [label for label in columns[0] if isinstance(label, list | tuple | set)]
+        lists = [
+            label
+            for label in columns[0]
+            if isinstance(label, list | tuple | set)
+            and all(isinstance(x, str | Event) for x in label)
+        ]
         timed = any(isinstance(each, Event) for label in lists for each in label)
         fold_by_clip = {}
         for sound, label, group, fold in zip(sounds, *columns, strict=True):
@@ -307,8 +310,13 @@ def require_task(task: str | None) -> None:
         raise InputError(f"There is no task {task!r}: use label, tags or events.")
 
 
+def is_background(label: str) -> bool:
+    """Among isolated clips, such a class holds no event."""
+    return re.fullmatch(r"_?background([\W_]*noise)?_?", label, re.IGNORECASE) is not None
+
+
 def _as_event(label: str) -> tuple[Event, ...]:
-    return () if label.strip("_").casefold() == BACKGROUND else (Event(0.0, math.inf, label),)
+    return () if is_background(label) else (Event(0.0, math.inf, label),)
 
 
 def _checked_events(sound: InMemory, events: Iterable[Event]) -> tuple[Event, ...]:

@@ -211,7 +211,8 @@ def read_manifest(
 
     manifest = Manifest(path, headings, columns, [], parts, times, marks=marks)
     if "label" in columns and not times and task != "label":
-        manifest = replace(manifest, tags=_tags(manifest, rows, surely=task == "tags"))
+        surely = task == "tags" or as_heading(headings[columns["label"]]) == "tags"
+        manifest = replace(manifest, tags=_tags(manifest, rows, surely=surely))
     unlabelled, needs_labels = 0, "label" in columns and not (times or manifest.tags)
     for row in rows:
         if needs_labels and manifest.part(row) == "test" and not manifest.label(row):

@@ -38,6 +38,44 @@ def default(source: FrontEnd | None = None, *, embeddings: bool = False) -> Reci
     return Recipe(front_end, [stage], calibrate=True, source_clips=50 if source else None)
 
 
+def detector(
+    seconds: float, events: int, sample_rate: int, *, levels: int = 1, has_source: bool = False
+) -> Recipe:
+    """Two hidden layers, or a source's, on multiscale rows, for events of about so many seconds.
+
+    A row stands for 30 ms where events last a second, 6 ms where they last 85 ms, and at most 100.
+    """
+    cell = min(max(0.03 * seconds ** (2 / 3), 0.001), 0.1)
+    hop = max(round(min(cell / 3, 0.02) * sample_rate), 1)
+    window = min(max(round(2.5 * hop), 128), 16384)
+    front_end = LogMel(
+        sample_rate=sample_rate,
+        n_fft=max(1 << (window - 1).bit_length(), 512),
+        win_length=window,
+        hop_length=hop,
+        bands=64,
+        context=1,
+        multiscale=round(cell * sample_rate / hop),
+    )
+    stage = Stage(
+        "detector",
+        heads=_multi_level(levels),
+        hidden=() if has_source else (256, 128),
+        source_rate=1.0,
+        hidden_dropout=0.2,
+        epochs=min(max(events // 3, 12), 72),
+        learning_rate=0.1,
+        weight_decay=1e-4,
+    )
+    return Recipe(front_end, [stage], calibrate=True)
+
+
+def _multi_level(levels: int) -> dict[int, float]:
+    """The weights of Xu's Eq. 4."""
+    above = dict.fromkeys(range(1, levels), (1 - ALPHA) / max(levels - 1, 1))
+    return {LEAF: ALPHA if above else 1.0} | above
+
+
 def stable_rate(recipe: Recipe) -> float:
     """The default recipe's rate, less for a smaller batch or for more inputs, which pull harder."""
     inputs = recipe.front_end.context * recipe.front_end.rows.width
@@ -53,8 +91,7 @@ def dnn() -> Recipe:
 def hierarchical(levels: int = 2) -> Recipe:
     """Xu's system: pre-training from coarse to fine (Sec. 3.1), then all levels at once (3.2)."""
     coarse_to_fine = [{level: 1.0} for level in reversed(range(levels))]
-    multi_level = {LEAF: ALPHA} | dict.fromkeys(range(1, levels), (1 - ALPHA) / (levels - 1))
-    objectives = enumerate([*coarse_to_fine, multi_level], start=1)
+    objectives = enumerate([*coarse_to_fine, _multi_level(levels)], start=1)
     return Recipe(LogMel(), [Stage(f"dnn{number}", heads) for number, heads in objectives])
 
 

@@ -59,8 +59,9 @@ class _Data:
     @classmethod
     def of(cls, examples: Examples, taxonomy: Taxonomy) -> Self:
         lengths, bands = examples.frames.lengths, examples.frames.values.shape[1]
+        labels = [repr(clip.events) if clip.events else clip.label for clip in examples.clips]
         groups = [clip.group for clip in examples.clips]
-        facts = json.dumps([taxonomy.lineages, examples.labels, groups, lengths.tolist()])
+        facts = json.dumps([taxonomy.lineages, labels, groups, lengths.tolist()])
         step = max(bands // _SKETCHED_BANDS, 1)
         some_bands = np.stack([moments[1, ::step].copy() for moments in examples.read_moments()])
         sketch = np.sqrt(some_bands / lengths[:, None]).astype(np.float32)

@@ -113,6 +113,10 @@ class EventReport:
     def segment_f1(self) -> float:
         return self.overall.segments.f1
 
+    @property
+    def headline(self) -> dict[str, float]:
+        return {"event_f1": self.event_f1, "segment_f1": self.segment_f1}
+
     @cached_property
     def overall(self) -> DetectionScore:
         return self._score([(each.marked, each.detected) for each in self.recordings])

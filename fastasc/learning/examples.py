@@ -36,6 +36,8 @@ class Examples:
     """
     in_memory: bool = False
     """Then they are not mapped, and nothing that is made of them needs a file."""
+    activity: Floats | None = None
+    """Where the rows are of remixed scenes, the share of each row that each label covers."""
 
     @property
     def labels(self) -> list[str]:

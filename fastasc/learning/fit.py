@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from fastasc.backend.protocol import Backend
+from fastasc.backend.protocol import Backend, Trainer
 from fastasc.backend.training import Training
 from fastasc.backend.values import Floats, Network, Scores
 from fastasc.learning.callbacks import (
@@ -56,11 +56,13 @@ def fit(
     decibel: Floats | None = None,
     callbacks: Sequence[Callback] = (),
     monitored: Examples | None = None,
+    trainer_of: Callable[[Stage, Training], Trainer] | None = None,
 ) -> list[FittedStage]:
     """Train the stages in turn on ``split.train``, each from the weights that the last one left.
 
     ``decibel`` is how a row moves when its sound is 1 dB louder, for the stages that have a gain.
     The loss of any ``monitored`` examples gives the validation curves, and steers nothing.
+    ``trainer_of`` stands in for the backend's trainer, so that a detector can change its rows.
     A stage draws its new weights, batches and dropout from the seed and its own position, so the
     result depends on no other run and on no callback.
     """
@@ -75,7 +77,7 @@ def fit(
             continue
 
         # Build the network, and what it learns from.
-        weights = weights.for_stage(stage, head.taxonomy, rng)
+        weights = weights.for_stage(stage, head, rng)
         training = Training(
             weights.network(stage.levels),
             train.frames,
@@ -102,7 +104,8 @@ def fit(
 
         # Take the steps.
         state = State(Schedule(stage, train.frames.total), training.network.layers)
-        _run_sgd(backend, training, head, state, stage_callbacks)
+        start = partial(trainer_of, stage) if trainer_of else backend.trainer
+        _run_sgd(start, training, head, state, stage_callbacks)
 
         # Keep every head for the next stage, and the finest for prediction.
         weights = weights.with_layers(state.layers, stage.levels)
@@ -122,14 +125,18 @@ def fit(
 
 
 def _run_sgd(
-    backend: Backend, training: Training, head: Head, state: State, callbacks: Sequence[Callback]
+    start: Callable[[Training], Trainer],
+    training: Training,
+    head: Head,
+    state: State,
+    callbacks: Sequence[Callback],
 ) -> None:
     """Take a stage's steps in slices, between which the rate is set and the callbacks are run."""
     for callback in callbacks:
         callback.on_stage_begin(state)  # a checkpoint may move the state on
     if not state.finished:
         network = replace(training.network, layers=state.layers)
-        state.trainer = backend.trainer(
+        state.trainer = start(
             replace(training, network=network, velocity=state.velocity, first_step=state.step)
         )
         chance = np.dot(training.head_weights, [*map(head.chance_loss, network.heads)])

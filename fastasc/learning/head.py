@@ -4,23 +4,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal, Self
+from dataclasses import astuple, dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastasc.backend.values import Array, Network, Scores
-from fastasc.data.limits import require_number
+from fastasc.backend.values import Array, Floats, Network, Scores
+from fastasc.data.limits import require_count, require_number
 from fastasc.data.taxonomy import LEAF, Taxonomy
+from fastasc.errors import InputError
 
 if TYPE_CHECKING:  # prediction does not pay for the imports
+    from fastasc.data.dataset import Task
     from fastasc.learning.examples import Examples
     from fastasc.learning.metrics import Report
 
 LEAST_PROBABILITY = 1e-30
 _TEMPERATURE_RANGE = 8
 """Calibration raises or lowers the temperature by at most this factor."""
+_TAG_THRESHOLDS = np.array([0.02, 0.05, *np.arange(1, 10) / 10])
+_CLIPS_A_STEP = 0.4
+"""A tag's threshold moves a step from that of all tags only if it gains so many clips by it."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,8 @@ class Softmax:
     equal_priors: bool = True
     """Whether the classes count as equally likely, whatever their shares of the training rows."""
 
+    task: ClassVar[Task] = "label"
+
     def __post_init__(self) -> None:
         limit = 2 * _TEMPERATURE_RANGE
         require_number("The inverse temperature", self.inverse_temperature, 1 / limit, limit)
@@ -41,6 +48,15 @@ class Softmax:
     def link(self) -> Literal["softmax"]:
         """The function by which the kernels turn a row's logits into probabilities."""
         return "softmax"
+
+    @property
+    def header(self) -> dict[str, Any]:
+        """What the model file keeps of it, beside the taxonomy."""
+        return {"sharpness": self.inverse_temperature}
+
+    def first_bias(self, classes: int) -> float:
+        """That of a new output layer."""
+        return 0.0
 
     def restricted_to(self, examples: Examples) -> Self:
         """The head for only the labels that these examples have."""
@@ -114,7 +130,140 @@ class Softmax:
         return float(np.average(votes, weights=examples.frames.lengths))
 
 
-type Head = Softmax
+@dataclass(frozen=True)
+class Sigmoid:
+    """The head of a tagger, which gives a clip each label whose probability reaches a threshold."""
+
+    taxonomy: Taxonomy
+    thresholds: tuple[float, ...] = ()
+    """One for each label. Until it is calibrated they are 0.5."""
+
+    task: ClassVar[Task] = "tags"
+
+    def __post_init__(self) -> None:
+        classes = len(self.taxonomy.labels)
+        object.__setattr__(self, "thresholds", tuple(self.thresholds) or (0.5,) * classes)
+        require_count("The number of thresholds", len(self.thresholds), classes, classes)
+        for threshold in self.thresholds:
+            require_number("A threshold", threshold, 0, 1)
+
+    @property
+    def link(self) -> Literal["sigmoid"]:
+        return "sigmoid"
+
+    @property
+    def header(self) -> dict[str, Any]:
+        return {"task": self.task, "thresholds": self.thresholds}
+
+    def first_bias(self, classes: int) -> float:
+        """Most labels are absent. From even odds, the first steps would all be spent on that."""
+        return -math.log(classes)
+
+    def targets(self, examples: Examples, levels: Sequence[int] = (LEAF,)) -> Floats:
+        """Whether each clip has each class of these levels, side by side."""
+        marked = np.zeros((len(examples.clips), len(self.taxonomy.labels)), np.float32)
+        index = {label: column for column, label in enumerate(self.taxonomy.labels)}
+        for row, clip in zip(marked, examples.clips, strict=True):
+            row[[index[label] for label in clip.labels]] = 1
+        return self.on_levels(marked, levels)
+
+    def on_levels(self, by_label: Floats, levels: Sequence[int]) -> Floats:
+        """Rows × labels as rows × the classes of these levels. A parent has its children's most."""
+        columns = []
+        for level in levels:
+            above = self.taxonomy.targets(self.taxonomy.labels, level)
+            columns += [by_label[:, above == each].max(axis=1) for each in range(above.max() + 1)]
+        return np.stack(columns, axis=1)
+
+    def chance_loss(self, classes: int) -> float:
+        return classes * math.log(2)
+
+    def loss(self, scores: Scores, examples: Examples, level: int = LEAF) -> float:
+        """The clips' mean binary cross-entropy, summed over the classes."""
+        truth = self.targets(examples, [level])
+        likelihoods = np.where(truth, scores.confidence, 1 - scores.confidence)
+        return float(-np.log(likelihoods.clip(LEAST_PROBABILITY)).sum(axis=1).mean())
+
+    def with_priors(self, network: Network, examples: Examples, level: int = LEAF) -> Network:
+        """The network as it is, since the thresholds allow for rare classes."""
+        return network
+
+    def calibrated(self, held_out: Sequence[tuple[Scores, Examples]]) -> Self:
+        """The head whose thresholds give unseen clips the best F1. Rare tags share one."""
+        confidence = np.concatenate([scores.confidence for scores, _ in held_out])
+        truth = np.concatenate([self.targets(part) for _, part in held_out])
+        chosen = confidence >= _TAG_THRESHOLDS[:, None, None]
+        hits, both = (chosen * truth).sum(axis=1), chosen.sum(axis=1) + truth.sum(axis=0)
+        steps = np.arange(len(_TAG_THRESHOLDS))
+        pooled = 2 * hits.sum(axis=1) / both.sum(axis=1).clip(1) * truth.sum()
+        common = (pooled - _CLIPS_A_STEP * np.abs(_TAG_THRESHOLDS - 0.5) * 10).argmax()
+        own = 2 * hits / both.clip(1) * truth.sum(axis=0)
+        best = (own - _CLIPS_A_STEP * np.abs(steps - common)[:, None]).argmax(axis=0)
+        return replace(self, thresholds=tuple(_TAG_THRESHOLDS[best].tolist()))
+
+    def probabilities(self, means: Array) -> Array:
+        """The means of rows' probabilities are a clip's, and need not add up to 1."""
+        return means.clip(0, 1)
+
+
+@dataclass(frozen=True)
+class Smoothing:
+    """How one class's probabilities become runs of rows."""
+
+    reach: int = 2
+    """A probability is first averaged with those of so many rows on each side."""
+    floor: float = 0.35
+    """A run lasts while that mean stays above this."""
+    gap: int = 2
+    """Runs that are at most so many rows apart are one."""
+
+    def __post_init__(self) -> None:
+        require_count("The reach of a class's smoothing", self.reach, 0, 1000)
+        require_number("A class's floor", self.floor, 0, 1)
+        require_count("A class's gap", self.gap, 0, 10**6)
+
+
+@dataclass(frozen=True)
+class Detector(Sigmoid):
+    """A detector's head. An event is a run of rows whose peak reaches its class's threshold."""
+
+    smoothing: tuple[Smoothing, ...] = ()
+    """One for each label."""
+
+    task: ClassVar[Task] = "events"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        classes = len(self.thresholds)
+        object.__setattr__(self, "smoothing", tuple(self.smoothing) or (Smoothing(),) * classes)
+        require_count("The number of smoothings", len(self.smoothing), classes, classes)
+
+    @property
+    def header(self) -> dict[str, Any]:
+        return super().header | {"smoothing": [*map(astuple, self.smoothing)]}
+
+    def targets(self, examples: Examples, levels: Sequence[int] = (LEAF,)) -> Floats:
+        """The share of each row that each class of these levels covers."""
+        assert examples.activity is not None
+        return self.on_levels(examples.activity, levels)
+
+
+type Head = Softmax | Sigmoid
+HEADS: dict[str, type[Head]] = {"label": Softmax, "tags": Sigmoid, "events": Detector}
+"""The kind of head for each task."""
+
+
+def head_from(header: dict[str, Any], taxonomy: Taxonomy) -> Head:
+    """The inverse of a head's ``header``."""
+    match header.get("task", "label"):
+        case "label":
+            return Softmax(taxonomy, header["sharpness"])
+        case "tags":
+            return Sigmoid(taxonomy, header["thresholds"])
+        case "events":
+            smoothing = tuple(Smoothing(*each) for each in header["smoothing"])
+            return Detector(taxonomy, header["thresholds"], smoothing)
+    raise InputError(f"There is no task {header['task']!r}.")
 
 
 def tempered(probabilities: Array, inverse_temperature: float) -> Array:

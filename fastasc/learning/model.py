@@ -17,6 +17,7 @@ from fastasc.data.limits import LARGEST_SAMPLE
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.errors import InputError
 from fastasc.frontend.blocks import Batch, Halo
+from fastasc.frontend.rows import Multiscale
 from fastasc.frontend.source import grid_of
 from fastasc.frontend.waveforms import as_clip, as_waveform
 from fastasc.learning.head import Head
@@ -24,7 +25,7 @@ from fastasc.learning.predictor import Decision, Predictor, require_decision
 from fastasc.learning.recipe import FrontEnd, Recipe, StageRecord
 from fastasc.learning.scoring import Embedding, Scorer, calibrated, scores_by_clip
 
-_BAD_SAMPLE = "A sample is NaN, infinite or far too large."
+BAD_SAMPLE = "A sample is NaN, infinite or far too large."
 _WAITING_SECONDS = 1.0
 """A stream only copies a small chunk, until so much sound has come."""
 _joined = partial(np.concatenate, dtype=np.float32)
@@ -53,12 +54,19 @@ class Model:
 
     def __post_init__(self) -> None:
         front_end = self.front_end
+        if (self.task == "events") != isinstance(front_end.rows, Multiscale):
+            raise InputError("Its front end does not fit its task.")
         if self.predictor.shape != (front_end.context, front_end.rows.width, len(self.labels)):
             raise InputError("Its predictor does not fit the labels and the front end.")
 
     @property
     def taxonomy(self) -> Taxonomy:
         return self.head.taxonomy
+
+    @property
+    def task(self) -> str:
+        """What it answers with: one ``"label"``, ``"tags"`` or ``"events"``."""
+        return self.head.task
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -90,6 +98,16 @@ class Model:
         """The fingerprints of those that cannot test it fairly."""
         return self.trained_on | self.source_trained_on
 
+    def require_clip_answers(self, decision: Decision = "confidence") -> None:
+        """Refuse to ask a detector about whole clips, or a tagger for votes."""
+        if self.task == "events":
+            raise InputError(
+                "The model is a detector, which finds events and labels no whole clip. "
+                "Use `fastasc detect`, or in Python `fastasc.detect` or `fastasc.EventStream`."
+            )
+        if self.task == "tags" and decision == "votes":
+            raise InputError("Rows vote for one label, and tags are several. Use confidence.")
+
     def probabilities(
         self,
         samples: Array,
@@ -104,6 +122,7 @@ class Model:
         The result is an array of the same library. Digital silence raises an InputError.
         """
         require_decision(decision)
+        self.require_clip_answers(decision)
         backend, rows = self._rows(samples, sample_rate, threads, precision)
         means = self.predictor.clip_scores(backend, rows.clips)
         scores = getattr(calibrated(self.predictor, self.head, means), decision)
@@ -111,6 +130,7 @@ class Model:
 
     def stream(self, sample_rate: float, *, threads: int | None = None) -> "Stream":
         """A stream for a mono waveform that comes in chunks. It is classified on the CPU."""
+        self.require_clip_answers()
         if not self.reads_audio:
             raise InputError(READS_NO_AUDIO)
         return Stream(self, select_backend("cpu", threads=threads), sample_rate)
@@ -145,7 +165,7 @@ class Model:
             raise InputError(READS_NO_AUDIO)
         frames = front_end.frames(backend, clip, sample_rate)
         if not math.isfinite(float(frames.values.max())):
-            raise InputError(_BAD_SAMPLE)
+            raise InputError(BAD_SAMPLE)
         rows = front_end.rows_of(backend, Batch(frames.values, frames.lengths), Halo())
         if not len(rows.values):
             raise InputError("The waveform is silent, so it has no label and no features.")
@@ -194,7 +214,7 @@ class Stream:
             and not max(-float(chunk[chunk.argmin()]), float(chunk[chunk.argmax()]))
             < LARGEST_SAMPLE
         ):
-            raise InputError(_BAD_SAMPLE)
+            raise InputError(BAD_SAMPLE)
         with self._lock:
             for start in range(0, len(chunk), self._longest_part):
                 part = chunk[start : start + self._longest_part]

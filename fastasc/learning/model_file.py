@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastasc.backend.mixture import Mixtures
-from fastasc.backend.values import Network
+from fastasc.backend.values import Link, Network
 from fastasc.data.files import PathLike, as_path
 from fastasc.data.outputs import require_free
 from fastasc.data.taxonomy import Taxonomy
@@ -16,7 +16,7 @@ from fastasc.errors import InputError
 from fastasc.frontend.backbone import Backbone
 from fastasc.frontend.logmel import LogMel
 from fastasc.learning.archive import DAMAGE, Archive, Header, write_archive
-from fastasc.learning.head import Softmax
+from fastasc.learning.head import head_from
 from fastasc.learning.model import Model
 from fastasc.learning.predictor import MIXTURE_ARRAYS, predictor_of
 from fastasc.learning.recipe import MOST_PARAMETERS, Recipe, StageRecord
@@ -46,7 +46,7 @@ def save(model: PathLike | Model, path: PathLike, *, force: bool = False) -> Non
         "seed": model.seed,
         "history": [{k: v for k, v in vars(record).items() if v != ()} for record in model.history],
         "reads_audio": model.reads_audio,
-        "sharpness": model.head.inverse_temperature,
+        **model.head.header,
     }
     arrays: dict[str, Any] = {"trained_on": np.array(sorted(model.trained_on), np.uint64)}
     if model.recipe.source_layers:
@@ -100,10 +100,13 @@ def _read(archive: Archive, folder: Path) -> Model:
         recipe = replace(recipe, front_end=recipe.front_end.beside(folder))
     mixtures = Mixtures(*map(array, MIXTURE_ARRAYS)) if recipe.gmm else None
     inherited = array("source_trained_on").tolist() if recipe.source_layers else ()
+    head = head_from(header, Taxonomy(tuple(map(tuple, header["taxonomy"]))))
     return Model(
         recipe,
-        Softmax(Taxonomy(tuple(map(tuple, header["taxonomy"]))), header["sharpness"]),
-        predictor_of(_network(archive, recipe) if recipe.network_stages else None, mixtures),
+        head,
+        predictor_of(
+            _network(archive, recipe, head.link) if recipe.network_stages else None, mixtures
+        ),
         seed=int(header["seed"]),
         history=tuple(map(_record, header["history"])),
         reads_audio=bool(header["reads_audio"]),
@@ -121,10 +124,10 @@ def _record(entry: Header) -> StageRecord:
     return StageRecord(*facts, *curves)
 
 
-def _network(archive: Archive, recipe: Recipe) -> Network:
+def _network(archive: Archive, recipe: Recipe, link: Link) -> Network:
     layers = archive.layers((recipe.source_layers or 0) + len(recipe.network_stages[-1].hidden) + 1)
     mean, scale = archive.array("mean"), archive.array("scale")
-    return Network(mean, scale, recipe.front_end.context, layers, (layers[-1].outputs,))
+    return Network(mean, scale, recipe.front_end.context, layers, (layers[-1].outputs,), link)
 
 
 def _from_format_1(header: Header) -> Header:

@@ -7,6 +7,8 @@ from functools import cached_property
 
 from fastasc.learning.recipe import Stage
 
+REMIXED_ROWS = 2**14
+"""A detector's epoch is so many new rows, however long its recordings are."""
 _WANTED_ROWS = 1_000_000
 _MOST_EPOCHS = 20
 _FEWEST_STEPS = 200

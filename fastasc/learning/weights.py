@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fastasc.backend.values import Floats, Layer, Network
-from fastasc.data.taxonomy import Taxonomy
+from fastasc.backend.values import Floats, Layer, Link, Network
 from fastasc.learning.examples import Examples
+from fastasc.learning.head import Head
 from fastasc.learning.recipe import Recipe, Stage
 
 _HEAD_DEVIATION = 0.01
@@ -30,16 +30,17 @@ class Weights:
     """How many of the first hidden layers come from another model."""
     new_rate: float = 1.0
     """The share of the learning rate for the layers on top of those."""
+    link: Link = "softmax"
 
-    def for_stage(self, stage: Stage, taxonomy: Taxonomy, rng: np.random.Generator) -> Weights:
+    def for_stage(self, stage: Stage, head: Head, rng: np.random.Generator) -> Weights:
         """The weights that a stage starts from.
 
         It keeps the hidden layers and, unless it adds one, the outputs of the levels it shares.
         """
 
-        def fresh(inputs: int, outputs: int, deviation: float) -> Layer:
+        def fresh(inputs: int, outputs: int, deviation: float, bias: float = 0.0) -> Layer:
             weights = rng.standard_normal((inputs, outputs), np.float32) * np.float32(deviation)
-            return Layer(weights, np.zeros(outputs, np.float32))
+            return Layer(weights, np.full(outputs, bias, np.float32))
 
         hidden = list(self.hidden)
         inputs = hidden[-1].outputs if hidden else self.context * len(self.mean)
@@ -47,11 +48,12 @@ class Weights:
             hidden.append(fresh(inputs, width, np.sqrt(2 / inputs)))  # He et al., 2015
             inputs = width
         kept = self.outputs if len(hidden) == len(self.hidden) else {}
+        sizes = {level: len(head.taxonomy.classes(level)) for level in stage.levels}
         outputs = {
-            level: kept.get(level) or fresh(inputs, len(taxonomy.classes(level)), _HEAD_DEVIATION)
-            for level in stage.levels
+            level: kept.get(level) or fresh(inputs, size, _HEAD_DEVIATION, head.first_bias(size))
+            for level, size in sizes.items()
         }
-        return replace(self, hidden=tuple(hidden), outputs=outputs)
+        return replace(self, hidden=tuple(hidden), outputs=outputs, link=head.link)
 
     def network(self, levels: Sequence[int]) -> Network:
         """The hidden layers, under the outputs of these levels side by side."""
@@ -61,7 +63,9 @@ class Weights:
             np.concatenate([layer.bias for layer in outputs]),
         )
         classes = tuple(layer.outputs for layer in outputs)
-        return Network(self.mean, self.scale, self.context, (*self.hidden, last), classes)
+        return Network(
+            self.mean, self.scale, self.context, (*self.hidden, last), classes, self.link
+        )
 
     def with_layers(self, layers: Sequence[Layer], levels: Sequence[int]) -> Weights:
         """These weights, once training has turned those of ``network(levels)`` into ``layers``."""

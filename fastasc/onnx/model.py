@@ -10,7 +10,7 @@ from onnx import helper
 from fastasc.backend.values import Network
 from fastasc.errors import InputError
 from fastasc.frontend.backbone import Backbone
-from fastasc.learning.head import tempered
+from fastasc.learning.head import Detector, Softmax, tempered
 from fastasc.learning.model import Model
 from fastasc.onnx.backbone import embeddings, inner_model
 from fastasc.onnx.graph import OPSET, Graph, Tensor, in_blocks
@@ -28,7 +28,8 @@ def to_onnx(model: Model, producer: str) -> onnx.ModelProto:
     graph = Graph(opsets[""])
     waveform = Tensor(graph, "waveform", np.dtype(np.float32))
     probabilities = _probabilities(waveform, model).named("probabilities")
-    ends = [waveform.declared("samples")], [probabilities.declared(len(model.labels))]
+    rows = ["rows"] * isinstance(model.head, Detector)
+    ends = [waveform.declared("samples")], [probabilities.declared(*rows, len(model.labels))]
     exported = helper.make_model(
         helper.make_graph(graph.nodes, producer, *ends, graph.constants),
         ir_version=max(IR_VERSION, inner.ir_version if inner else 0),
@@ -37,6 +38,11 @@ def to_onnx(model: Model, producer: str) -> onnx.ModelProto:
         producer_version=version("fastasc"),
     )
     metadata = {"sample_rate": str(front_end.sample_rate), "labels": json.dumps(model.labels)}
+    if not isinstance(model.head, Softmax):
+        metadata |= {name: json.dumps(value) for name, value in model.head.header.items()}
+        metadata["task"] = model.task
+    if rows:
+        metadata["row_seconds"] = str(front_end.rows.stride / front_end.frame_rate)
     helper.set_model_props(exported, metadata)
     return exported
 
@@ -50,13 +56,18 @@ def _probabilities(waveform: Tensor, model: Model) -> Tensor:
         if isinstance(source, Backbone)
         else logmel(waveform, source.bank)
     )
+    if isinstance(model.head, Detector):  # silence stays, so that the rows keep their times
+        return _by_row(rows_of(source.rows, frames), network)
     sounding: Tensor = model.front_end.gate.is_sound(frames)
     heard = sounding.astype(np.float32).max(axis=0)
     # Silence keeps its frames, so that no array is empty.
     rows = rows_of(model.front_end.rows, frames.op("Compress", sounding | (heard < 1), axis=0))
     zero_or_nan = frames.reshape(-1).sum(axis=0) * 0
-    calibrated: Tensor = tempered(_confidence(rows, network), model.head.inverse_temperature)
-    return calibrated.astype(np.float32) * heard + zero_or_nan
+    # Xu's Eq. 3, in float64 because an hour has many rows to add up.
+    mean = _by_row(rows, network).astype(np.float64).mean(axis=0)
+    if isinstance(model.head, Softmax):
+        mean = tempered(mean, model.head.inverse_temperature)
+    return mean.astype(np.float32) * heard + zero_or_nan
 
 
 def _exportable(model: Model) -> Network:
@@ -73,8 +84,8 @@ def _exportable(model: Model) -> Network:
     return model.network
 
 
-def _confidence(rows: Tensor, network: Network) -> Tensor:
-    """Xu's Eq. 3, in float64 because an hour has many rows to add up."""
+def _by_row(rows: Tensor, network: Network) -> Tensor:
+    """Each row's probabilities."""
     normal, count = (rows - network.mean) * network.scale, rows.length
     around = np.arange(network.context) - network.context // 2
     *hidden, head = network.layers
@@ -83,8 +94,7 @@ def _confidence(rows: Tensor, network: Network) -> Tensor:
         x = normal.take((row + around).within(count)).reshape(0, -1)
         for layer in hidden:
             x = x.op("Gemm", layer.weights, layer.bias).op("Relu")
-        return x.op("Gemm", head.weights, head.bias).op("Softmax")
+        return x.op("Gemm", head.weights, head.bias).op(network.link.capitalize())
 
     most = _VALUES_PER_BLOCK // max(layer.inputs for layer in network.layers) + 1
-    by_row = in_blocks(classify, count.arange(), most, head.outputs)
-    return by_row.astype(np.float64).mean(axis=0)
+    return in_blocks(classify, count.arange(), most, head.outputs)

@@ -1,4 +1,4 @@
-"""Draws a recording's timeline over its spectrogram."""
+"""Draws a recording's timeline, or its events, over its spectrogram."""
 
 from __future__ import annotations
 
@@ -8,13 +8,19 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fastasc.backend.filters import DECIBEL
+from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Floats
+from fastasc.data.events import Event
 from fastasc.data.files import PathLike
+from fastasc.errors import InputError
+from fastasc.frontend.blocks import Batch
 from fastasc.frontend.logmel import LogMel
 from fastasc.plots import canvas
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from fastasc.learning.model import Model
 
 _MOST_COLUMNS = 2048
 _RANGE_DECIBELS = 70
@@ -63,13 +69,58 @@ class Spectrogram:
         return self._frames_a_column * self.front_end.hop_length / self.front_end.sample_rate
 
 
-def draw_timeline(path: PathLike, title: str, sound: Spectrogram, bars: Sequence[Bar]) -> None:
-    """A lane for each label that occurs, grouped by parent and shaded by confidence."""
+class EventPlot:
+    """Collects the frames of a recording from ``start`` to ``end`` seconds, to draw its events."""
+
+    def __init__(self, model: Model, start: float, end: float) -> None:
+        assert isinstance(model.front_end, LogMel)
+        self._sound, self._start, self._end = Spectrogram(model.front_end), start, end
+        self._parents = {line[0]: (*line, None)[1] for line in model.taxonomy.lineages}
+        self._frames = 0
+
+    def add(self, backend: Backend, block: Batch) -> Batch:
+        """Take the next frames, and hand them on."""
+        times = (self._frames + np.arange(len(block.values))) / self._sound.front_end.frame_rate
+        self._frames += len(times)
+        if (shown := (times >= self._start) & (times <= self._end)).any():
+            self._sound.add(backend.to_host(block.values)[shown])
+        return block
+
+    def draw(self, path: PathLike, title: str, events: Sequence[Event], seconds: float) -> None:
+        if not len(self._sound.decibels):
+            raise InputError(
+                f"It lasts {seconds:g} s, so it has nothing to draw from {self._start:g} s."
+            )
+        bars = [
+            Bar(event.start, event.end, event.label, self._parents[event.label], event.confidence)
+            for event in events
+            if event.end > self._start and event.start < self._end
+        ]
+        draw_timeline(path, title, self._sound, bars, (self._start, min(self._end, seconds)))
+
+
+def draw_timeline(
+    path: PathLike,
+    title: str,
+    sound: Spectrogram,
+    bars: Sequence[Bar],
+    span: tuple[float, float] | None = None,
+) -> None:
+    """A lane for each label that occurs, grouped by parent and shaded by confidence.
+
+    ``span`` is the seconds that the spectrogram covers. By default the bars fill them.
+    """
     parents = {bar.label: bar.parent for bar in bars}
     lanes = sorted(parents, key=lambda label: (parents[label] is None, parents[label], label))
     heights = (max(_INCHES_A_LANE * len(lanes), 1), _SPECTROGRAM_INCHES)
-    end = bars[-1].end
-    unit, seconds = ("hours", 3600) if end > 7200 else ("minutes", 60) if end > 300 else ("s", 1)
+    start, end = span or (0, bars[-1].end)
+    unit, seconds = (
+        ("hours", 3600)
+        if end - start > 7200
+        else ("minutes", 60)
+        if end - start > 300
+        else ("s", 1)
+    )
     with canvas.figure(path, _INCHES_WIDE, sum(heights) + 1) as figure:
         above, below = figure.subplots(2, sharex=True, height_ratios=heights)
         _draw_lanes(above, lanes, bars, seconds)
@@ -77,11 +128,11 @@ def draw_timeline(path: PathLike, title: str, sound: Spectrogram, bars: Sequence
         captions = [" / ".join(map(canvas.caption, filter(None, name))) for name in names]
         above.set_yticks(range(len(lanes)), captions, fontsize=9)
         above.set_title(canvas.caption(title))
-        _draw_spectrogram(below, sound, seconds)
+        _draw_spectrogram(below, sound, start, seconds)
         if len(bars) <= _MOST_MARKED_CHANGES:
-            for bar in bars[1:]:
+            for bar in bars if span else bars[1:]:
                 below.axvline(bar.start / seconds, color="white", linewidth=0.6, linestyle="--")
-        below.set(xlim=(0, end / seconds), xlabel=f"Time ({unit})")
+        below.set(xlim=(start / seconds, end / seconds), xlabel=f"Time ({unit})")
 
 
 def _draw_lanes(axes: Axes, lanes: list[str], bars: Sequence[Bar], seconds: int) -> None:
@@ -96,14 +147,15 @@ def _draw_lanes(axes: Axes, lanes: list[str], bars: Sequence[Bar], seconds: int)
         spans = [(bar.start / seconds, (bar.end - bar.start) / seconds) for bar in own]
         shades = ["0.6" if bar.confidence is None else blues(bar.confidence) for bar in own]
         axes.broken_barh(spans, (lane - 0.4, 0.8), color=shades, linewidth=0.3)
-    axes.set(ylim=(len(lanes) - 0.5, -0.5), axisbelow=True)
+    axes.set(ylim=(max(len(lanes), 1) - 0.5, -0.5), axisbelow=True)
     axes.grid(axis="y", color="0.9")
     scale = ScalarMappable(Normalize(0, 1), blues)
     axes.figure.colorbar(scale, cax=axes.inset_axes((1.01, 0, 0.012, 1)), label="Confidence")
 
 
-def _draw_spectrogram(axes: Axes, sound: Spectrogram, seconds: int) -> None:
+def _draw_spectrogram(axes: Axes, sound: Spectrogram, start: float, seconds: int) -> None:
     decibels, front_end = sound.decibels, sound.front_end
+    end = start + len(decibels) * sound.seconds_a_column
     image = axes.imshow(
         decibels.T,
         cmap="magma",
@@ -111,7 +163,7 @@ def _draw_spectrogram(axes: Axes, sound: Spectrogram, seconds: int) -> None:
         origin="lower",
         aspect="auto",
         interpolation_stage="data",
-        extent=(0, len(decibels) * sound.seconds_a_column / seconds, -0.5, front_end.bands - 0.5),
+        extent=(start / seconds, end / seconds, -0.5, front_end.bands - 0.5),
     )
     hertz = front_end.bank.filters.argmax(axis=1) * front_end.sample_rate / front_end.n_fft
     bands = np.linspace(0, front_end.bands - 1, 6).round().astype(int)

@@ -1,5 +1,6 @@
 """What a model says of some sound: a whole file, or a stretch of one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -86,13 +87,22 @@ class Prediction(Answer):
     """For an array, a name such as ``clip 0``."""
     problem: str | None = None
     """Why the file cannot be read."""
+    labels: tuple[str, ...] | None = None
+    """A tagger's answer. ``label`` is then these joined by commas, or with none, ``unknown``."""
+
+    def tagged(self, thresholds: Sequence[float]) -> Self:
+        """With each label whose probability reaches its threshold."""
+        pairs = zip(self.probabilities.items(), thresholds, strict=True)
+        labels = tuple(label for (label, share), least in pairs if share >= least)
+        return replace(self, labels=labels, label=",".join(labels) or UNKNOWN)
 
     @property
     def silent(self) -> bool:
         return self.label is None and self.problem is None
 
     def to_dict(self) -> dict[str, Any]:
-        return {"path": str(self.path), **super().to_dict()}
+        tags = {} if self.labels is None else {"labels": self.labels}
+        return {"path": str(self.path), **super().to_dict(), **tags}
 
 
 @dataclass(frozen=True)

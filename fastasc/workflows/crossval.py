@@ -8,14 +8,14 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastasc.backend import Device, Precision
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Clips, Indices, Scores
-from fastasc.data.dataset import Clip, Dataset, Fold
+from fastasc.data.dataset import Clip, Dataset, Fold, Task
 from fastasc.data.files import PathLike
 from fastasc.data.folds import check_fold, folds_of
 from fastasc.data.layouts import as_dataset
@@ -24,9 +24,11 @@ from fastasc.data.taxonomy import Taxonomy
 from fastasc.errors import InputError
 from fastasc.frontend.backbone import Backbone
 from fastasc.learning.callbacks import ReportProgress
+from fastasc.learning.event_metrics import COLLAR
 from fastasc.learning.examples import Examples
 from fastasc.learning.fit import fit_recipe, total_steps
-from fastasc.learning.head import Head
+from fastasc.learning.fold_reports import FoldReports
+from fastasc.learning.head import Head, Softmax
 from fastasc.learning.metrics import CrossValidation, FoldScore, StageScore, require_columns
 from fastasc.learning.model import Model
 from fastasc.learning.predictor import Decision, require_decision
@@ -37,13 +39,14 @@ from fastasc.learning.weights import Pretrained
 from fastasc.plots.canvas import require_free_plot
 from fastasc.plots.confusion import draw_confusion
 from fastasc.workflows.devices import device_to_train
+from fastasc.workflows.evaluate import require_scoring, several_scored
 from fastasc.workflows.job import Job
 from fastasc.workflows.leaks import warn_of_copies, warn_of_known_clips
 from fastasc.workflows.parallel import MOST_AHEAD, ordered_map
 from fastasc.workflows.progress import Meter, Progress
 from fastasc.workflows.recipes import configure
 from fastasc.workflows.reporting import require_free_report, run_of, write_report
-from fastasc.workflows.train import require_every_class
+from fastasc.workflows.train import require_every_class, train
 
 _MOST_SEEDS = 1000
 _CLIPS_FOR_CURVES = 150
@@ -55,6 +58,7 @@ type _StageScores = list[tuple[StageRecord, Scores]]
 def crossval(
     data: PathLike | Dataset,
     *,
+    task: Task | None = None,
     recipe: PathLike | Recipe = "default",
     backbone: PathLike | Backbone | None = None,
     source: PathLike | Model | None = None,
@@ -66,6 +70,7 @@ def crossval(
     settings: Mapping[str, object] | None = None,
     decision: Decision = "confidence",
     by: str | Sequence[str] = (),
+    collar: float = COLLAR,
     plot: PathLike | None = None,
     report: PathLike | None = None,
     force: bool = False,
@@ -76,19 +81,22 @@ def crossval(
     precision: Precision = "auto",
     executor: Executor | None = None,
     progress: Progress | None = None,
-) -> CrossValidation:
+) -> CrossValidation | FoldReports[Any]:
     """Train and score a recipe on every fold, each as ``train`` and ``eval`` would.
 
     ``decision``, ``by``, ``plot`` and ``report`` are as for ``eval``, over all folds' test clips,
     and the other options as for ``train``. It is all done with so many ``seeds``, from ``seed`` on.
     An ``executor``'s workers share the reading of the clips, and then the folds.
+
+    For tags or events the result is ``FoldReports``, and ``collar`` is as for ``eval``.
     """
     require_count("seeds", seeds, 1, _MOST_SEEDS)
     require_seed(seed)
     all_seeds = range(int(seed), int(seed) + seeds)
     require_seed(all_seeds[-1], "The last seed")
     require_decision(decision)
-    dataset = as_dataset(data)
+    dataset = as_dataset(data, task)
+    require_scoring(dataset, dataset.task, collar, by=by, plot=plot, report=report)
     require_free_plot(
         plot, force=force, inputs=chain((recipe, backbone, source, taxonomy), dataset.files)
     )
@@ -96,6 +104,19 @@ def crossval(
         report, force=force, inputs=chain((recipe, backbone, source, taxonomy), dataset.files)
     )
     options = {"recipe_name": recipe, "source": source, "taxonomy": taxonomy, "decision": decision}
+    if dataset.task != "label":
+        fit = partial(
+            train,
+            epochs=epochs,
+            batch_size=batch_size,
+            settings=settings,
+            recipe=recipe,
+            backbone=backbone,
+            source=source,
+            taxonomy=taxonomy,
+        )
+        job = Job(device, threads, precision, channel, progress, executor)
+        return _fold_by_fold(job, dataset, all_seeds, fit, collar, skip_bad=skip_bad)
     recipe, head, pretrained = configure(
         dataset.clips,
         recipe,
@@ -106,6 +127,7 @@ def crossval(
         epochs=epochs,
         batch_size=batch_size,
     )
+    assert isinstance(head, Softmax)
     folds = folds_of(dataset)
     for fold in folds:
         check_fold(fold)
@@ -137,7 +159,7 @@ def crossval(
     ]
     outcomes = iter(_run_folds(job, tasks, examples))
 
-    def fold_scores(head: Head, test: Examples) -> Iterator[FoldScore]:
+    def fold_scores(head: Softmax, test: Examples) -> Iterator[FoldScore]:
         for stage, (record, scores) in zip(recipe.stages, next(outcomes), strict=True):
             level = stage.levels[0]
             report = head.report(scores, test, level, by_votes=decision == "votes", columns=columns)
@@ -161,6 +183,41 @@ def crossval(
         records = [[fold.record for fold in stage.folds] for stage in results[0].stages]
         write_report(report, job, dataset, results[0], records)
     return replace(results[0], later_seeds=tuple(results[1:]))
+
+
+def _fold_by_fold(
+    job: Job,
+    dataset: Dataset,
+    seeds: range,
+    fit: Callable[..., Model],
+    collar: float,
+    *,
+    skip_bad: bool,
+) -> FoldReports[Any]:
+    """Train and score a tagger or a detector on each fold, which reads its clips anew."""
+    folds = folds_of(dataset)
+    for fold in folds:
+        check_fold(fold)
+    run = partial(_trained_and_scored, fit, collar, skip_bad)
+    reports = iter([*job.each(run, [(fold, seed) for seed in seeds for fold in folds])])
+    numbers = tuple(fold.number for fold in folds)
+    first, *later = (FoldReports(numbers, tuple(next(reports) for _ in folds), s) for s in seeds)
+    return replace(first, later_seeds=tuple(later))
+
+
+def _trained_and_scored(
+    fit: Callable[..., Model],
+    collar: float,
+    skip_bad: bool,
+    job: Job,
+    runs: Sequence[tuple[Fold, int]],
+) -> Iterator[Any]:
+    how = {name: getattr(job, name) for name in ("device", "threads", "precision", "channel")}
+    for fold, seed in runs:
+        clips = tuple(replace(clip, file=job.locate(clip.path)) for clip in fold.train)
+        data = Dataset(Path(f"Fold {fold.number}"), clips)
+        model = fit(data, seed=seed, skip_bad=skip_bad, progress=job.progress, **how)
+        yield several_scored(job, model, fold.test, collar, skip_bad=skip_bad)
 
 
 def _split_of(fold: Fold, clips: Sequence[Clip]) -> Split:

@@ -71,4 +71,5 @@ def demo(
         precision=precision,
         progress=progress,
     )
+    assert isinstance(report, Report)
     return Demo(model, report)

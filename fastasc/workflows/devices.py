@@ -16,10 +16,11 @@ from fastasc.data.containers import UNKNOWN_LENGTH
 from fastasc.data.files import Sound, bytes_in, holds_frames
 from fastasc.data.frame_files import shape_of
 from fastasc.errors import InputError
+from fastasc.frontend.rows import Multiscale
 from fastasc.frontend.source import Source
 from fastasc.learning.predictor import Predictor
 from fastasc.learning.recipe import Recipe
-from fastasc.learning.schedule import Schedule
+from fastasc.learning.schedule import REMIXED_ROWS, Schedule
 
 _GPU_START_SECONDS = 1.2
 _CORE_OPERATIONS_A_SECOND = 1.2e11
@@ -56,6 +57,7 @@ def device_to_train(
     """For a job that reads the sounds, and fits the recipe to each of these shares of them."""
 
     def operations(rows: int) -> float:
+        rows = REMIXED_ROWS if isinstance(recipe.front_end.rows, Multiscale) else rows
         schedules = [Schedule(stage, rows) for stage in recipe.network_stages]
         shown = sum(schedule.rows_shown(schedule.steps) for schedule in schedules)
         per_fit = 6 * recipe.weight_count(classes) * shown

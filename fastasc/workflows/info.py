@@ -9,7 +9,7 @@ from itertools import batched
 from fastasc.backend import select_backend
 from fastasc.backend.cpu.machine import instruction_sets, usable_cores
 from fastasc.data.audio import open_audio
-from fastasc.data.dataset import Clip, Dataset, Fold, labels_of
+from fastasc.data.dataset import Clip, Dataset, Fold, Task, labels_of
 from fastasc.data.files import PathLike, Sound, as_path, holds_frames
 from fastasc.data.folds import check_fold, folds_of
 from fastasc.data.frame_files import frame_blocks, shape_of
@@ -95,6 +95,7 @@ def info(
     label_column: str | None = None,
     fold_column: str | None = None,
     group_column: str | None = None,
+    task: Task | None = None,
     channel: int | None = None,
     progress: Progress | None = None,
 ) -> Devices | ModelSummary | DataSummary | Recipe:
@@ -113,7 +114,7 @@ def info(
     if subject is None:
         return _devices()
     if isinstance(subject, Dataset):
-        return _summarise(subject, [], channel, progress)
+        return _summarise(subject.for_task(task), [], channel, progress)
     if isinstance(subject, Model):
         return ModelSummary(subject, None)
     path = as_path(subject, "a Model, a Dataset or the path of one")
@@ -125,7 +126,9 @@ def info(
     if path.is_file() and (path.suffix == ".npz" or is_model(path)):
         return ModelSummary(load(path), path.stat().st_size)
     columns = {"path": path_column, "label": label_column, "fold": fold_column}
-    return _summarise(*survey(path, root, columns | {"group": group_column}), channel, progress)
+    return _summarise(
+        *survey(path, root, columns | {"group": group_column}, task), channel, progress
+    )
 
 
 def _recipe(

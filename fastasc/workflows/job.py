@@ -119,6 +119,23 @@ class Job:
         require_readable(model, sounds)
         return self.each(partial(_scores, model.front_end, model.predictor, model.head), sounds)
 
+    def recordings(self, source: Source, clips: Sequence[Clip], *, skip_bad: bool) -> Examples:
+        """All the frames of the clips that can be read, silence too, mapped on the host."""
+        from fastasc.learning.examples import collect_examples
+
+        frames = self.frames(source, [clip.sound for clip in clips])
+        on_host = (
+            replace(b, values=self.backend.to_host(b.values)) if len(b.values) else b
+            for b in frames
+        )
+        with closing(on_host):
+            examples, bad, _ = collect_examples(
+                CpuBackend(threads=1), clips, on_host, in_memory=all(c.in_memory for c in clips)
+            )
+        report_left_out(clips, bad, [], skip_bad=skip_bad)
+        assert examples
+        return examples
+
     def examples(self, source: Source, clips: Sequence[Clip], *, skip_bad: bool) -> Examples:
         """The clips that can be read and are not silent."""
         from fastasc.learning.examples import collect_examples  # prediction does not pay for it

@@ -13,6 +13,7 @@ from fastasc.data.files import PathLike, Sound, as_paths, find_clips, names_a_ta
 from fastasc.data.limits import require_number, require_type
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
+from fastasc.learning.head import Sigmoid
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model
 from fastasc.learning.predictor import Decision, require_decision
@@ -55,7 +56,8 @@ def predict(
     require_number("unknown_below", unknown_below, 0, 1)
     require_type("on_result", on_result, Callable | None, "a function")
     model = as_model(model)
-    sounds = _sounds(paths, sample_rate, root, path_column)
+    model.require_clip_answers(decision)
+    sounds = sounds_to_label(paths, sample_rate, root, path_column)
     device = device_to_score(device, threads, sounds, model.front_end, model.predictor)
     job = Job.open(device, threads, precision, channel, progress, executor)
     predictions = []
@@ -66,6 +68,9 @@ def predict(
                 prediction = Prediction(path, problem=answer.problem)
             else:
                 prediction = Prediction(path).scored(scores, model.taxonomy, unknown_below)
+                if isinstance(model.head, Sigmoid):
+                    least = [max(each, unknown_below) for each in model.head.thresholds]
+                    prediction = prediction.tagged(least)
             if keep:
                 predictions.append(prediction)
             if on_result:
@@ -92,7 +97,7 @@ def files_to_label(
     return files, [] if files == paths else [found]
 
 
-def _sounds(
+def sounds_to_label(
     given: PathLike | Iterable[Any],
     sample_rate: float | None,
     root: PathLike | None,

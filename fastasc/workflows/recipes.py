@@ -11,16 +11,18 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import median, mode
 
-from fastasc.data.dataset import Clip, labels_of
+from fastasc.data.dataset import Clip, Task, labels_of
 from fastasc.data.files import PathLike, as_path, holds_frames
 from fastasc.data.frame_files import shape_of
 from fastasc.data.taxonomy import Taxonomy, as_taxonomy
 from fastasc.data.wording import counted, some_of, suggestion
 from fastasc.errors import InputError
 from fastasc.frontend.backbone import Backbone
+from fastasc.frontend.event_scale import scale_of
 from fastasc.frontend.logmel import LogMel
-from fastasc.learning.built_in import NAMES, built_in, stable_rate
-from fastasc.learning.head import Head, Softmax
+from fastasc.frontend.rows import Multiscale
+from fastasc.learning.built_in import NAMES, built_in, detector, dnn, stable_rate
+from fastasc.learning.head import HEADS, Head
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model
 from fastasc.learning.recipe import Recipe
@@ -41,6 +43,8 @@ def configure(
     taxonomy: PathLike | Taxonomy | None,
     settings: Mapping[str, object] | None,
     backbone: PathLike | Backbone | None = None,
+    *,
+    channel: int | None = None,
     **options: int | None,
 ) -> tuple[Recipe, Head, Pretrained | None]:
     """The recipe and the head for these clips, and what they take over from a ``source`` model.
@@ -49,10 +53,10 @@ def configure(
     """
     backbone, settings = open_backbone(backbone, settings or {})
     settings = {key: value for key, value in options.items() if value is not None} | {**settings}
-    labels = labels_of(clips)
-    if clips[0].task != "label":
-        raise InputError(f"The data has {clips[0].task}, and training takes one label a clip.")
-    if len(labels) < 2:
+    labels, task = labels_of(clips), clips[0].task
+    if not labels:
+        raise InputError(f"The data has no {task} to learn from: every clip is unmarked.")
+    if len(labels) < 2 and task == "label":
         raise InputError(f"Every clip is labelled {labels[0]!r}. Training needs two classes.")
     taxonomy = Taxonomy.flat(labels) if taxonomy is None else as_taxonomy(taxonomy)
     taxonomy = taxonomy.restricted_to(labels)
@@ -60,16 +64,55 @@ def configure(
     if model:
         require_readable(model, [clip.sound for clip in clips])
 
+    if task == "events":
+        recipe = _detector_recipe(recipe, clips, model, settings, taxonomy.levels, channel)
     recipe, pretrained = resolve_recipe(
         recipe, model, settings, taxonomy.levels, _npy_shape(clips), backbone
     )
+    _require_fit(recipe, task)
     recipe.require_size(len(labels), pretrained.widths if pretrained else ())
     if recipe.levels > taxonomy.levels:
         raise InputError(
             f"The recipe needs {recipe.levels} levels of classes, and these labels have "
             f"{taxonomy.levels}. Give a --taxonomy that puts them under different parents."
         )
-    return recipe, Softmax(taxonomy), pretrained
+    return recipe, HEADS[task](taxonomy), pretrained
+
+
+def _detector_recipe(
+    recipe: PathLike | Recipe,
+    clips: Sequence[Clip],
+    model: Model | None,
+    settings: Mapping[str, object],
+    levels: int,
+    channel: int | None,
+) -> PathLike | Recipe:
+    """What the names ``default`` and ``hierarchical`` stand for where there are events."""
+    if frames := next((clip for clip in clips if holds_frames(clip.sound)), None):
+        raise InputError(f"{frames.path} holds frames, which have no times. Events need audio.")
+    if model and model.task != "events":
+        raise InputError("A detector can take over only another detector's layers.")
+    if recipe not in ("default", "hierarchical"):
+        return recipe
+    seconds, events, rate = scale_of(clips, channel)
+    if "sample_rate" in settings:
+        rate = with_settings(dnn(), {"sample_rate": settings["sample_rate"]}).front_end.sample_rate
+    levels = max(levels, 2) if recipe == "hierarchical" else 1
+    base = detector(seconds, events, rate, levels=levels, has_source=bool(model))
+    return replace(base, front_end=model.front_end) if model else base
+
+
+def _require_fit(recipe: Recipe, task: Task) -> None:
+    is_multiscale = isinstance(recipe.front_end.rows, Multiscale)
+    if recipe.gmm and task != "label":
+        raise InputError(f"A GMM gives each clip one label, and cannot learn {task}.")
+    if task == "events" and not (is_multiscale and recipe.front_end.context == 1):
+        raise InputError(
+            "A detector reads multiscale rows of log-mel frames, with a context of 1. "
+            "Leave out --backbone, and use the recipe default or hierarchical, or a file like them."
+        )
+    if task != "events" and is_multiscale:
+        raise InputError("Multiscale rows are a detector's, and the data has no events.")
 
 
 def resolve_recipe(

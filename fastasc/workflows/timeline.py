@@ -70,6 +70,7 @@ def timeline(
     path = STREAM if hasattr(recording, "read") else as_path(recording, wanted)
     require_free_plot(plot, force=force, inputs=[path, model])
     model = as_model(model)
+    model.require_clip_answers(decision)
     require_readable(model, [path])
     device = device_to_score(device, threads, [path], model.front_end, model.predictor)
     job = Job.open(device, threads, precision, channel, None)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from fastasc.backend import Device, Precision
-from fastasc.data.dataset import Clip, Dataset, labels_of
-from fastasc.data.files import PathLike, as_path, holds_frames
+from fastasc.data.dataset import Clip, Dataset, Task, is_background, labels_of
+from fastasc.data.files import PathLike, as_path, as_paths, find_clips, holds_frames
 from fastasc.data.folds import clips_to_train
 from fastasc.data.layouts import as_dataset
 from fastasc.data.limits import require_seed
@@ -22,7 +22,9 @@ from fastasc.errors import InputError
 from fastasc.frontend.backbone import Backbone
 from fastasc.learning.callbacks import Callback, LearningCurves, ReportProgress
 from fastasc.learning.checkpoint import Checkpoint
-from fastasc.learning.fit import fit_recipe, total_steps
+from fastasc.learning.fit import FittedStage, fit_recipe, total_steps
+from fastasc.learning.fit_detector import detector_steps, fit_detector
+from fastasc.learning.head import Detector, Head
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import is_model, save
 from fastasc.learning.recipe import Recipe
@@ -34,11 +36,19 @@ from fastasc.workflows.job import Job
 from fastasc.workflows.progress import Meter, Progress
 from fastasc.workflows.recipes import configure
 
+_FITS: dict[bool, tuple[Callable[..., tuple[list[FittedStage], Head]], Callable[..., int]]] = {
+    False: (fit_recipe, total_steps),
+    True: (fit_detector, detector_steps),
+}
+"""How a classifier and a detector are fitted, and how their steps are counted."""
+
 
 def train(
     data: PathLike | Dataset,
     output: PathLike | None = None,
     *,
+    task: Task | None = None,
+    background: PathLike | Iterable[PathLike] | None = None,
     fold: int | None = None,
     recipe: PathLike | Recipe = "default",
     backbone: PathLike | Backbone | None = None,
@@ -65,6 +75,9 @@ def train(
     ``batch_size`` and ``settings`` (as in ``{"bands": 40}``) change. ``source`` is a model whose
     hidden layers the new one takes over. ``plot`` is a file for the learning curves.
 
+    Clips with tags make a tagger, and annotated recordings a detector; ``task`` overrules what the
+    data shows. So do isolated clips with a ``background``: recordings without their sounds.
+
     ``backbone`` is a pretrained model whose embeddings take the place of the recipe's front end: a
     preset's name, or an ONNX file with settings such as ``{"backbone.sample_rate": 16000}``.
 
@@ -78,21 +91,33 @@ def train(
     elif resume:
         raise InputError("To resume, name the output, beside which the checkpoint lies.")
     require_seed(seed)
-    dataset = as_dataset(data)
+    dataset = as_dataset(data, task)
+    if background is not None:
+        dataset, fold = _with_background(dataset, fold, background, task), None
     _require_destinations(output, plot, dataset, (recipe, backbone, source, taxonomy), force=force)
     clips = clips_to_train(dataset, fold)
     recipe, head, pretrained = configure(
-        clips, recipe, source, taxonomy, settings, backbone, epochs=epochs, batch_size=batch_size
+        clips,
+        recipe,
+        source,
+        taxonomy,
+        settings,
+        backbone,
+        channel=channel,
+        epochs=epochs,
+        batch_size=batch_size,
     )
     if plot is not None and not recipe.network_stages:
         raise InputError("A GMM has no learning curve to draw. Leave out --plot.")
     _warn_of_single_clips(clips)
+    _warn_of_background(head)
     checkpoint = output and Checkpoint(output, recipe, pretrained, seed, resume=resume)
 
     sounds = [clip.sound for clip in clips]
     device = device_to_train(device, threads, sounds, recipe, len(head.taxonomy.labels))
     job = Job.open(device, threads, precision, channel, progress)
-    examples = job.examples(recipe.front_end, clips, skip_bad=skip_bad)
+    read = job.recordings if isinstance(head, Detector) else job.examples
+    examples = read(recipe.front_end, clips, skip_bad=skip_bad)
     require_every_class(clips, examples.clips)
     trained_on = frozenset(clip.fingerprint for clip in examples.clips)
     known = pretrained.trained_on if pretrained else frozenset()
@@ -100,12 +125,13 @@ def train(
 
     curves = LearningCurves(0 if plot is None else len(recipe.network_stages))
     with checkpoint.running(examples, head.taxonomy) if checkpoint else nullcontext():
-        steps = total_steps(recipe, head, examples, split)
+        fit, count = _FITS[isinstance(head, Detector)]
+        steps = count(recipe, head, examples, split)
         meter = Meter(progress, "Training", steps, checkpoint.steps if checkpoint else 0)
         callbacks: list[Callback] = [curves, ReportProgress(meter.advance)]
         if checkpoint:
             callbacks.append(checkpoint)
-        fitted, head = fit_recipe(
+        fitted, head = fit(
             job.backend,
             recipe,
             head,
@@ -130,6 +156,27 @@ def train(
     if plot is not None:
         draw_curves(plot, head.taxonomy, curves.curves)
     return model
+
+
+def _with_background(
+    dataset: Dataset, fold: int | None, paths: PathLike | Iterable[PathLike], task: Task | None
+) -> Dataset:
+    """The training clips as events, and the recordings that hold none, which may be a class."""
+    if task not in (None, "events"):
+        raise InputError(f"--background makes a detector. Leave out --task {task}.")
+    files = find_clips(as_paths(paths))
+    if missing := [file for file in files if not file.is_file()]:
+        raise InputError(f"There is no audio at {some_of(missing)}, to be the background.")
+    unmarked = {clip.place: clip for clip in (Clip(file, "", events=()) for file in files)}
+    events = dataset.for_task("events")
+    clips = [
+        clip
+        for clip in clips_to_train(events, fold)
+        if not (clip.is_isolated and clip.place in unmarked)
+    ]
+    for clip in clips:
+        unmarked.pop(clip.place, None)
+    return Dataset(dataset.source, (*clips, *unmarked.values()), tables=dataset.tables)
 
 
 def require_every_class(wanted: Sequence[Clip], left: Sequence[Clip]) -> None:
@@ -157,10 +204,22 @@ def _require_destinations(
 
 
 def _warn_of_single_clips(clips: Sequence[Clip]) -> None:
-    counts = Counter(clip.label for clip in clips)
+    counts = Counter(
+        label for clip in clips for label in [e.label for e in clip.events or ()] or clip.labels
+    )
     if single := sorted(label for label, count in counts.items() if count == 1):
+        noun = "event" if clips[0].task == "events" else "clip"
         warnings.warn(
-            f"There is only one clip of {some_of(map(repr, single))}. Check the spelling, or add "
-            "clips: a class that is learnt from one is seldom recognised.",
+            f"There is only one {noun} of {some_of(map(repr, single))}. Check the spelling, or add "
+            f"{noun}s: a class that is learnt from one is seldom recognised.",
+            stacklevel=3,
+        )
+
+
+def _warn_of_background(head: Head) -> None:
+    if head.task == "label" and any(map(is_background, head.taxonomy.labels)):
+        warnings.warn(
+            "With a class named background, this may be meant to find sounds in long recordings. "
+            "For that, add --task events, and use `fastasc detect`.",
             stacklevel=3,
         )

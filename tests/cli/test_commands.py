@@ -131,7 +131,7 @@ def test_no_number_ends_in_a_traceback(trained, command):
             assert result.exit_code == 0 or "Error: " in result.stderr, arguments
 
 
-@pytest.mark.parametrize("name", sorted({*main.commands} - {"predict"}))
+@pytest.mark.parametrize("name", sorted({*main.commands} - {"predict", "detect"}))
 def test_commands_and_functions_share_their_defaults(name):
     command = main.commands[name]
     defaults = command.make_context(name, [], resilient_parsing=True).params

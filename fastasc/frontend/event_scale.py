@@ -1,0 +1,89 @@
+"""How long and how high a data set's events are, which sets a detector's front end."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from fastasc.backend.values import Floats
+from fastasc.data.audio import open_audio
+from fastasc.data.containers import UNKNOWN_LENGTH
+from fastasc.data.dataset import Clip
+from fastasc.data.excerpts import excerpts
+from fastasc.errors import InputError
+
+POINT_SECONDS = 0.25
+"""The length of an event that is marked as a point, where its class has no others."""
+_RATES = (16_000, 32_000, 48_000, 96_000, 192_000, 384_000)
+_USEFUL_BAND = 0.42
+"""The share of a sample rate that an event's middle frequency must stay under."""
+_EVENTS_A_CLASS, _MOST_CLIPS, _MOST_SECONDS, _MARGIN_SECONDS = 5, 64, 5.0, 0.3
+_FFT = 512
+_ABOVE_NOISE = 40
+"""The top fiftieth of steady noise's power is only 18 times its lowest fifth."""
+
+
+class EventScale(NamedTuple):
+    seconds: float
+    """The median length."""
+    events: int
+    """How many there are."""
+    sample_rate: int
+    """The lowest usual one that hears every class."""
+
+
+def scale_of(clips: Sequence[Clip], channel: int | None) -> EventScale:
+    """From the annotations, and the sound of a few events. Bad files are reported later."""
+    isolated = [clip for clip in clips if clip.is_isolated]
+    lengths = [e.seconds for clip in clips if not clip.is_isolated for e in clip.events or ()]
+    events = len(lengths) + len(isolated)
+    for clip in isolated[:: len(isolated) // _MOST_CLIPS + 1]:
+        with suppress(InputError, OSError), open_audio(clip.sound) as audio:
+            if audio.layout.frames != UNKNOWN_LENGTH:
+                lengths.append(audio.layout.frames / audio.sample_rate)
+    seconds = median([*filter(None, lengths)] or [POINT_SECONDS])
+    return EventScale(seconds, events, _sample_rate(clips, channel))
+
+
+def _sample_rate(clips: Sequence[Clip], channel: int | None) -> int:
+    pitches: dict[str, list[float]] = defaultdict(list)
+    highest = _RATES[0]
+    for clip in clips:
+        wanted = []
+        for label in clip.labels:
+            own = [event for event in clip.events or () if event.label == label]
+            wanted += own[: max(_EVENTS_A_CLASS - len(pitches[label]), 0)]
+        if not wanted:
+            continue
+        with suppress(InputError, OSError), open_audio(clip.sound, channel) as audio:
+            highest = max(highest, audio.sample_rate)
+            if audio.sample_rate <= _RATES[0]:
+                for event in wanted:
+                    pitches[event.label].append(0)
+                continue
+            around = [
+                replace(
+                    e,
+                    start=max(e.start - _MARGIN_SECONDS, 0),
+                    end=min(e.end, e.start + _MOST_SECONDS) + _MARGIN_SECONDS,
+                )
+                for e in wanted
+            ]
+            for event, samples in excerpts(audio, around):
+                pitches[event.label].append(_middle_frequency(samples) * audio.sample_rate)
+    needed = max((median(own) for own in pitches.values() if own), default=0) / _USEFUL_BAND
+    return min(next((rate for rate in _RATES if rate >= needed), highest), highest)
+
+
+def _middle_frequency(samples: Floats) -> float:
+    """As a share of the sample rate: that of the power which stands out from the noise."""
+    frames = np.pad(samples, (0, _FFT - len(samples) % _FFT)).reshape(-1, _FFT)
+    power = np.abs(np.fft.rfft(frames * np.hanning(_FFT))) ** 2
+    floor, total = np.quantile(power, 0.2, axis=0), power.mean(axis=0)
+    peaks = np.quantile(power, 0.98, axis=0) > _ABOVE_NOISE * floor
+    shares = (total * peaks if peaks.any() else total).cumsum()
+    return float(shares.searchsorted(shares[-1] / 2)) / _FFT

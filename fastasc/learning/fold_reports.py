@@ -1,0 +1,33 @@
+"""The result of cross-validating a tagger or a detector."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from fastasc.learning.event_metrics import EventReport
+from fastasc.learning.tag_metrics import TagReport
+
+
+@dataclass(frozen=True, eq=False)
+class FoldReports[Kind: (TagReport, EventReport)]:
+    """A report on each fold's test part. The headline scores are those of ``pooled``."""
+
+    folds: tuple[int, ...]
+    """Their numbers."""
+    reports: tuple[Kind, ...]
+    seed: int
+    later_seeds: "tuple[FoldReports[Kind], ...]" = ()
+
+    @cached_property
+    def pooled(self) -> Kind:
+        """One report on all the folds' test parts."""
+        return self.reports[0].pooled(self.reports)
+
+    def to_dict(self) -> dict[str, Any]:
+        runs: list[Any] = [self, *self.later_seeds]
+        by_fold = zip(self.folds, self.reports, strict=True)
+        return self.pooled.to_dict() | {
+            "seed": self.seed,
+            "folds": [{"fold": number, **report.headline} for number, report in by_fold],
+            "seeds": [{"seed": run.seed, **run.pooled.headline} for run in runs],
+        }

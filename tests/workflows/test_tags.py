@@ -1,0 +1,63 @@
+"""A tagger gives a clip any number of labels."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import fastasc
+from fastasc import Dataset, InputError
+
+RATE, PITCHES = 16000, {"hum": 300, "whistle": 2500}
+TAGS = [("hum",), ("whistle",), ("hum", "whistle"), ()]
+
+
+def clip(tags, seed):
+    time, rng = np.arange(RATE // 2) / RATE, np.random.default_rng(seed)
+    tones = (
+        0.1 * np.sin(2 * np.pi * PITCHES[tag] * rng.uniform(0.95, 1.05) * time) for tag in tags
+    )
+    return sum(tones, rng.normal(0, 0.01, len(time))).astype(np.float32)
+
+
+def tagged(repeats, seed=0):
+    tags = TAGS * repeats
+    return Dataset.from_arrays([clip(own, seed + n) for n, own in enumerate(tags)], tags, RATE)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fastasc.train(tagged(6))
+
+
+def test_a_clip_gets_each_of_its_tags_or_none(model, tmp_path):
+    fastasc.save(model, tmp_path / "m.npz")
+    answers = fastasc.predict(tmp_path / "m.npz", [clip(tags, 99) for tags in TAGS], RATE)
+    assert [answer.labels for answer in answers] == TAGS
+    assert [answer.label for answer in answers] == ["hum", "whistle", "hum,whistle", "unknown"]
+
+
+def test_eval_and_crossval_give_the_mean_average_precision(model):
+    assert fastasc.evaluate(model, tagged(3, seed=50)).to_dict()["mean_average_precision"] == 1
+    result = fastasc.crossval(tagged(3))
+    assert (result.pooled.clips, result.to_dict()["mean_average_precision"]) == (12, 1)
+
+
+def test_a_parent_is_present_if_any_child_is():
+    from fastasc.learning.head import Sigmoid
+
+    head = Sigmoid(fastasc.Taxonomy([("owl", "bird"), ("fox", "beast"), ("jay", "bird")]))
+    targets = head.on_levels(np.float32([[0, 0, 1], [1, 1, 1]]), [0, 1])
+    assert targets.tolist() == [[0, 0, 1, 1, 0], [1, 1, 1, 1, 1]]
+
+
+def test_onnx_gives_the_same_probabilities(model, tmp_path):
+    pytest.importorskip("onnx")
+    runtime, sound = pytest.importorskip("onnxruntime"), clip(TAGS[2], 7)
+    session = runtime.InferenceSession(fastasc.export(model, tmp_path / "m.onnx"))
+    found = session.run(["probabilities"], {"waveform": sound})[0]
+    assert_allclose(found, model.probabilities(sound, RATE), atol=1e-4)
+
+
+def test_a_gmm_cannot_tag():
+    with pytest.raises(InputError, match="cannot learn tags"):
+        fastasc.train(tagged(2), recipe="gmm")

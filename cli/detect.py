@@ -180,6 +180,7 @@ def _format_of(output: Path | None, files: Sequence[Path]) -> str:
 @click.option(
     "--between", type=float, nargs=2, metavar="START END", help="Draw only these seconds."
 )
+@options.report_option
 @options.force_option
 @options.raw_input_options
 @options.listing_options
@@ -215,8 +216,9 @@ def detect(
     form = "json" if as_json else form or _format_of(output, files)
     if len(files) > 1 and (live or form == "audacity"):
         raise click.UsageError("Standard input and a label track take one recording alone.")
-    if output and chosen["plot"] and output.resolve() == chosen["plot"].resolve():
-        raise click.UsageError("--output and --plot need different files.")
+    for name in ("plot", "report"):
+        if output and chosen[name] and output.resolve() == chosen[name].resolve():
+            raise click.UsageError(f"--output and --{name} need different files.")
     require_output(output, force=force, inputs=[model, *paths, *files])
 
     stamp, loaded = stamp_of(model), with_threshold(fastasc.load(model), chosen["threshold"])
@@ -230,9 +232,10 @@ def detect(
         model=stamp,
         force=force,
         for_people=form == "table",
+        resume=not chosen["report"],  # which needs every recording's events
         edit=formatter.edited,
     ) as results:
-        wanted = (chosen[name] for name in ("clips", "plot", "between"))
+        wanted = (chosen[name] for name in ("clips", "plot", "between", "report"))
         resumes = len(results.pending) < len(files)
         outputs = Outputs.checked(files, *wanted, force=force or resumes, inputs=[model])
         frames = live_frames(job, loaded, sys.stdin.buffer, *raw) if live else None

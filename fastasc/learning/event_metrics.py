@@ -11,7 +11,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fastasc.data.dataset import Clip
 from fastasc.data.events import Event
+from fastasc.learning.run import Run, answers_of
 
 COLLAR = 0.2
 """The seconds by which a detection's start may be off, as in the DCASE challenges."""
@@ -80,6 +82,8 @@ class ScoredRecording:
     seconds: float
     marked: tuple[Event, ...]
     detected: tuple[Event, ...]
+    clip: Clip | None = field(default=None, compare=False, repr=False)
+    """Its place in a data set, which has its group."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +97,8 @@ class EventReport:
     labels: tuple[str, ...]
     recordings: tuple[ScoredRecording, ...] = field(repr=False)
     collar: float = COLLAR
+    run: Run | None = field(default=None, repr=False)
+    """How it was made, if it is the whole result of ``evaluate``."""
 
     @classmethod
     def pooled(cls, reports: Sequence[Self]) -> Self:
@@ -129,6 +135,24 @@ class EventReport:
             for label in self.labels
         }
 
+    @property
+    def answers(self) -> list[dict[str, Any]]:
+        """For each recording: ``path``, ``fingerprint``, ``group``, the marked events as ``label``
+        and the detected as ``predicted``, and by class the ``counts`` of both and of hits."""
+
+        def answer(recording: ScoredRecording) -> dict[str, Any]:
+            marked, detected = by_label(recording.marked), by_label(recording.detected)
+            labels = sorted({*marked, *detected})
+            counts = {k: count_events(marked[k], detected[k], self.collar) for k in labels}
+            return {
+                "label": [[float(e.start), float(e.end), e.label] for e in recording.marked],
+                "predicted": [[e.start, e.end, e.label, e.confidence] for e in recording.detected],
+                "counts": {label: [c.marked, c.detected, c.hits] for label, c in counts.items()},
+            }
+
+        clips = [each.clip or Clip(each.path, "") for each in self.recordings]
+        return answers_of(clips, map(answer, self.recordings))
+
     def to_dict(self) -> dict[str, Any]:
         return self.overall.to_dict() | {
             "collar": self.collar,
@@ -136,6 +160,7 @@ class EventReport:
             "hours": self.hours,
             "labels": self.labels,
             "per_class": {label: score.to_dict() for label, score in self.per_class.items()},
+            **(self.run.with_answers(self.answers) if self.run else {}),
         }
 
     def _score(self, pairs: Sequence[tuple[Sequence[Event], Sequence[Event]]]) -> DetectionScore:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from fastasc.learning.event_metrics import EventReport
+from fastasc.learning.run import Run
 from fastasc.learning.tag_metrics import TagReport
 
 
@@ -17,6 +18,8 @@ class FoldReports[Kind: (TagReport, EventReport)]:
     reports: tuple[Kind, ...]
     seed: int
     later_seeds: "tuple[FoldReports[Kind], ...]" = ()
+    run: Run | None = None
+    """How it was made."""
 
     @cached_property
     def pooled(self) -> Kind:
@@ -29,5 +32,10 @@ class FoldReports[Kind: (TagReport, EventReport)]:
         return self.pooled.to_dict() | {
             "seed": self.seed,
             "folds": [{"fold": number, **report.headline} for number, report in by_fold],
-            "seeds": [{"seed": run.seed, **run.pooled.headline} for run in runs],
+            "seeds": [
+                {"seed": run.seed, **run.pooled.headline}
+                | ({"answers": run.pooled.answers} if self.later_seeds else {})
+                for run in runs
+            ],
+            **(self.run.with_answers(self.pooled.answers) if self.run else {}),
         }

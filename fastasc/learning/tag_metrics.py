@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastasc.data.dataset import Clip, labels_of
+from fastasc.learning.run import Run, answers_of
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class TagReport:
     confidence: NDArray[np.floating] = field(repr=False)
     predicted: NDArray[np.bool] = field(repr=False)
     """Where the confidence reaches the tag's threshold."""
+    run: Run | None = field(default=None, repr=False)
+    """How it was made, if it is the whole result of ``evaluate``."""
 
     @classmethod
     def pooled(cls, reports: Sequence[Self]) -> Self:
@@ -87,11 +91,25 @@ class TagReport:
             )
         return scores
 
+    @property
+    def chosen(self) -> list[tuple[str, ...]]:
+        """The tags that each clip was given."""
+        return [tuple(sorted(compress(self.labels, row))) for row in self.predicted]
+
+    @property
+    def answers(self) -> list[dict[str, Any]]:
+        """For each clip: ``path``, ``fingerprint``, ``group``, and the lists of tags ``label`` and
+        ``predicted``."""
+        pairs = zip(self.scored, self.chosen, strict=True)
+        answers = ({"label": [*clip.labels], "predicted": [*tags]} for clip, tags in pairs)
+        return answers_of(self.scored, answers)
+
     def to_dict(self) -> dict[str, Any]:
         return self.headline | {
             "clips": self.clips,
             "labels": self.labels,
             "per_class": {label: asdict(score) for label, score in self.per_class.items()},
+            **(self.run.with_answers(self.answers) if self.run else {}),
         }
 
 

@@ -3,15 +3,19 @@
 import random
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from fastasc.data.dataset import Dataset
 from fastasc.data.events import Event
+from fastasc.data.files import Sound
 from fastasc.data.wording import counted, percent
 from fastasc.learning.event_metrics import EventReport, ScoredRecording, by_label, unpaired
-from fastasc.learning.metrics import Report
+from fastasc.learning.fold_reports import FoldReports
+from fastasc.learning.metrics import CrossValidation, Report
 from fastasc.learning.recipe import StageRecord
+from fastasc.learning.tag_metrics import TagReport
 from fastasc.report.excerpts import Span
 from fastasc.report.page import Contents, Item, Score
 from fastasc.report.table import EventTable, table_of_clips
@@ -19,7 +23,21 @@ from fastasc.report.table import EventTable, table_of_clips
 _SHARES = ("Precision", "Recall", "F1")
 
 
-def of_labels(report: Report, dataset: Dataset, accuracy: float) -> Contents:
+def contents_of(
+    result: Report | TagReport | EventReport | CrossValidation | FoldReports[Any], dataset: Dataset
+) -> Contents:
+    """Of a result of ``eval`` or ``crossval`` on this data set."""
+    if isinstance(result, CrossValidation):
+        return _of_labels(result.pooled, dataset, result.accuracy)
+    if isinstance(result, Report):
+        return _of_labels(result, dataset, result.accuracy)
+    report = result.pooled if isinstance(result, FoldReports) else result
+    return (
+        _of_tags(report, dataset) if isinstance(report, TagReport) else _of_events(report, dataset)
+    )
+
+
+def _of_labels(report: Report, dataset: Dataset, accuracy: float) -> Contents:
     """``accuracy`` is the one to show, which for a cross-validation is the mean over folds."""
     rows = {clip: row for row, clip in enumerate(dataset.clips)}
     answers = zip(report.scored, report.predicted.tolist(), report.confidence, strict=True)
@@ -44,7 +62,31 @@ def of_labels(report: Report, dataset: Dataset, accuracy: float) -> Contents:
     return Contents("label", scores, ("Clips", *_SHARES), classes, items, table_of_clips(dataset))
 
 
-def of_events(report: EventReport, dataset: Dataset) -> Contents:
+def _of_tags(report: TagReport, dataset: Dataset) -> Contents:
+    """A clip's confidence is that of its surest wrong tag, or else of its least sure right one."""
+    rows = {str(clip.file): row for row, clip in enumerate(dataset.clips)}  # workers send copies
+    wrong = report.predicted != report.truth
+    sureness = np.where(report.predicted, report.confidence, 1 - report.confidence)
+    confidence = np.where(wrong.any(axis=1), (sureness * wrong).max(axis=1), sureness.min(axis=1))
+    items = [
+        Item(clip.sound, rows[str(clip.file)], clip.labels, tags, own)
+        for clip, tags, own in zip(report.scored, report.chosen, confidence.tolist(), strict=True)
+    ]
+    scores = [
+        Score("Mean average precision", percent(report.mean_average_precision), "over the tags"),
+        Score("F1", percent(report.f1), "over all clips and tags"),
+        Score("Mistakes", f"{wrong.any(axis=1).sum():,}", f"of {counted(report.clips, 'clip')}"),
+    ]
+    classes = {
+        label: (s.clips, s.precision, s.recall, s.f1, s.average_precision or 0)
+        for label, s in report.per_class.items()
+    }
+    items.sort(key=lambda item: item.confidence or 0)
+    headings = ("Clips", *_SHARES, "Average precision")
+    return Contents("tags", scores, headings, classes, items, table_of_clips(dataset))
+
+
+def _of_events(report: EventReport, dataset: Dataset) -> Contents:
     """Hits, substitutions, misses and false alarms. The table has what is marked in the data."""
     rows, items = EventTable(dataset), []
     scored = {recording.path: recording for recording in report.recordings}
@@ -118,15 +160,15 @@ def _paired(
     return [_Match(m, m, d) for m, d in zip(*paired, strict=True)], alone[0], alone[1]
 
 
-def of_detections(detections: Mapping[Path, Sequence[Event]], labels: Sequence[str]) -> Contents:
+def of_detections(detections: Mapping[Sound, Sequence[Event]], labels: Sequence[str]) -> Contents:
     """What was detected in each recording. The table has all of it."""
     rows, items = EventTable(), []
     by_class: dict[str, list[float]] = {label: [] for label in labels}
-    for path, events in detections.items():
-        rows.add(path, None)
+    for sound, events in detections.items():
+        rows.add(sound, None)
         for event in sorted(events):
-            row, span = rows.add(path, event, [event.label]), Span(event.start, event.end)
-            items.append(Item(path, row, (), (event.label,), event.confidence, span))
+            row, span = rows.add(sound, event, [event.label]), Span(event.start, event.end)
+            items.append(Item(sound, row, (), (event.label,), event.confidence, span))
             by_class[event.label].append(event.confidence)
 
     found = sum(map(bool, by_class.values()))
@@ -141,14 +183,14 @@ def of_detections(detections: Mapping[Path, Sequence[Event]], labels: Sequence[s
     return Contents("events", scores, headings, classes, items, rows.table, has_truth=False)
 
 
-def curves_of(stages: Sequence[Sequence[StageRecord]]) -> list[dict[str, Any]]:
-    """For each stage that has any, the loss curves of each time that it was trained."""
+def curves_of(histories: Sequence[Sequence[StageRecord]]) -> list[dict[str, Any]]:
+    """For each stage that has any, the loss curves in each of the histories."""
     curves = (
         {
             "name": records[0].name,
             "training": [each.training_curve for each in records if each.training_curve],
             "validation": [each.validation_curve for each in records if each.validation_curve],
         }
-        for records in stages
+        for records in zip(*histories, strict=True)
     )
     return [stage for stage in curves if stage["training"]]

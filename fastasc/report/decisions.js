@@ -78,7 +78,7 @@ async function readTable() {
 
 /** The table with the decisions made, and a last column that says which rows were reviewed. */
 function reviewed({ headings, rows }) {
-  const at = headings.indexOf("label");
+  const at = headings.indexOf(page.task === "tags" ? "tags" : "label");
   const lines = rows.flatMap((row, index) => {
     const { labels, review } = decisions.get(index) ?? { labels: row[at], review: row.at(-1) };
     if (labels === null && page.task !== "events") return [];

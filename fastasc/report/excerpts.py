@@ -15,8 +15,11 @@ from numpy.typing import NDArray
 from fastasc.backend.filters import DECIBEL
 from fastasc.backend.values import Floats
 from fastasc.data.audio import AudioFile, open_audio
+from fastasc.data.events import Event
+from fastasc.data.excerpts import excerpts
 from fastasc.data.files import Sound, holds_frames
 from fastasc.data.frame_files import frame_blocks, shape_of
+from fastasc.errors import InputError
 from fastasc.frontend.filters import mel_bank
 from fastasc.frontend.waveforms import logmel, resample
 
@@ -27,7 +30,6 @@ _ULTRASOUND_SLOWING = 10
 _LEAST_CONTEXT, _MOST_CONTEXT = 0.3, 1.0
 """The seconds heard on each side of an event, which are its own length if that is between them."""
 _PEAK, _MOST_GAIN = 0.7, 30.0
-_BLOCK = 2**18
 
 _COLUMNS, _BANDS, _N_FFT = 256, 80, 2048
 _MOST_FRAMES = 500
@@ -103,28 +105,16 @@ class Cutter:
     def of_events(self, sound: Sound, events: Sequence[Span]) -> list[Excerpt]:
         """Each event with a little of what is around it. The recording is read once."""
         with open_audio(sound, self.channel) as audio:
-            spans = np.array([self._around(event, audio) for event in events])
-            starts, stops = np.ceil(spans * audio.sample_rate).astype(np.int64).T
-            pieces: list[list[Floats]] = [[] for _ in events]
-            excerpts: dict[int, Excerpt] = {}
-
-            def finish(index: int) -> None:
-                samples = np.concatenate(pieces[index] or [np.zeros(1, np.float32)])
-                is_part = bool(spans[index, 1] < events[index].end)
-                excerpts[index] = self._excerpt(samples, int(starts[index]), audio, is_part=is_part)
-                pieces[index].clear()
-
-            for block in audio.blocks(_BLOCK):
-                at = audio.position - len(block)
-                for index in np.flatnonzero((starts < audio.position) & (stops > at)).tolist():
-                    pieces[index].append(block[max(starts[index] - at, 0) : stops[index] - at])
-                    if stops[index] <= audio.position:
-                        finish(index)
-                if len(excerpts) == len(events):
-                    break
-            for index in {*range(len(events))} - {*excerpts}:  # these run past the end
-                finish(index)
-        return [excerpts[index] for index in range(len(events))]
+            # Their labels are their positions, as the excerpts come in the order of their ends.
+            wanted = [Event(*self._around(e, audio), str(n)) for n, e in enumerate(events)]
+            found = {}
+            for stretch, samples in excerpts(audio, wanted):
+                index, first = int(stretch.label), math.floor(stretch.start * audio.sample_rate)
+                is_part = stretch.end < events[index].end
+                found[index] = self._excerpt(samples, first, audio, is_part=is_part)
+        if len(found) < len(events):
+            raise InputError("It ends before one of its events starts.")
+        return [found[index] for index in range(len(events))]
 
     def _slowing(self, audio: AudioFile) -> int:
         is_ultrasound = min(audio.sample_rate, self._rate) > _HIGHEST_AUDIBLE_RATE

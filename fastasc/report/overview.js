@@ -107,7 +107,7 @@ function showCurves() {
     (page.command === "crossval" ? "A line is a fold. " : "") +
     (hasValidation
       ? "Training loss is by row, with dropout and mixup. Validation loss is by clip, on unseen clips."
-      : "No clips were held out of this training. The report of crossval has validation curves.");
+      : "The loss is by row, with dropout. No validation loss was followed in this training.");
 }
 
 function chartOf({ name, training, validation }) {

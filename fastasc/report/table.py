@@ -14,7 +14,7 @@ type Row = list[str | Sequence[str]]
 
 
 class Table(NamedTuple):
-    """The cell headed ``label`` is a list, and the page saves a row for each label in it.
+    """The cell headed ``label`` or ``tags`` is a list, and the page saves a row for each entry.
 
     The last column, ``review``, is the page's to fill in.
     """
@@ -36,7 +36,7 @@ def table_of_clips(dataset: Dataset) -> Table:
         [_file_of(clip.sound), clip.labels, *cells]
         for clip, *cells in zip(clips, *columns.values(), strict=True)
     ]
-    return Table(["filename", "label", *columns], rows)
+    return Table(["filename", "tags" if dataset.task == "tags" else "label", *columns], rows)
 
 
 class EventTable:

@@ -146,7 +146,8 @@ def _answers_in(result: Mapping[str, Any], name: str) -> _Answers:
             f"{name} does not hold each clip's answer, as it is from before fastasc 0.4. "
             "Run its command again."
         )
-    seeds = [each["answers"] for each in result.get("seeds", [result])]
+    several = result.get("seeds", [])
+    seeds = [each["answers"] for each in several if len(several) > 1] or [result["answers"]]
     clips = []
     for answers in zip(*seeds, strict=True):
         counts, answer = sum(map(_counts_of, answers), Counter()), answers[0]

@@ -96,14 +96,15 @@ def crossval(
     require_seed(all_seeds[-1], "The last seed")
     require_decision(decision)
     dataset = as_dataset(data, task)
-    require_scoring(dataset, dataset.task, collar, by=by, plot=plot, report=report)
+    require_scoring(dataset, dataset.task, collar, by=by, plot=plot)
     require_free_plot(
         plot, force=force, inputs=chain((recipe, backbone, source, taxonomy), dataset.files)
     )
     require_free_report(
         report, force=force, inputs=chain((recipe, backbone, source, taxonomy), dataset.files)
     )
-    options = {"recipe_name": recipe, "source": source, "taxonomy": taxonomy, "decision": decision}
+    options: dict[str, object] = {"recipe_name": recipe, "backbone": backbone, "source": source}
+    options |= {"taxonomy": taxonomy, "decision": decision}
     if dataset.task != "label":
         fit = partial(
             train,
@@ -116,7 +117,9 @@ def crossval(
             taxonomy=taxonomy,
         )
         job = Job(device, threads, precision, channel, progress, executor)
-        return _fold_by_fold(job, dataset, all_seeds, fit, collar, skip_bad=skip_bad)
+        return _fold_by_fold(
+            job, dataset, all_seeds, fit, collar, options, report, skip_bad=skip_bad
+        )
     recipe, head, pretrained = configure(
         dataset.clips,
         recipe,
@@ -180,8 +183,8 @@ def crossval(
     if plot is not None:
         draw_confusion(plot, results[0].pooled)
     if report is not None:
-        records = [[fold.record for fold in stage.folds] for stage in results[0].stages]
-        write_report(report, job, dataset, results[0], records)
+        records = ([fold.record for fold in stage.folds] for stage in results[0].stages)
+        write_report(report, job, dataset, results[0], [*zip(*records, strict=True)])
     return replace(results[0], later_seeds=tuple(results[1:]))
 
 
@@ -191,6 +194,8 @@ def _fold_by_fold(
     seeds: range,
     fit: Callable[..., Model],
     collar: float,
+    options: Mapping[str, object],
+    report: PathLike | None,
     *,
     skip_bad: bool,
 ) -> FoldReports[Any]:
@@ -199,10 +204,18 @@ def _fold_by_fold(
     for fold in folds:
         check_fold(fold)
     run = partial(_trained_and_scored, fit, collar, skip_bad)
-    reports = iter([*job.each(run, [(fold, seed) for seed in seeds for fold in folds])])
+    outcomes = job.each(run, [(fold, seed) for seed in seeds for fold in folds])
+    scored, histories, recipes, devices = zip(*outcomes, strict=True)
+    reports = iter(scored)
     numbers = tuple(fold.number for fold in folds)
     first, *later = (FoldReports(numbers, tuple(next(reports) for _ in folds), s) for s in seeds)
-    return replace(first, later_seeds=tuple(later))
+    made = run_of(
+        "crossval", replace(job, device=devices[0]), dataset, recipes[0], seeds[0], **options
+    )
+    result = replace(first, later_seeds=tuple(later), run=made)
+    if report is not None:
+        write_report(report, job, dataset, result, histories[: len(folds)])
+    return result
 
 
 def _trained_and_scored(
@@ -211,13 +224,17 @@ def _trained_and_scored(
     skip_bad: bool,
     job: Job,
     runs: Sequence[tuple[Fold, int]],
-) -> Iterator[Any]:
+) -> Iterator[tuple[Any, tuple[StageRecord, ...], Recipe, Device]]:
+    """Each report, with the model's history and recipe, and the device that trained it."""
     how = {name: getattr(job, name) for name in ("device", "threads", "precision", "channel")}
     for fold, seed in runs:
         clips = tuple(replace(clip, file=job.locate(clip.path)) for clip in fold.train)
         data = Dataset(Path(f"Fold {fold.number}"), clips)
         model = fit(data, seed=seed, skip_bad=skip_bad, progress=job.progress, **how)
-        yield several_scored(job, model, fold.test, collar, skip_bad=skip_bad)
+        sounds, classes = [clip.sound for clip in clips], len(model.labels)
+        device = device_to_train(job.device, job.threads, sounds, model.recipe, classes)
+        report = several_scored(job, model, fold.test, collar, skip_bad=skip_bad)
+        yield report, model.history, model.recipe, device
 
 
 def _split_of(fold: Fold, clips: Sequence[Clip]) -> Split:

@@ -4,10 +4,10 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, tee
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -31,6 +31,7 @@ from fastasc.workflows.devices import device_to_score
 from fastasc.workflows.job import Job
 from fastasc.workflows.predict import sounds_to_label
 from fastasc.workflows.progress import Progress
+from fastasc.workflows.reporting import require_free_report, write_detections
 
 _LIVE_SECONDS = 0.5
 """Of live sound in a piece."""
@@ -45,6 +46,7 @@ def detect(
     clips: PathLike | None = None,
     plot: PathLike | None = None,
     between: tuple[float, float] | None = None,
+    report: PathLike | None = None,
     force: bool = False,
     channels: int = 1,
     sample_format: str = "s16",
@@ -64,7 +66,8 @@ def detect(
     ``threshold`` is the least confidence of an event, in place of each class's own.
 
     ``clips`` is a new folder for the sound of each event. ``plot`` is a picture of one recording,
-    or of its part ``between`` two times in seconds. Neither replaces a file without ``force``.
+    or of its part ``between`` two times in seconds. ``report`` is an HTML file on which to listen
+    to the events. None of them replaces a file without ``force``.
 
     ``on_result`` is given each event as soon as it is known, and with ``keep=False`` the returned
     list stays empty. A file that cannot be read raises an InputError, or with ``skip_bad`` warns.
@@ -74,7 +77,7 @@ def detect(
     if getattr(recordings, "ndim", None) == 1:
         recordings = [recordings]
     sounds = [STREAM] if stream else sounds_to_label(recordings, sample_rate, None, None)
-    outputs = Outputs.checked(sounds, clips, plot, between, force=force, inputs=[model])
+    outputs = Outputs.checked(sounds, clips, plot, between, report, force=force, inputs=[model])
     model = with_threshold(as_model(model), threshold)
     device = device_to_score(device, threads, sounds, model.front_end, model.predictor)
     job = Job.open(device, threads, precision, channel, progress)
@@ -113,6 +116,10 @@ class Outputs:
     """The folder that holds all recordings. Their paths from there name the clips."""
     plot: PathLike | None = None
     between: tuple[float, float] = (0.0, math.inf)
+    report: PathLike | None = None
+    """It is written after the last recording."""
+    detections: dict[Sound, list[Event]] = field(default_factory=dict)
+    """For the report, of each recording that was read to its end."""
 
     @classmethod
     def checked(
@@ -121,11 +128,15 @@ class Outputs:
         clips: PathLike | None,
         plot: PathLike | None,
         between: tuple[float, float] | None,
+        report: PathLike | None,
         *,
         force: bool,
         inputs: Sequence[object],
     ) -> "Outputs":
         """Refuse, before any work, what cannot be written."""
+        require_free_report(report, force=force, inputs=[*inputs, *sounds])
+        if report is not None and STREAM in sounds:
+            raise InputError("A report is of files or arrays, as a stream cannot be heard again.")
         if plot is not None:
             from fastasc.plots.canvas import require_free_plot
 
@@ -135,7 +146,7 @@ class Outputs:
         if between and not (plot and np.shape(between) == (2,) and 0 <= between[0] < between[1]):
             raise InputError("--between takes a start and a later end in seconds, for --plot.")
         if clips is None:
-            return cls(plot=plot, between=between or cls.between)
+            return cls(plot=plot, between=between or cls.between, report=report)
         folder = as_path(clips, "the path of a folder for the clips")
         files = [
             sound.absolute() for sound in sounds if isinstance(sound, Path) and sound != STREAM
@@ -145,7 +156,7 @@ class Outputs:
         if folder.exists() and not (folder.is_dir() and (force or not any(folder.iterdir()))):
             raise InputError(f"{folder} exists. Name a new folder, or add to it with --force.")
         root = Path(os.path.commonpath([file.parent for file in files] or [Path.cwd()]))
-        return cls(folder, root, plot, between or cls.between)
+        return cls(folder, root, plot, between or cls.between, report)
 
 
 @dataclass(frozen=True)
@@ -181,7 +192,18 @@ def search(
         path = sound if isinstance(sound, Path) else Path(str(sound))
         is_file = path is sound and not live
         events = _events(job, model, finder, path, blocks, outputs or Outputs(), is_file=is_file)
+        if outputs and outputs.report:
+            events = _noted(events, partial(outputs.detections.__setitem__, sound))
         yield Recording(path, events, finder)
+    if outputs and outputs.report and outputs.detections:
+        write_detections(outputs.report, job, model, outputs.detections)
+
+
+def _noted(events: Iterator[Event], note: Callable[[list[Event]], None]) -> Iterator[Event]:
+    """The events as they come, which are noted unless they end in an error."""
+    events, kept = tee(events)
+    yield from events
+    note([*kept])
 
 
 def live_frames(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -65,7 +66,7 @@ def evaluate(
     require_decision(decision)
     model_file, model = model, as_model(model)
     dataset = as_dataset(data, "tags" if model.task == "tags" else None)
-    require_scoring(dataset, model.task, collar, by=by, plot=plot, report=report)
+    require_scoring(dataset, model.task, collar, by=by, plot=plot)
     if model.task != "events":
         model.require_clip_answers(decision)
     require_free_plot(plot, force=force, inputs=chain([model_file], dataset.files))
@@ -82,23 +83,25 @@ def evaluate(
     sounds = [clip.sound for clip in clips]
     device = device_to_score(device, threads, sounds, model.front_end, model.predictor)
     job = Job.open(device, threads, precision, channel, progress, executor)
-    if model.task != "label":
-        return several_scored(job, model, clips, collar, skip_bad=skip_bad)
-    scored = _clip_scores(job, model, clips, skip_bad=skip_bad)
+    result: Report | TagReport | EventReport
+    if model.task == "label":
+        scored = _clip_scores(job, model, clips, skip_bad=skip_bad)
+        result = Report(
+            model.taxonomy,
+            tuple(scored),
+            truth=model.taxonomy.targets(clip.label for clip in scored),
+            predicted=np.array([getattr(each, decision).argmax() for each in scored.values()]),
+            confidence=np.array([each.confidence for each in scored.values()]),
+            columns=columns,
+        )
+        if plot is not None:
+            draw_confusion(plot, result)
+    else:
+        result = several_scored(job, model, clips, collar, skip_bad=skip_bad)
     options = {"model": model_file, "fold": fold, "decision": decision}
-    result = Report(
-        model.taxonomy,
-        tuple(scored),
-        truth=model.taxonomy.targets(clip.label for clip in scored),
-        predicted=np.array([getattr(scores, decision).argmax() for scores in scored.values()]),
-        confidence=np.array([scores.confidence for scores in scored.values()]),
-        columns=columns,
-        run=run_of("eval", job, dataset, model.recipe, model.seed, **options),
-    )
-    if plot is not None:
-        draw_confusion(plot, result)
+    result = replace(result, run=run_of("eval", job, dataset, model.recipe, model.seed, **options))
     if report is not None:
-        write_report(report, job, dataset, result, [[record] for record in model.history])
+        write_report(report, job, dataset, result, [model.history])
     return result
 
 
@@ -135,7 +138,7 @@ def several_scored(
     report_left_out(clips, bad, [], skip_bad=skip_bad)
     warn_of_known_clips(found.keys() - bad, model.trained_on, model.source_trained_on)
     recordings = tuple(
-        ScoredRecording(clip.path, answer[0], clip.events or (), answer[1])
+        ScoredRecording(clip.path, answer[0], clip.events or (), answer[1], clip)
         for clip, answer in found.items()
         if not isinstance(answer, str)
     )

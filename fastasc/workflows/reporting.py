@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from fastasc.data.files import PathLike, as_path
+from fastasc.data.files import PathLike, Sound, as_path
 from fastasc.data.outputs import require_free
 from fastasc.errors import InputError
 from fastasc.workflows.job import Job
@@ -17,10 +17,13 @@ from fastasc.workflows.job import Job
 if TYPE_CHECKING:  # a run without a report does not pay for the imports
     from fastasc.data.dataset import Dataset
     from fastasc.data.events import Event
+    from fastasc.learning.event_metrics import EventReport
+    from fastasc.learning.fold_reports import FoldReports
     from fastasc.learning.metrics import CrossValidation, Report
     from fastasc.learning.model import Model
     from fastasc.learning.recipe import Recipe, StageRecord
     from fastasc.learning.run import Run
+    from fastasc.learning.tag_metrics import TagReport
     from fastasc.report.page import Page
 
 
@@ -62,34 +65,41 @@ def write_report(
     path: PathLike,
     job: Job,
     dataset: Dataset,
-    result: Report | CrossValidation,
-    stages: Sequence[Sequence[StageRecord]],
+    result: Report | TagReport | EventReport | CrossValidation | FoldReports[Any],
+    histories: Sequence[Sequence[StageRecord]],
 ) -> None:
-    """Write the page of a result. ``stages`` has each stage's records: one for each fold."""
-    from fastasc.learning.metrics import CrossValidation
-    from fastasc.report.contents import curves_of, of_labels
+    """Write the page of a result, with the curves in the ``histories`` of its models."""
+    from fastasc.report.contents import contents_of, curves_of
     from fastasc.report.page import Page
 
     run = result.run
     assert run, "eval and crossval note their run."
-    report = result.pooled if isinstance(result, CrossValidation) else result
-    contents = of_labels(report, dataset, result.accuracy)
-    shown = {name: run.options.get(name) for name in ("model", "recipe_name", "source", "fold")}
+    shown = {
+        name: run.options.get(name)
+        for name in ("model", "recipe_name", "backbone", "source", "fold")
+    }
     facts = [f"{k.removesuffix('_name')} {v}" for k, v in shown.items() if v is not None]
     title = "/".join(dataset.source.absolute().parts[-2 if dataset.source.is_file() else -1 :])
-    page = Page(title, run.command, [*facts, f"seed {run.seed}"], contents, curves_of(stages))
+    page = Page(
+        title,
+        run.command,
+        [*facts, f"seed {run.seed}"],
+        contents_of(result, dataset),
+        curves_of(histories),
+    )
     _write(path, page, job, run.recipe)
 
 
 def write_detections(
-    path: PathLike, job: Job, model: Model, detections: Mapping[Path, Sequence[Event]]
+    path: PathLike, job: Job, model: Model, detections: Mapping[Sound, Sequence[Event]]
 ) -> None:
     """Write the page of ``detect``, given the events of each recording that could be read."""
     from fastasc.report.contents import of_detections
     from fastasc.report.page import Page
 
-    place = os.path.commonpath([each.absolute() for each in detections] or [Path.cwd()])
-    page = Page(Path(place).name or place, "detect", [], of_detections(detections, model.labels))
+    files = [each.absolute() for each in detections if isinstance(each, Path)]
+    title = Path(os.path.commonpath(files)).name if files else ""
+    page = Page(title or "Recordings", "detect", [], of_detections(detections, model.labels))
     _write(path, page, job, model.recipe)
 
 

@@ -1,7 +1,9 @@
 """The page in a real browser, from opening it to training on the table that it saves."""
 
 import csv
+import json
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +11,15 @@ import pytest
 from click.testing import CliRunner
 
 import fastasc
+from fastasc import Event
 from fastasc.cli.main import main
 from fastasc.report import page
 from tests.report.browser import CHROMIUM, Browser
 from tests.sounds import PITCHES, SMALL, tone, weights_of, write, write_classes
+from tests.workflows.test_detect import recording
 
 QUICK = {"recipe": "dnn", "settings": SMALL}
+DETECTOR = {"epochs": 3, "settings": {"hidden": [32]}}
 HTML = Path("report.html")
 ODD = '=<img src=x onerror=alert(1)></script> "$é'
 
@@ -179,3 +184,116 @@ def test_the_report_changes_no_score_and_replaces_no_file_unasked():
     assert HTML.read_text() == "mine"
     run(f"{command} --report report.html --force")
     assert HTML.read_text("utf-8").startswith("<!doctype html>")
+
+
+def events_of(table):
+    clips = fastasc.open_dataset(table).clips
+    return {clip.path.name: [(e.start, e.end, e.label) for e in clip.events] for clip in clips}
+
+
+@pytest.fixture(scope="module")
+def annotated(tmp_path_factory):
+    """A detector, and four recordings in two folds with a hum and a whistle each."""
+    folder, rows = tmp_path_factory.mktemp("annotated"), ["file,start,end,label,fold"]
+    for n, name in enumerate("abcd"):
+        events = [Event(1 + n / 4, 1.5 + n / 2, "hum"), Event(5, 5.5 + n / 4, "=whistle")]
+        write(folder / f"{name}.wav", recording(events, seed=n))
+        rows += [f"{name}.wav,{e.start},{e.end},{e.label},{n % 2 + 1}" for e in events]
+    (folder / "events.csv").write_text("\n".join(rows))
+    fastasc.train(folder / "events.csv", folder / "m.npz", **DETECTOR)
+    return folder
+
+
+def test_detections_are_filtered_corrected_and_trained_on(browser, annotated):
+    for n, labels in enumerate([("hum", "=whistle", "hum"), ("hum",), ()]):
+        events = [Event(1 + 2 * at, 1.6 + 2 * at, label) for at, label in enumerate(labels)]
+        write(Path(f"night/{n}.wav"), recording(events, seed=10 + n))
+    Path("night/bad.wav").touch()
+    run(f"detect {annotated}/m.npz night -o found.csv --report report.html", 1)
+    found = events_of("found.csv")
+    browser.open(HTML)
+    assert browser.texts("#scores .value") == ["4", "3"]
+
+    browser.focus("[name=least]")
+    browser.press(*"100.1")
+    assert browser.texts("#count") == ["0 events"]
+    browser.focus("#classes tr:last-child button")
+    browser.press("Enter")
+    assert browser.texts(".card .answer") == ["hum"] * 3
+    browser.focus("[name=order]")
+    browser.press("B")  # By file and time
+    browser.focus("#listen")
+    browser.press("j", " ")
+    browser.wait_until(lambda: browser.value("player.currentTime"))
+    browser.press("c", "l", *"owl", "Enter", "x")
+    table = browser.save()
+    assert not browser.errors
+
+    *kept, (start, end, _) = found["0.wav"]
+    assert events_of(table) == {"0.wav": [*kept, (start, end, "owl")], "1.wav": [], "2.wav": []}
+    with pytest.warns(UserWarning, match="only one"):
+        assert fastasc.train(table, **DETECTOR).labels == ("=whistle", "hum", "owl")
+    assert "stream" in run(f"detect {annotated}/m.npz - --report new.html", 1).stderr
+
+
+@pytest.mark.filterwarnings("ignore:The model was trained on")
+def test_a_detectors_mistakes_mend_the_annotations(browser, annotated):
+    right, table = annotated / "events.csv", annotated / "faulty.csv"
+    text = right.read_text().replace("a.wav,1.0,1.5,hum", "a.wav,3.0,3.5,hum")
+    table.write_text(text.replace("c.wav,1.5,2.5,hum", "c.wav,1.5,2.5,=whistle"))
+    scores = run(f"eval {annotated}/m.npz {table} --fold 1 --report report.html --json").stdout
+    browser.open(HTML)
+    assert browser.value("[...byId('confusion').querySelectorAll('button')].map(b => b.title)") == [
+        "2 events: =whistle taken for =whistle",
+        "1 event: =whistle taken for hum",
+        "1 event: hum taken for nothing",
+        "1 event: nothing taken for hum",
+    ]
+    assert events_of(browser.save()) == events_of(table)  # a false alarm is not saved unasked
+    for cell, key in (
+        ("=whistle taken for hum", "a"),
+        ("for nothing", "x"),
+        ("nothing taken", "c"),
+    ):
+        browser.focus(f"#confusion [title*='{cell}']")
+        browser.press("Enter", key)
+    mended = browser.save()
+    for name, events in events_of(right).items():
+        assert events_of(mended)[name] == [pytest.approx(event, abs=0.12) for event in events]
+    assert [len(fold.test) for fold in fastasc.open_dataset(mended).given_folds] == [2, 2]
+
+    Path("a.json").write_text(scores)
+    result = fastasc.eval(annotated / "m.npz", table, fold=1)
+    deaf = replace(result, recordings=[replace(each, detected=()) for each in result.recordings])
+    comparison = fastasc.compare("a.json", deaf)
+    assert (comparison.metric, comparison.a, comparison.b) == ("event_f1", 0.5, 0)
+    with pytest.raises(fastasc.InputError, match="same --collar"):
+        fastasc.compare("a.json", replace(result, collar=1))
+
+
+@pytest.mark.parametrize("tags", [("hum", "beep", "beep;hum", ""), ("hum", "beep", "")])
+def test_tags_are_corrected_and_trained_on(browser, tags):
+    rows = ["file,label,fold"]
+    for n in range(4 * len(tags)):
+        own = tags[n % len(tags)]
+        parts = [tone(PITCHES[tag] + n, seed=n) for tag in own.split(";") if tag]
+        write(Path(f"{n}.wav"), sum(parts, tone(0, seed=n)))
+        rows.append(f"{n}.wav,{own},{n // len(tags) % 2 + 1}")
+    Path("tags.csv").write_text("\n".join(rows))
+    expected = facts_of(fastasc.open_dataset("tags.csv", task="tags"))
+    command = "crossval tags.csv --task tags --recipe dnn --set hidden=16 --epochs 40 --json"
+    Path("a.json").write_text(run(f"{command} --report report.html").stdout)
+    comparison = fastasc.compare("a.json", "a.json")
+    assert (comparison.metric, comparison.a) == (
+        "tag_f1",
+        json.loads(Path("a.json").read_text())["f1"],
+    )
+
+    browser.open(HTML)
+    assert len(browser.texts("#curves .training")) == 2
+    browser.focus("[aria-label='0.wav']")
+    browser.press("l", *"hu", "Enter", *"be", "Enter", "Enter")
+    place = str(Path("0.wav").resolve())
+    expected[place] = "beep", *expected[place][1:]
+    assert facts_of(fastasc.open_dataset(table := browser.save())) == expected
+    assert fastasc.train(table, epochs=1, **QUICK).task == "tags" and not browser.errors

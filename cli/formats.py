@@ -9,7 +9,7 @@ from fastasc import Prediction, Stretch, Taxonomy
 from fastasc.cli.console import aligned, printable, width_of
 from fastasc.data.table import as_record
 from fastasc.data.taxonomy import PARENT
-from fastasc.workflows.answer import SILENT, UNKNOWN
+from fastasc.workflows.answer import SILENT, unknown_label
 
 type Result = Prediction | Stretch
 
@@ -49,7 +49,7 @@ class Table:
         contents: dict[str, Iterable[object]] = {"File": columns.files} if self._shows_files else {}
         if columns.timed:
             contents["Start"] = contents["End"] = [" " * _CLOCK_WIDTH]
-        contents["Label"] = (*taxonomy.labels, SILENT, UNKNOWN)
+        contents["Label"] = (*taxonomy.labels, SILENT, unknown_label(taxonomy))
         if columns.has_parents:
             contents["Parent"] = taxonomy.classes(PARENT)
         contents["Confidence"] = ()

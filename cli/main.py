@@ -2,10 +2,13 @@
 
 import gc
 import io
+import logging
 import signal
 import sys
 import warnings
 from collections import Counter, UserDict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -68,7 +71,8 @@ class _Verbs(click.Group):
         try:
             with interrupting_on_termination(), warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_: notify("Warning", message)
-                super().invoke(ctx)
+                with _reporting_bandwidth():
+                    super().invoke(ctx)
                 return
         except BrokenPipeError:
             raise  # click ends quietly
@@ -85,6 +89,19 @@ class _Verbs(click.Group):
             notify("Interrupted", "\n".join(["no file is left half written.", *notes]))
             ctx.exit(128 + getattr(interrupt, "signal", signal.SIGINT))
         ctx.exit(1)
+
+
+@contextmanager
+def _reporting_bandwidth() -> Iterator[None]:
+    """The library logs the band that it chooses for training audio."""
+    logger, handler = logging.getLogger("fastasc.bandwidth"), logging.Handler()
+    handler.emit = lambda record: notify("Bandwidth", record.getMessage())  # type: ignore[method-assign]
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def _refuse_repeats(ctx: click.Context, args: list[str]) -> None:

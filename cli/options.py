@@ -206,11 +206,15 @@ task_option = click.option(
 )
 
 
+def is_given(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) is not ParameterSource.DEFAULT
+
+
 def drop(chosen: dict[str, Any], names: tuple[str, ...], reason: str) -> None:
     """Take out options that do not apply, and refuse any of them that was given."""
     for name in names:
         del chosen[name]
-        if click.get_current_context().get_parameter_source(name) is not ParameterSource.DEFAULT:
+        if is_given(name):
             raise click.UsageError(f"--{name.replace('_', '-')} {reason}.")
 
 

@@ -15,7 +15,6 @@ from fastasc.cli.results import require_output, writing_results
 from fastasc.data.audio import STREAM
 from fastasc.data.resume_log import stamp_of
 from fastasc.learning.timeline import SMOOTH_SECONDS
-from fastasc.workflows.answer import require_unambiguous
 from fastasc.workflows.predict import files_to_label
 
 _FOR_TIMELINES = ("smooth", "every", "plot")
@@ -30,6 +29,14 @@ _FOR_TIMELINES = ("smooth", "every", "plot")
     metavar="N",
     help="Labels to show: 3, or 1 in a timeline.",
 )
+@click.option(
+    "--max-novelty",
+    type=click.FloatRange(min=0),
+    default=1.0,
+    metavar="X",
+    help='Answer "unknown" for a sound less like the training clips.',
+)
+@click.option("--closed-set", is_flag=True, help="Name a class, however novel the sound is.")
 @click.option(
     "--unknown-below",
     type=click.FloatRange(0, 1, max_open=True),
@@ -77,6 +84,7 @@ def predict(
     output: Path | None,
     force: bool,
     timed: bool,
+    closed_set: bool,
     **chosen: Any,
 ) -> None:
     """Label files, the files under folders or in a table, or live sound.
@@ -95,6 +103,10 @@ def predict(
         raise click.UsageError(f"Choose --json or --format {form}.")
     by_suffix = formats.BY_SUFFIX.get(output.suffix.lower()) if output else None
     form = "json" if as_json else form or by_suffix or "table"
+    if closed_set:
+        options.drop(chosen, ("max_novelty",), "cannot go with --closed-set")
+    if closed_set or (form == "dcase" and not options.is_given("max_novelty")):
+        chosen["max_novelty"] = None  # a DCASE submission has a class in each row
     if not live:
         options.drop(chosen, options.RAW_INPUT, options.FOR_RAW_INPUT)
     if timed and "executor" in chosen:
@@ -119,7 +131,6 @@ def predict(
         require_free_plot(plot, force=force, inputs=[model, *paths, *files])
 
     model_stamp, loaded = stamp_of(model), fastasc.load(model)
-    require_unambiguous(loaded.taxonomy, chosen["unknown_below"])
     top = min(top or (1 if timed else 3), len(loaded.labels))
     formatter = formats.BY_NAME[form](formats.Columns(loaded.taxonomy, files, timed, top))
     if live and not chosen["every"] and sys.stderr.isatty():

@@ -147,6 +147,11 @@ def _summary(report: Report, accuracy: float, basis: str) -> str:
     for level, share in enumerate(report.level_accuracy[1:], start=1):
         classes = len(report.taxonomy.classes(level))
         lines.append(f"Accuracy {percent(share)} on the {classes} classes of level {level}")
+    if report.unknown is not None:
+        lines.append(
+            f'predict would answer "unknown" for {counted(report.unknown, "clip")} '
+            f"({percent(report.unknown / report.clips)}); here each gets a class"
+        )
     lines.append(f"Confidence differs from accuracy by {100 * report.calibration_error:.1f} points")
     return "\n".join(lines)
 

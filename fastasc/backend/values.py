@@ -98,6 +98,12 @@ class Clips:
         """Some of the clips, without copying their values."""
         return type(self)(self.values, self.starts[clips], self.lengths[clips])
 
+    def followed_by(self, *others: "Clips") -> Self:
+        """These clips and then others in the same array, without copying their values."""
+        starts = [self.starts, *(other.starts for other in others)]
+        lengths = [self.lengths, *(other.lengths for other in others)]
+        return type(self)(self.values, np.concatenate(starts), np.concatenate(lengths))
+
     @cached_property
     def offsets(self) -> Indices:
         """Where each clip would start if they lay end to end, and then the total length."""
@@ -218,3 +224,5 @@ class Scores:
     """The mean of the frames' probabilities: Xu's Eq. 3."""
     votes: Array
     """The share of frames that each class wins. A tie goes to the first."""
+    novelty: Array | None = None
+    """For each clip, how unlike the training clips it is, if the predictor can tell."""

@@ -35,6 +35,8 @@ class Batch:
     """How many values at the start belong to earlier blocks."""
     after: int = 0
     """How many values at the end belong to later blocks."""
+    copies: "Batch | None" = None
+    """For training, degraded copies of the same clips' rows."""
 
     @classmethod
     def single(cls, values: Array, *, last: bool = True) -> Self:

@@ -62,7 +62,7 @@ def mel_bank(
     margin = (n_fft - win_length) // 2
     window[margin : margin + win_length] = np.hanning(win_length + 1)[:-1] if win_length > 1 else 1
 
-    edges = _to_hertz(np.linspace(_to_mel(fmin), _to_mel(fmax), n_mels + 2))[:, None]
+    edges = _to_hertz(np.linspace(to_mel(fmin), to_mel(fmax), n_mels + 2))[:, None]
     low, centre, high = edges[:-2], edges[1:-1], edges[2:]
     bins = np.arange(n_fft // 2 + 1) * (sample_rate / n_fft)
     triangles = np.minimum((bins - low) / (centre - low), (high - bins) / (high - centre))
@@ -128,7 +128,7 @@ def polyphase(sample_rate: float, target_rate: float) -> Polyphase:
     return Polyphase(_frozen(taps), down, lead)
 
 
-def _to_mel(hertz: float) -> float:
+def to_mel(hertz: float) -> float:
     if hertz < KNEE_HZ:
         return hertz * KNEE_MEL / KNEE_HZ
     return KNEE_MEL + MELS_PER_NEPER * math.log(hertz / KNEE_HZ)

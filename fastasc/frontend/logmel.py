@@ -48,6 +48,11 @@ class LogMel(Source):
     context: int = 11
     texture: int = 0
     """If not 0, a row is the statistics of a window of so many frames. Windows overlap by half."""
+    exponent: float = 0.0
+    """If not 0, a texture sums up the powers raised to this, in place of their logarithms.
+
+    What lies far below the window's peak, such as hiss or a codec's holes, then counts for little.
+    """
     cepstra: int = 0
     """If not 0, a row is so many MFCCs from c0 on, with their deltas and accelerations."""
     multiscale: int = 0
@@ -64,6 +69,8 @@ class LogMel(Source):
         require_count("texture", self.texture, 0, LONGEST_WINDOW)
         if self.texture:
             require_count("With a texture, bands", self.bands, 1, MOST_BANDS)
+        if self.exponent != 0:
+            require_number("An exponent other than 0", self.exponent, 0.01, 1)
         require_count("cepstra", self.cepstra, 0, min(self.bands, MOST_COEFFICIENTS))
         if self.texture and self.cepstra:
             raise InputError("A front end has a texture or cepstra, not both. Set one to 0.")
@@ -90,7 +97,7 @@ class LogMel(Source):
         if self.multiscale:
             return Multiscale(self.bands, self.multiscale)
         if self.texture:
-            return Textures(self.bands, self.texture)
+            return Textures(self.bands, self.texture, self.exponent)
         return Mfccs(self.bands, self.cepstra) if self.cepstra else Frames(self.bands)
 
     @cached_property
@@ -100,7 +107,7 @@ class LogMel(Source):
 
     @property
     def cache_key(self) -> "LogMel":
-        return replace(self, context=1, texture=0, cepstra=0, multiscale=0)
+        return replace(self, context=1, texture=0, exponent=0.0, cepstra=0, multiscale=0)
 
     @property
     def bank(self) -> MelBank:
@@ -112,7 +119,7 @@ class LogMel(Source):
         return backend.logmel(samples, mirrored(bank, bandwidth) if bandwidth < 1 else bank)
 
 
-DEFAULT_FRONT_END = LogMel(bands=60, context=1, texture=200)
+DEFAULT_FRONT_END = LogMel(bands=60, context=1, texture=200, exponent=0.15)
 """That of the default recipe: textures of 4 s."""
 
 

@@ -156,6 +156,11 @@ class Textures(Rows):
         return Halo(after=self.window, stride=self.stride)
 
     def of(self, backend: Backend, frames: Batch) -> Batch:
+        windows, counts = self.windows(frames)
+        return frames.with_values(backend.texture(windows, self.layout), counts)
+
+    def windows(self, frames: Batch) -> tuple[Clips, Indices]:
+        """The frames that each row sums up, and the number of rows of each clip."""
         starts: list[int] = []
         sizes: list[int] = []
         ends, stop, stride = [0], 0, self.stride
@@ -172,7 +177,7 @@ class Textures(Rows):
                 sizes.append(size - 2 * EDGE_FRAMES)
             ends.append(len(starts))
         windows, bounds = Clips(frames.values, np.array(starts), np.array(sizes)), np.array(ends)
-        return frames.with_values(backend.texture(windows, self.layout), bounds[1:] - bounds[:-1])
+        return windows, bounds[1:] - bounds[:-1]
 
     def step_halo(self, step: int, context: int) -> Halo:
         before = self.window + context // 2 * self.stride

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain, pairwise
@@ -156,12 +156,21 @@ class Source(ABC):
         skips = [piece.skip for piece in pieces]
         return self.frames(backend, clips, rate, skips, pieces[0].keep) if rate else clips
 
-    def rows_of(self, backend: Backend, frames: Batch, halo: Halo) -> Batch:
-        """The rows of a stream's next frames, less silence. ``halo`` is its ``rows.halo()``."""
+    def rows_of(
+        self,
+        backend: Backend,
+        frames: Batch,
+        halo: Halo,
+        make: Callable[[Backend, Batch], Batch] | None = None,
+    ) -> Batch:
+        """The rows of a stream's next frames, less silence.
+
+        ``halo`` is the stream's ``rows.halo()``, and ``make`` stands in for ``rows.of``.
+        """
         if len(frames.values) and len(silent := backend.silent_frames(frames.values, self.gate)):
             frames = _without(backend, frames, silent)
         frames = halo.around(frames, backend.concatenate)
-        return self.rows.of(backend, frames) if len(frames.values) else frames
+        return (make or self.rows.of)(backend, frames) if len(frames.values) else frames
 
 
 def _without(backend: Backend, frames: Batch, dropped: Array) -> Batch:

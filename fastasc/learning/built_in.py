@@ -15,9 +15,15 @@ _MUNS_WIDTH = 512
 _RATE, _BATCH_SIZE, _INPUTS = 0.06, 128, 512
 
 
-def default(source: FrontEnd | None = None, *, embeddings: bool = False) -> Recipe:
-    """One hidden layer, or a source's, on textures of 4 s or on embeddings as they are."""
-    front_end = DEFAULT_FRONT_END
+def default(
+    source: FrontEnd | None = None, *, audio: bool = True, embeddings: bool = False
+) -> Recipe:
+    """One hidden layer, or a source's, on textures of 4 s or on embeddings as they are.
+
+    Only ``audio`` is augmented: the bands and the scale of precomputed frames are not known.
+    """
+    augment = audio and not embeddings
+    front_end = DEFAULT_FRONT_END if augment else replace(DEFAULT_FRONT_END, exponent=0.0)
     stage = Stage(
         "mlp",
         heads={LEAF: 1.0},
@@ -31,11 +37,13 @@ def default(source: FrontEnd | None = None, *, embeddings: bool = False) -> Reci
     )
     if embeddings:
         front_end, stage = replace(front_end, texture=0), replace(stage, gain=0, weight_decay=0.03)
-    if (
-        isinstance(source, LogMel) and source.texture
-    ):  # a source that reads frames loses by the full rate
+    # A source that reads frames loses by the full rate.
+    if isinstance(source, LogMel) and source.texture:
         stage = replace(stage, source_rate=1.0)
-    return Recipe(front_end, [stage], calibrate=True, source_clips=50 if source else None)
+    clips = 50 if source else None
+    return Recipe(
+        front_end, [stage], calibrate=True, source_clips=clips, augment=augment, novelty=True
+    )
 
 
 def detector(
@@ -133,7 +141,7 @@ def built_in(
     """
     mfccs = LogMel(context=1) if embeddings else LogMel(cepstra=min(bands or 20, 20), context=9)
     return {
-        "default": default(source, embeddings=embeddings),
+        "default": default(source, audio=bands is None, embeddings=embeddings),
         "dnn": dnn(),
         "hierarchical": hierarchical(max(levels, 2)),
         "transfer": transfer(mfccs, has_source=bool(source)),

@@ -18,6 +18,7 @@ from fastasc.data.dataset import Clip
 from fastasc.frontend.blocks import Batch
 
 _CLIPS_IN_MEMORY = 2048
+_CLEAN_TO_COPIES = 0.6
 _LEAST_DEVIATION = 0.01
 """As a share of the bands' mean, so that a band that hardly varies is not blown up.
 
@@ -38,6 +39,8 @@ class Examples:
     """Then they are not mapped, and nothing that is made of them needs a file."""
     activity: Floats | None = None
     """Where the rows are of remixed scenes, the share of each row that each label covers."""
+    copies: Clips | None = None
+    """For each clip, degraded copies of its rows, in the same array as ``frames``."""
 
     @property
     def labels(self) -> list[str]:
@@ -49,7 +52,18 @@ class Examples:
             return self
         chosen = positions.tolist()
         clips, moments = [self.clips[i] for i in chosen], [self.moments[i] for i in chosen]
-        return replace(self, clips=(*clips,), frames=self.frames.take(chosen), moments=(*moments,))
+        frames, copies = self.frames.take(chosen), self.copies and self.copies.take(chosen)
+        return replace(self, clips=(*clips,), frames=frames, moments=(*moments,), copies=copies)
+
+    def augmented(self) -> Self:
+        """What a network learns from: the copies, and the clips often enough not to be drowned."""
+        if not self.copies:
+            return self
+        repeats = max(round(_CLEAN_TO_COPIES * self.copies.total / self.frames.total), 1)
+        frames = self.copies.followed_by(*[self.frames] * repeats)
+        return replace(
+            self, clips=self.clips * (1 + repeats), frames=frames, moments=(), copies=None
+        )
 
     def with_rows(self, backend: Backend, rows: Iterable[Batch]) -> "Examples":
         """The same clips with new rows, of which each must have some."""
@@ -71,7 +85,10 @@ class Examples:
         return [clip for clip, moments in pairs if hash(moments.tobytes()) in known]
 
     def held_by(self, backend: Backend) -> Self:
-        return replace(self, frames=backend.hold(self.frames))
+        if not self.copies:
+            return replace(self, frames=backend.hold(self.frames))
+        both, own = backend.hold(self.frames.followed_by(self.copies)), np.arange(len(self.clips))
+        return replace(self, frames=both.take(own), copies=both.take(own + len(own)))
 
     def normaliser(self, noise: Floats | float = 0.0) -> tuple[Floats, Floats]:
         """The mean and the inverse deviation of each band, over these clips alone.
@@ -98,6 +115,8 @@ def collect_examples(
     spans: dict[int, tuple[int, int]] = {}
     bad, number, start, total, width = {}, 0, 0, 0, 0
     earlier: Array = 0
+    copies: list[Batch] = []  # they wait for the end of a long clip, whose rows must lie together
+    copy_spans: dict[int, tuple[int, int]] = {}
     with _scratch_file(in_memory) as file, _scratch_file(in_memory) as moments_file:
         for batch in rows:
             moments = earlier
@@ -105,6 +124,10 @@ def collect_examples(
                 moments, width = backend.moments(batch.clips) + earlier, batch.values.shape[1]
                 held.append(batch.values)
                 room -= batch.values.nbytes
+            copies += [batch.copies] if batch.copies else []
+            if batch.last and copies:
+                held += [each.values for each in copies]
+                room -= sum(each.values.nbytes for each in copies)
             while held and room < 0:
                 file.write(backend.to_host(held.pop(0)).reshape(-1).data)
             for index, length in enumerate(batch.lengths.tolist()):
@@ -115,6 +138,11 @@ def collect_examples(
                     spans[number] = start, total - start
                 if batch.last:
                     number, start = number + 1, total
+            if batch.last and copies:
+                counts = np.sum([each.lengths for each in copies], axis=0).tolist()
+                for owner, count in enumerate(counts, number - len(counts)):
+                    copy_spans[owner], total = (total, count), total + count
+                copies, start = [], total
             earlier = 0 if batch.last else moments
             if batch.last and number - len(batch.lengths) <= next(reversed(spans), -1):
                 moments_file.write(moments.data)
@@ -123,8 +151,16 @@ def collect_examples(
             return None, bad, silent
         values = backend.concatenate(held) if held else _mapped(file, np.float32, total, width)
         by_clip = tuple(_mapped(moments_file, np.float64, len(spans), 2, width))
-    frames = backend.hold(Clips(values, *np.array([*spans.values()], np.int64).T.copy()))
-    return Examples(tuple(clips[i] for i in spans), frames, by_clip, in_memory), bad, silent
+
+    def located(by_number: dict[int, tuple[int, int]]) -> Clips:
+        return Clips(values, *np.array([by_number[i] for i in spans], np.int64).T.copy())
+
+    kept, degraded = tuple(clips[i] for i in spans), located(copy_spans) if copy_spans else None
+    return (
+        Examples(kept, located(spans), by_clip, in_memory, copies=degraded).held_by(backend),
+        bad,
+        silent,
+    )
 
 
 def _unmap_pages(array: Any) -> None:

@@ -24,10 +24,11 @@ from fastasc.learning.callbacks import (
 from fastasc.learning.examples import Examples
 from fastasc.learning.head import Head
 from fastasc.learning.mixtures import fit_mixtures
-from fastasc.learning.predictor import Predictor, predictor_of
+from fastasc.learning.novelty import OpenSetPredictor, log_novelty_by_row, with_novelty
+from fastasc.learning.predictor import NetworkPredictor, Predictor, predictor_of
 from fastasc.learning.recipe import Gmm, Recipe, Stage, StageRecord
-from fastasc.learning.schedule import Schedule
-from fastasc.learning.scoring import mean_scores, probabilities_by_row, score
+from fastasc.learning.schedule import AUGMENTED, AUGMENTED_CALIBRATION, PLAIN, Limits, Schedule
+from fastasc.learning.scoring import calibrated, mean_scores, probabilities_by_row, score
 from fastasc.learning.splits import Split
 from fastasc.learning.weights import Pretrained, Weights, initial_weights
 
@@ -77,6 +78,7 @@ def fit(
             continue
 
         # Build the network, and what it learns from.
+        train = train.augmented()
         weights = weights.for_stage(stage, head, rng)
         training = Training(
             weights.network(stage.levels),
@@ -103,7 +105,8 @@ def fit(
         stage_callbacks += [monitor] if monitor else []
 
         # Take the steps.
-        state = State(Schedule(stage, train.frames.total), training.network.layers)
+        schedule = Schedule(stage, train.frames.total, _limits(examples, split))
+        state = State(schedule, training.network.layers)
         start = partial(trainer_of, stage) if trainer_of else backend.trainer
         _run_sgd(start, training, head, state, stage_callbacks)
 
@@ -174,28 +177,46 @@ def fit_recipe(
     callbacks: Sequence[Callback] = (),
     monitored: Examples | None = None,
 ) -> tuple[list[FittedStage], Head]:
-    """Fit a recipe's stages on ``split.train``, and calibrate the head on its calibration folds."""
+    """Fit a recipe's stages on ``split.train``, and calibrate them on its calibration folds.
+
+    Those folds give the head its temperature, and novelty its threshold.
+    """
+    progress, rows = partial(_report_progress, callbacks), recipe.front_end.rows
 
     def fit_on(part: Split) -> list[FittedStage]:
-        return fit(
+        train = examples.at(part.train)
+        *earlier, last = fit(
             backend,
             recipe.stages,
             head,
-            initial_weights(recipe, examples.at(part.train), pretrained),
+            initial_weights(recipe, train, pretrained),
             examples,
             part,
             seed=seed,
-            decibel=recipe.front_end.rows.decibel,
+            decibel=rows.decibel,
             callbacks=callbacks,
             monitored=monitored if part is split else None,
         )
+        if recipe.novelty and isinstance(last.predictor, NetworkPredictor):
+            labels = head.taxonomy.targets(train.labels)
+            predictor = with_novelty(backend, last.predictor, rows, train, labels)
+            last = replace(last, predictor=predictor)
+        return [*earlier, last]
 
-    def scored(fold: Split) -> tuple[Scores, Examples]:
+    *earlier, last = fit_on(split)
+    held_out: list[tuple[Scores, Examples]] = []
+    of_clips: list[float] = []
+    of_copies: list[float] = []
+    for fold in split.calibration:
         predictor, test = fit_on(fold)[-1].predictor, examples.at(fold.test)
-        return score(backend, predictor, head, test, partial(_report_progress, callbacks)), test
-
-    fitted = fit_on(split)
-    return fitted, head.calibrated([*map(scored, split.calibration)]) if split.calibration else head
+        means = mean_scores(backend, predictor, test.frames, progress)
+        held_out.append((calibrated(predictor, head, means.astype(np.float32)), test))
+        if isinstance(predictor, OpenSetPredictor):
+            of_clips += means[0, :, -1].tolist()
+            of_copies += log_novelty_by_row(backend, predictor, test.copies) if test.copies else []
+    if of_clips and isinstance(last.predictor, OpenSetPredictor):
+        last = replace(last, predictor=last.predictor.calibrated(of_clips, of_copies))
+    return [*earlier, last], head.calibrated(held_out) if held_out else head
 
 
 def total_steps(recipe: Recipe, head: Head, examples: Examples, split: Split) -> int:
@@ -205,9 +226,15 @@ def total_steps(recipe: Recipe, head: Head, examples: Examples, split: Split) ->
         if isinstance(stage, Gmm):
             steps += stage.epochs * len(head.taxonomy.labels)
         else:
-            rows = examples.frames.lengths[split.for_stage(stage)[0]].sum()
-            steps += Schedule(stage, int(rows)).steps
+            rows = examples.at(split.for_stage(stage)[0]).augmented().frames.total
+            steps += Schedule(stage, rows, _limits(examples, split)).steps
     return steps
+
+
+def _limits(examples: Examples, split: Split) -> Limits:
+    if not examples.copies:
+        return PLAIN
+    return AUGMENTED_CALIBRATION if split.calibrates else AUGMENTED
 
 
 def _fit_gmm(

@@ -121,7 +121,15 @@ class Softmax:
         classes = Taxonomy(tuple(dict.fromkeys(row[level:] for row in self.taxonomy.lineages)))
         truth = self.taxonomy.targets(examples.labels, level)
         predicted = (scores.votes if by_votes else scores.confidence).argmax(axis=1)
-        return Report(classes, examples.clips, truth, predicted, scores.confidence, columns)
+        return Report(
+            classes,
+            examples.clips,
+            truth,
+            predicted,
+            scores.confidence,
+            columns,
+            novelty=scores.novelty,
+        )
 
     def row_accuracy(self, scores: Scores, examples: Examples, level: int = LEAF) -> float:
         """The share of all the clips' rows that the right class wins."""

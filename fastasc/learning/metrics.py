@@ -70,6 +70,8 @@ class Report:
     """The manifest's columns for whose values ``to_dict`` also gives scores."""
     run: Run | None = field(default=None, repr=False)
     """How it was made, if it is the whole result of ``evaluate``."""
+    novelty: NDArray[np.floating] | None = field(default=None, repr=False)
+    """Each clip's, if the model can tell. It changes no score."""
 
     @classmethod
     def pooled(cls, reports: Sequence["Report"]) -> Self:
@@ -82,6 +84,7 @@ class Report:
             predicted.append(places[report.predicted])
             confidence.append(np.zeros((report.clips, len(taxonomy.labels))))
             confidence[-1][:, places] = report.confidence
+        novelties = [report.novelty for report in reports if report.novelty is not None]
         scored = tuple(clip for report in reports for clip in report.scored)
         return cls(
             taxonomy,
@@ -90,6 +93,7 @@ class Report:
             np.concatenate(predicted),
             np.concatenate(confidence),
             reports[0].columns,
+            novelty=np.concatenate(novelties) if len(novelties) == len(reports) else None,
         )
 
     @cached_property
@@ -108,6 +112,11 @@ class Report:
     @property
     def accuracy(self) -> float:
         return float(np.mean(self.truth == self.predicted))
+
+    @property
+    def unknown(self) -> int | None:
+        """How many clips ``predict`` would call unknown, if the model can tell."""
+        return None if self.novelty is None else int((self.novelty > 1).sum())
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -227,6 +236,7 @@ class Report:
             "log_loss": self.log_loss,
             "clips": self.clips,
             "groups": self.groups,
+            "unknown": self.unknown,
         }
 
     def _take(self, rows: list[int]) -> Self:
@@ -237,6 +247,7 @@ class Report:
             predicted=self.predicted[rows],
             confidence=self.confidence[rows],
             run=None,
+            novelty=None if self.novelty is None else self.novelty[rows],
         )
 
     @cached_property

@@ -21,9 +21,9 @@ from fastasc.frontend.rows import Multiscale
 from fastasc.frontend.source import grid_of
 from fastasc.frontend.waveforms import as_clip, as_waveform
 from fastasc.learning.head import Head
-from fastasc.learning.predictor import Decision, Predictor, require_decision
+from fastasc.learning.predictor import Decision, Predictor, predictor_of, require_decision
 from fastasc.learning.recipe import FrontEnd, Recipe, StageRecord
-from fastasc.learning.scoring import Embedding, Scorer, calibrated, scores_by_clip
+from fastasc.learning.scoring import ClipScores, Embedding, Scorer, calibrated, scores_by_clip
 
 BAD_SAMPLE = "A sample is NaN, infinite or far too large."
 _WAITING_SECONDS = 1.0
@@ -88,9 +88,14 @@ class Model:
         return getattr(self.predictor, "mixtures", None)
 
     @property
+    def has_novelty(self) -> bool:
+        """Whether it can tell how unlike its training clips a sound is."""
+        return getattr(self.predictor, "threshold", None) is not None
+
+    @property
     def parameters(self) -> int:
         """The number of weights and biases, and of the mixtures' weights, means and variances."""
-        arrays = self.predictor.arrays
+        arrays = predictor_of(self.network, self.mixtures).arrays
         return sum(arrays[name].size for name in arrays.keys() - {"mean", "scale"})
 
     @property
@@ -127,6 +132,21 @@ class Model:
         means = self.predictor.clip_scores(backend, rows.clips)
         scores = getattr(calibrated(self.predictor, self.head, means), decision)
         return of_kind(samples, backend.concatenate([scores[0].astype(np.float32)]))
+
+    def novelty(
+        self,
+        samples: Array,
+        sample_rate: float,
+        *,
+        threads: int | None = None,
+        precision: Precision = "auto",
+    ) -> float | None:
+        """For a mono waveform, how unlike the training clips it is. Above 1 is ``unknown``.
+
+        It is None if the model cannot tell. Arrays and silence are treated as by ``probabilities``.
+        """
+        backend, rows = self._rows(samples, sample_rate, threads, precision)
+        return next(scores_by_clip(Scorer(backend, self.predictor), self.head, rows)).novelty
 
     def stream(self, sample_rate: float, *, threads: int | None = None) -> "Stream":
         """A stream for a mono waveform that comes in chunks. It is classified on the CPU."""
@@ -231,12 +251,19 @@ class Stream:
     def probabilities(self, *, decision: Decision = "confidence") -> Floats | None:
         """``Model.probabilities`` of all the samples so far, or None if they are only silence."""
         require_decision(decision)
+        answer = getattr(self._scores(), decision)
+        return None if answer is None else np.asarray(answer, np.float32)
+
+    def novelty(self) -> float | None:
+        """``Model.novelty`` of all the samples so far, or None if they are only silence."""
+        return self._scores().novelty
+
+    def _scores(self) -> ClipScores:
         with self._lock:
             state = self._state.copy()
             rows = self._rows(state, self._waiting[: self._filled], last=True)
             (scores,) = scores_by_clip(state.scorer, self._head, rows)
-        answer = getattr(scores, decision)
-        return None if answer is None else np.asarray(answer, np.float32)
+        return scores
 
     def _rows(self, state: _State, samples: Floats, *, last: bool) -> Batch:
         """The rows that these next samples settle."""

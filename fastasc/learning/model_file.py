@@ -18,7 +18,8 @@ from fastasc.frontend.logmel import LogMel
 from fastasc.learning.archive import DAMAGE, Archive, Header, write_archive
 from fastasc.learning.head import head_from
 from fastasc.learning.model import Model
-from fastasc.learning.predictor import MIXTURE_ARRAYS, predictor_of
+from fastasc.learning.novelty import GAUSSIAN_ARRAYS, Gaussians, OpenSetPredictor
+from fastasc.learning.predictor import MIXTURE_ARRAYS, NetworkPredictor, Predictor, predictor_of
 from fastasc.learning.recipe import MOST_PARAMETERS, Recipe, StageRecord
 from fastasc.learning.recipe_file import as_table, from_table
 
@@ -48,6 +49,8 @@ def save(model: PathLike | Model, path: PathLike, *, force: bool = False) -> Non
         "reads_audio": model.reads_audio,
         **model.head.header,
     }
+    if isinstance(predictor := model.predictor, OpenSetPredictor):
+        header["novelty"] = {"detail": predictor.detail, "threshold": predictor.threshold}
     arrays: dict[str, Any] = {"trained_on": np.array(sorted(model.trained_on), np.uint64)}
     if model.recipe.source_layers:
         arrays["source_trained_on"] = np.array(sorted(model.source_trained_on), np.uint64)
@@ -98,15 +101,12 @@ def _read(archive: Archive, folder: Path) -> Model:
     recipe = from_table(header["recipe"], LogMel(), None)
     if isinstance(recipe.front_end, Backbone):
         recipe = replace(recipe, front_end=recipe.front_end.beside(folder))
-    mixtures = Mixtures(*map(array, MIXTURE_ARRAYS)) if recipe.gmm else None
     inherited = array("source_trained_on").tolist() if recipe.source_layers else ()
     head = head_from(header, Taxonomy(tuple(map(tuple, header["taxonomy"]))))
     return Model(
         recipe,
         head,
-        predictor_of(
-            _network(archive, recipe, head.link) if recipe.network_stages else None, mixtures
-        ),
+        _predictor(archive, header, recipe, head.link),
         seed=int(header["seed"]),
         history=tuple(map(_record, header["history"])),
         reads_audio=bool(header["reads_audio"]),
@@ -122,6 +122,20 @@ def _record(entry: Header) -> StageRecord:
     )
     facts = str(entry["name"]), int(entry["epochs"]), int(entry["steps"]), float(entry["loss"])
     return StageRecord(*facts, *curves)
+
+
+def _predictor(archive: Archive, header: Header, recipe: Recipe, link: Link) -> Predictor:
+    def gaussians(prefix: str) -> Gaussians:
+        return Gaussians(*(archive.array(f"{prefix}_{name}") for name in GAUSSIAN_ARRAYS))
+
+    if "novelty" in header:
+        first = NetworkPredictor(_network(archive, recipe, link))
+        of_rows = gaussians("row") if "row_centre" in archive else None
+        return OpenSetPredictor(first, gaussians("hidden"), of_rows, **header["novelty"])
+    mixtures = Mixtures(*map(archive.array, MIXTURE_ARRAYS)) if recipe.gmm else None
+    return predictor_of(
+        _network(archive, recipe, link) if recipe.network_stages else None, mixtures
+    )
 
 
 def _network(archive: Archive, recipe: Recipe, link: Link) -> Network:

@@ -21,7 +21,7 @@ Decision = Literal["confidence", "votes"]
 """How rows decide a clip's label: by average confidence (Xu's Eq. 3) or by majority vote."""
 
 type Means = NDArray[np.float64]
-"""2 × runs × classes, on the host: the mean score of each run of rows, and its shares of votes."""
+"""2 × runs × columns, on the host: the mean score of each run of rows, and its shares of votes."""
 
 MIXTURE_ARRAYS = {f"mixture_{name}": name for name in ("weights", "means", "variances")}
 
@@ -38,6 +38,11 @@ class Predictor(ABC):
     @abstractmethod
     def shape(self) -> tuple[int, int, int]:
         """The rows that it reads at a time, their width, and the number of classes."""
+
+    @property
+    def columns(self) -> int:
+        """The number of scores that a row gets: one for each class, and any others after them."""
+        return self.shape[2]
 
     @property
     @abstractmethod
@@ -58,6 +63,10 @@ class Predictor(ABC):
     def confidence(self, means: Array) -> Array:
         """Uncalibrated probabilities from mean scores, along the last axis."""
         return means
+
+    def novelty(self, means: Array) -> Array | None:
+        """How unlike the training clips mean scores are, if it can tell. Above 1 is unknown."""
+        return None
 
     def __reduce__(self: Any) -> tuple[Any, ...]:
         """Without what it has laid out for devices."""
@@ -93,13 +102,8 @@ class NetworkPredictor(Predictor):
         return _LINKS[self.network.link](self.logits(backend, rows))
 
     def row_scores(self, backend: Backend, rows: Clips, starts: Indices, lengths: Indices) -> Means:
-        firsts = lengths.cumsum() - lengths
-        wanted = np.arange(lengths.sum()) + (starts - firsts).repeat(lengths)
-        logits = backend.to_host(self.logits(backend, rows))[wanted]
-        wins = logits.argmax(axis=1)[:, None] == np.arange(logits.shape[1])
-        by_row = _LINKS[self.network.link](logits), wins
-        sums = [np.add.reduceat(each, firsts, dtype=float) for each in by_row]
-        return np.asarray(sums / lengths[:, None])
+        logits = backend.to_host(self.logits(backend, rows))
+        return run_means(_LINKS[self.network.link](logits), logits.argmax(axis=1), starts, lengths)
 
     def clip_scores(self, backend: Backend, rows: Clips) -> Means:
         return _on_host(backend, self.classifier(backend).score(rows))  # it stores no row's scores
@@ -131,7 +135,7 @@ class MixturePredictor(Predictor):
         return _on_host(backend, self._densities(backend).score(rows))
 
     def confidence(self, means: Array) -> Array:
-        return _softmax(means)  # of an average row: the likelihood of them all is far too sure
+        return softmax(means)  # of an average row: the likelihood of them all is far too sure
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,11 +184,20 @@ def predictor_of(network: Network | None, mixtures: Mixtures | None = None) -> P
     raise InputError("A model needs a network, mixtures or both.")
 
 
+def run_means(scores: Floats, winners: Indices, starts: Indices, lengths: Indices) -> Means:
+    """Of rows' scores, and of the votes for each row's winner, over these runs of rows."""
+    firsts = lengths.cumsum() - lengths
+    wanted = np.arange(lengths.sum()) + (starts - firsts).repeat(lengths)
+    by_row = scores[wanted], winners[wanted, None] == np.arange(scores.shape[1])
+    sums = [np.add.reduceat(each, firsts, dtype=float) for each in by_row]
+    return np.asarray(sums / lengths[:, None])
+
+
 def _on_host(backend: Backend, scores: Scores) -> Means:
     return np.array([backend.to_host(scores.confidence), backend.to_host(scores.votes)], float)
 
 
-def _softmax(logs: Array) -> Array:
+def softmax(logs: Array) -> Array:
     """Wherever the array lives. No share is 0, so a high temperature can raise any of them."""
     behind = logs - logs.max(axis=-1, keepdims=True)
     return tempered(np.exp(behind.clip(math.log(LEAST_PROBABILITY))), 1)
@@ -194,4 +207,4 @@ def _sigmoid(logits: Array) -> Array:
     return 1 / (1 + np.exp(-logits.clip(math.log(LEAST_PROBABILITY))))
 
 
-_LINKS = {"softmax": _softmax, "sigmoid": _sigmoid}
+_LINKS = {"softmax": softmax, "sigmoid": _sigmoid}

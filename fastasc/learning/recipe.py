@@ -145,14 +145,22 @@ class Recipe:
     source_clips: int | None = None
     """How many clips a source counts for. Its share of these and the target's is its share of the
     normaliser, and is taken off the rate of the layers on top. None keeps both as they are."""
+    augment: bool = False
+    """Whether textures are also learnt as other rooms, devices, codecs and noise give them."""
+    novelty: bool = False
+    """Whether the network also tells sounds that are unlike its training clips. It needs
+    ``calibrate``, whose held-out clips set the threshold."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "stages", tuple(as_list(self.stages)))
         require_type("front_end", self.front_end, FrontEnd, "a LogMel or a Backbone")
         for stage in self.stages:
             require_type("Each stage", stage, Stage | Gmm, "a Stage or a Gmm")
-        if not isinstance(self.calibrate, bool):
-            raise InputError(f"calibrate must be true or false, not {self.calibrate!r}.")
+        for name in ("calibrate", "augment", "novelty"):
+            if not isinstance(value := getattr(self, name), bool):
+                raise InputError(f"{name} must be true or false, not {value!r}.")
+        if self.gmm and (self.augment or self.novelty):
+            raise InputError("augment and novelty are for networks, and the recipe ends in a GMM.")
         if self.source_layers is not None:
             require_count("source_layers", self.source_layers, 1, _MOST_LAYERS)
         if self.source_clips is not None:

@@ -77,7 +77,8 @@ def front_end_of(backbone: PathLike | Backbone | None, settings: Mapping[str, ob
         _require_known(settings, [_BACKBONE + key for key in SETTINGS])
         return backbone
     _require_known(
-        settings, [k for k in FRONT_END_KEYS if k not in ("cepstra", "context", "texture")]
+        settings,
+        [k for k in FRONT_END_KEYS if k not in ("cepstra", "context", "texture", "exponent")],
     )
     return replace(DEFAULT_FRONT_END, texture=0, **_chosen(settings, FRONT_END_KEYS))
 

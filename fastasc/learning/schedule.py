@@ -4,14 +4,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from fastasc.learning.recipe import Stage
 
 REMIXED_ROWS = 2**14
 """A detector's epoch is so many new rows, however long its recordings are."""
 _WANTED_ROWS = 1_000_000
-_MOST_EPOCHS = 20
-_FEWEST_STEPS = 200
 _EPOCHS_FOR_PLATEAUS, _STEPS_FOR_PLATEAUS = 30, 1500
 """Unless its plateaus end it, a stage that stops early lasts the longer of these."""
 
@@ -20,12 +19,27 @@ _ROWS_PER_SLICE = 2**14
 _STEPS_PER_GRAPH = 32
 
 
+class Limits(NamedTuple):
+    """Of a stage whose length is not given. The steps overrule the epochs."""
+
+    most_epochs: int
+    fewest_steps: int
+
+
+PLAIN = Limits(20, 200)
+AUGMENTED = Limits(7, 300)
+"""An epoch of copies shows each sound many times."""
+AUGMENTED_CALIBRATION = Limits(3, 150)
+"""These fits only set a temperature and a threshold, and would take most of the time."""
+
+
 @dataclass(frozen=True)
 class Schedule:
     """The steps of a stage that trains on so many rows."""
 
     stage: Stage
     rows: int
+    limits: Limits = PLAIN
 
     @property
     def steps_per_epoch(self) -> int:
@@ -36,9 +50,10 @@ class Schedule:
         """By default, a million rows in 1 to 20 passes, but enough steps to learn from."""
         if self.stage.stops_early:
             return max(_EPOCHS_FOR_PLATEAUS, math.ceil(_STEPS_FOR_PLATEAUS / self.steps_per_epoch))
+        most_epochs, fewest_steps = self.limits
         return self.stage.epochs or max(
-            min(math.ceil(_WANTED_ROWS / self.rows), _MOST_EPOCHS),
-            math.ceil(_FEWEST_STEPS / self.steps_per_epoch),
+            min(math.ceil(_WANTED_ROWS / self.rows), most_epochs),
+            math.ceil(fewest_steps / self.steps_per_epoch),
         )
 
     @cached_property

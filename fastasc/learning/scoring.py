@@ -13,6 +13,7 @@ from fastasc.data.limits import require_count
 from fastasc.errors import InputError
 from fastasc.frontend.blocks import Batch, Halo, batches_of
 from fastasc.learning.head import Head
+from fastasc.learning.novelty import with_doubt
 from fastasc.learning.predictor import Means, NetworkPredictor, Predictor
 
 if TYPE_CHECKING:  # prediction does not pay for the import
@@ -32,6 +33,8 @@ class ClipScores(NamedTuple):
     """The share of its rows that each class wins."""
     problem: str | None = None
     """Why the clip cannot be read. If it can, and has no scores, it is silent."""
+    novelty: float | None = None
+    """How unlike the training clips it is, if the model can tell."""
 
 
 class Scorer:
@@ -44,8 +47,8 @@ class Scorer:
 
     def __init__(self, backend: Backend, predictor: Predictor) -> None:
         self._backend, self.predictor = backend, predictor
-        context, _, self._classes = predictor.shape
-        self._halo = Halo(before=context - 1)
+        self._columns = predictor.columns
+        self._halo = Halo(before=predictor.shape[0] - 1)
         self._sums: Array = 0
         self._rows: Array = 0
 
@@ -57,13 +60,13 @@ class Scorer:
 
     def add(self, rows: Batch) -> tuple[Means, Indices]:
         """The mean scores and the numbers of rows of the clips that end with this batch."""
-        (sums, counts), *more = map(self._add, rows.split(MOST_VALUES // self._classes))
+        (sums, counts), *more = map(self._add, rows.split(MOST_VALUES // self._columns))
         for part in more:
             sums, counts = np.append(sums, part[0], axis=1), np.append(counts, part[1])
         return sums / np.maximum(counts, 1)[:, None], counts
 
     def _add(self, rows: Batch) -> tuple[Means, Indices]:
-        sums, counts = np.zeros((2, len(rows.lengths), self._classes)), rows.lengths + self._rows
+        sums, counts = np.zeros((2, len(rows.lengths), self._columns)), rows.lengths + self._rows
         block = self._halo.around(rows, self._backend.concatenate) if self._halo.before else rows
         if block.before:
             lengths = np.array([len(block.values), block.before])
@@ -81,7 +84,11 @@ class Scorer:
 
 def calibrated(predictor: Predictor, head: Head, means: Means) -> Scores:
     """The probabilities by each decision, as runs × classes on the host."""
-    return Scores(head.probabilities(predictor.confidence(means[0])), means[1].clip(0))
+    confidence, votes = means[..., : predictor.shape[2]]
+    probabilities = head.probabilities(predictor.confidence(confidence))
+    if (novelty := predictor.novelty(means[0])) is not None:
+        probabilities = with_doubt(probabilities, novelty[:, None], predictor.shape[2])
+    return Scores(probabilities, votes.clip(0), novelty)
 
 
 def scores_by_clip(scorer: Scorer, head: Head, rows: Batch) -> Iterator[ClipScores]:
@@ -90,11 +97,12 @@ def scores_by_clip(scorer: Scorer, head: Head, rows: Batch) -> Iterator[ClipScor
     if 0 in (lengths := counts.tolist()):
         means[:, counts == 0] = 1  # any scores that can be normalised
     scores = calibrated(scorer.predictor, head, means)
+    novelties = [None] * len(lengths) if scores.novelty is None else scores.novelty.tolist()
     for index, count in enumerate(lengths):
         if (problem := rows.problems.get(index)) or not count:
             yield ClipScores(problem=problem)
         else:
-            yield ClipScores(scores.confidence[index], scores.votes[index])
+            yield ClipScores(scores.confidence[index], scores.votes[index], None, novelties[index])
 
 
 def mean_scores(

@@ -31,6 +31,8 @@ class Split:
     validation: Split | None = None
     """For the stages that stop early."""
     calibration: tuple[Split, ...] = ()
+    calibrates: bool = False
+    """Whether it is one of another split's calibration folds."""
 
     def with_held_out(
         self, recipe: Recipe, clips: Sequence[Clip], known: Set[int] = frozenset()
@@ -52,7 +54,8 @@ class Split:
                 "confidence is not calibrated. Train the source on other clips.",
                 stacklevel=3,
             )
-        return replace(validated(self), calibration=tuple(map(validated, folds)))
+        calibration = tuple(replace(validated(fold), calibrates=True) for fold in folds)
+        return replace(validated(self), calibration=calibration)
 
     def for_stage(self, stage: Stage | Gmm) -> tuple[Indices, Indices | None]:
         """The clips that a stage learns from, and any that validate it."""

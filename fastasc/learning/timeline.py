@@ -3,6 +3,7 @@
 Files and live sound differ only in the size of their blocks, which changes no result.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -19,6 +20,10 @@ from fastasc.learning.scoring import MOST_VALUES, calibrated
 SMOOTH_SECONDS = 4.0
 """As long as a default texture: windows that straddle a change often get a third label."""
 _STEP_SECONDS = 0.5
+_SURE_NOVELTY = 0.15
+"""A log novelty this far from the threshold counts for as much as a certain label."""
+_NOVEL_GAIN = 0.4
+"""The most that novelty earns: under half, or windows that straddle a change would be unknown."""
 
 type Probabilities = NDArray[np.float64]
 
@@ -98,8 +103,23 @@ def _sound_and_silence(
 
 class Span(NamedTuple):
     stop: int
-    probabilities: Probabilities
-    """The mean over the span."""
+    sums: Probabilities
+    """Over its frames: each label's probability, and last the log novelty."""
+    has_novelty: bool
+    is_last: bool = False
+    """Whether the steps after it start afresh."""
+
+    @property
+    def probabilities(self) -> Probabilities:
+        """The mean over the span."""
+        return self.sums[:-1] / self.sums[:-1].sum()
+
+    @property
+    def novelty(self) -> float | None:
+        return math.exp(self.sums[-1] / self.sums[:-1].sum()) if self.has_novelty else None
+
+    def followed_by(self, later: "Span") -> "Span":
+        return later._replace(sums=self.sums + later.sums)
 
 
 class _Cut(NamedTuple):
@@ -111,30 +131,33 @@ class _Cut(NamedTuple):
 class Smoother:
     """Viterbi's algorithm, online. A frame earns its label's probability, and a change costs.
 
-    One more label, the unknown, always earns ``unknown_below``. On the path that earns most,
-    neighbours differ and each span has the label with the best mean, or else relabelling it would
+    With novelty, each label has a second state, which earns more where the sound is novel. On the
+    path that earns most, each span has the state with the best mean, or else relabelling it would
     earn more. So a path is no more than its cuts, and a cut that all paths share is final.
     """
 
-    def __init__(self, classes: int, *, shortest: float, unknown_below: float) -> None:
-        # What a certain label earns over the unknown in ``shortest`` frames pays for two changes.
-        self._cost = shortest * (1 - unknown_below) / 2
-        self._sums = self._settled = np.zeros(classes)
-        self._gains = np.full(classes + 1, float(unknown_below))
-        self._earned = np.zeros(classes + 1)
-        self._paths: list[tuple[_Cut, ...]] = [()] * (classes + 1)
-        """For each label, the best path that ends with it."""
+    def __init__(self, classes: int, *, shortest: float, has_novelty: bool = False) -> None:
+        self._cost = shortest / 2  # a certain label pays for two changes in ``shortest`` frames
+        self._has_novelty = has_novelty
+        self._sums = self._settled = np.zeros(classes + 1)
+        self._earned = np.zeros(classes * (1 + has_novelty))
+        self._paths: list[tuple[_Cut, ...]] = [()] * len(self._earned)
+        """For each state, the best path that ends with it."""
 
-    def add(self, position: int, frames: int, probabilities: Probabilities) -> Iterator[Span]:
+    def add(
+        self, position: int, frames: int, probabilities: Probabilities, novelty: float = 1.0
+    ) -> Iterator[Span]:
         """Take the step that starts there, and give the spans that it settles."""
         best = self._earned.argmax()
         after_change = self._earned[best] - self._cost
         changed = (*self._paths[best], _Cut(position, self._sums))
-        for label in (self._earned < after_change).nonzero()[0].tolist():
-            self._paths[label] = changed
-        self._gains[:-1] = probabilities
-        self._earned = np.maximum(self._earned, after_change) + frames * self._gains
-        self._sums = self._sums + frames * probabilities
+        for state in (self._earned < after_change).nonzero()[0].tolist():
+            self._paths[state] = changed
+        gains, excess = probabilities, math.log(novelty)
+        if self._has_novelty:
+            gains = np.append(gains, gains + min(max(excess / _SURE_NOVELTY, -1), _NOVEL_GAIN))
+        self._earned = np.maximum(self._earned, after_change) + frames * gains
+        self._sums = self._sums + frames * np.append(probabilities, excess)
         while all(path and path[0] is changed[0] for path in self._paths):
             yield self._settle(changed[0])
             changed, self._paths = changed[1:], [path[1:] for path in self._paths]
@@ -142,10 +165,10 @@ class Smoother:
     def finish(self, stop: int) -> Iterator[Span]:
         """Settle on the best path so far. Later steps start afresh."""
         if (self._sums != self._settled).any():
-            cuts = (*self._paths[self._earned.argmax()], _Cut(stop, self._sums))
-            yield from map(self._settle, cuts)
+            yield from map(self._settle, self._paths[self._earned.argmax()])
+            yield self._settle(_Cut(stop, self._sums))._replace(is_last=True)
         self._earned[:], self._paths = 0, [()] * len(self._paths)
 
     def _settle(self, cut: _Cut) -> Span:
         sums, self._settled = cut.sums - self._settled, cut.sums
-        return Span(cut.position, sums / sums.sum())
+        return Span(cut.position, sums, self._has_novelty)

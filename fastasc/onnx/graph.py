@@ -92,6 +92,10 @@ class Tensor:
     __gt__ = _operator("Greater", bool)
     __or__ = _operator("Or")
 
+    def __array_ufunc__(self, function: np.ufunc, *_: Any) -> Tensor:
+        """``np.log`` and ``np.exp``."""
+        return self.op({"log": "Log", "exp": "Exp"}[function.__name__])
+
     def __abs__(self) -> Tensor:
         return self.op("Abs")
 

@@ -12,8 +12,10 @@ from fastasc.errors import InputError
 from fastasc.frontend.backbone import Backbone
 from fastasc.learning.head import Detector, Softmax, tempered
 from fastasc.learning.model import Model
+from fastasc.learning.novelty import OpenSetPredictor, with_doubt
+from fastasc.learning.predictor import Predictor
 from fastasc.onnx.backbone import embeddings, inner_model
-from fastasc.onnx.graph import OPSET, Graph, Tensor, in_blocks
+from fastasc.onnx.graph import OPSET, Graph, Tensor, concatenate, in_blocks
 from fastasc.onnx.logmel import logmel
 from fastasc.onnx.rows import rows_of
 
@@ -27,9 +29,11 @@ def to_onnx(model: Model, producer: str) -> onnx.ModelProto:
     opsets = {entry.domain: entry.version for entry in inner.opset_import} if inner else {"": OPSET}
     graph = Graph(opsets[""])
     waveform = Tensor(graph, "waveform", np.dtype(np.float32))
-    probabilities = _probabilities(waveform, model).named("probabilities")
+    probabilities, novelty = _answers(waveform, model)
     rows = ["rows"] * isinstance(model.head, Detector)
-    ends = [waveform.declared("samples")], [probabilities.declared(*rows, len(model.labels))]
+    outputs = [probabilities.named("probabilities").declared(*rows, len(model.labels))]
+    outputs += [novelty.named("novelty").declared(1)] if novelty else []
+    ends = [waveform.declared("samples")], outputs
     exported = helper.make_model(
         helper.make_graph(graph.nodes, producer, *ends, graph.constants),
         ir_version=max(IR_VERSION, inner.ir_version if inner else 0),
@@ -47,8 +51,11 @@ def to_onnx(model: Model, producer: str) -> onnx.ModelProto:
     return exported
 
 
-def _probabilities(waveform: Tensor, model: Model) -> Tensor:
-    """A graph cannot raise an error, so silence gives zeros, and a bad sample gives NaN."""
+def _answers(waveform: Tensor, model: Model) -> tuple[Tensor, Tensor | None]:
+    """The probabilities, and the novelty if the model can tell.
+
+    A graph cannot raise an error, so silence gives zeros, and a bad sample gives NaN.
+    """
     network = _exportable(model)
     source = model.front_end
     frames = (
@@ -57,17 +64,24 @@ def _probabilities(waveform: Tensor, model: Model) -> Tensor:
         else logmel(waveform, source.bank)
     )
     if isinstance(model.head, Detector):  # silence stays, so that the rows keep their times
-        return _by_row(rows_of(source.rows, frames), network)
+        return _by_row(rows_of(source.rows, frames), network, model.predictor), None
     sounding: Tensor = model.front_end.gate.is_sound(frames)
     heard = sounding.astype(np.float32).max(axis=0)
     # Silence keeps its frames, so that no array is empty.
     rows = rows_of(model.front_end.rows, frames.op("Compress", sounding | (heard < 1), axis=0))
     zero_or_nan = frames.reshape(-1).sum(axis=0) * 0
+
+    def answer(values: Tensor) -> Tensor:
+        return values.astype(np.float32) * heard + zero_or_nan
+
     # Xu's Eq. 3, in float64 because an hour has many rows to add up.
-    mean = _by_row(rows, network).astype(np.float64).mean(axis=0)
+    means = _by_row(rows, network, model.predictor).astype(np.float64).mean(axis=0)
+    probabilities = means[: len(model.labels)]
     if isinstance(model.head, Softmax):
-        mean = tempered(mean, model.head.inverse_temperature)
-    return mean.astype(np.float32) * heard + zero_or_nan
+        probabilities = tempered(probabilities, model.head.inverse_temperature)
+    if novelty := model.predictor.novelty(means):
+        probabilities = with_doubt(probabilities, novelty, len(model.labels))
+    return answer(probabilities), novelty and answer(novelty)
 
 
 def _exportable(model: Model) -> Network:
@@ -84,17 +98,26 @@ def _exportable(model: Model) -> Network:
     return model.network
 
 
-def _by_row(rows: Tensor, network: Network) -> Tensor:
-    """Each row's probabilities."""
-    normal, count = (rows - network.mean) * network.scale, rows.length
-    around = np.arange(network.context) - network.context // 2
-    *hidden, head = network.layers
+def _by_row(rows: Tensor, network: Network, predictor: Predictor) -> Tensor:
+    """Each row's scores."""
+    count = rows.length
 
-    def classify(row: Tensor) -> Tensor:
-        x = normal.take((row + around).within(count)).reshape(0, -1)
+    def logits(network: Network, row: Tensor) -> Tensor:
+        around = np.arange(network.context) - network.context // 2
+        window = rows.take((row + around).within(count))
+        x = ((window - network.mean) * network.scale).reshape(0, -1)
+        *hidden, head = network.layers
         for layer in hidden:
             x = x.op("Gemm", layer.weights, layer.bias).op("Relu")
-        return x.op("Gemm", head.weights, head.bias).op(network.link.capitalize())
+        return x.op("Gemm", head.weights, head.bias)
+
+    def scores(row: Tensor) -> Tensor:
+        if not isinstance(predictor, OpenSetPredictor):
+            return logits(network, row).op(network.link.capitalize())
+        refined, novelty = predictor.combined(
+            [logits(p.network, row) for p in predictor.projectors]
+        )
+        return concatenate([refined.op("Softmax"), novelty.reshape(-1, 1)], axis=1)
 
     most = _VALUES_PER_BLOCK // max(layer.inputs for layer in network.layers) + 1
-    return in_blocks(classify, count.arange(), most, head.outputs)
+    return in_blocks(scores, count.arange(), most, predictor.columns)

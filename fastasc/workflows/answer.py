@@ -1,5 +1,6 @@
 """What a model says of some sound: a whole file, or a stretch of one."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,20 +9,38 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fastasc.data.limits import require_number
 from fastasc.data.taxonomy import PARENT, Taxonomy
-from fastasc.errors import InputError
 
 UNKNOWN = "unknown"
 SILENT = "(silent)"
 """Stands where a label would, in tables and plots."""
 
 
-def require_unambiguous(taxonomy: Taxonomy, unknown_below: float) -> None:
-    if unknown_below and UNKNOWN in taxonomy.labels:
-        raise InputError(
-            f"The model has a class named {UNKNOWN!r}, which is also what --unknown-below answers. "
-            "Leave the option out, or rename the class and train again."
-        )
+def unknown_label(taxonomy: Taxonomy) -> str:
+    """``unknown``, in as many brackets as keep it apart from a class of that name."""
+    label = UNKNOWN
+    while label in taxonomy.labels:
+        label = f"({label})"
+    return label
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """When an answer is ``unknown``: its confidence is under one, or its novelty over the other."""
+
+    confidence: float = 0.0
+    novelty: float | None = 1.0
+    """None makes no answer unknown by its novelty."""
+
+    def __post_init__(self) -> None:
+        require_number("unknown_below", self.confidence, 0, 1)
+        if self.novelty is not None:
+            require_number("max_novelty", self.novelty, 0, math.inf)
+
+    def reject(self, confidence: float, novelty: float | None) -> bool:
+        is_novel = novelty is not None and self.novelty is not None and novelty > self.novelty
+        return is_novel or confidence < self.confidence
 
 
 class Candidate(NamedTuple):
@@ -36,15 +55,25 @@ class Answer:
 
     label: str | None = None
     probabilities: dict[str, float] = field(default_factory=dict)
+    novelty: float | None = None
+    """How unlike the training clips the sound is, if the model can tell. 1 is its threshold."""
     taxonomy: Taxonomy | None = field(default=None, repr=False)
 
-    def scored(self, scores: NDArray[np.float64], taxonomy: Taxonomy, unknown_below: float) -> Self:
-        """With the likeliest label, or ``unknown`` if that is not likely enough."""
-        require_unambiguous(taxonomy, unknown_below)
+    def scored(
+        self,
+        scores: NDArray[np.float64],
+        novelty: float | None,
+        taxonomy: Taxonomy,
+        thresholds: Thresholds,
+    ) -> Self:
+        """With the likeliest label, or ``unknown`` if the thresholds reject that."""
         labels, best = taxonomy.labels, scores.argmax()
-        label = labels[best] if scores[best] >= unknown_below else UNKNOWN
+        rejected = thresholds.reject(scores[best], novelty)
+        label = unknown_label(taxonomy) if rejected else labels[best]
         probabilities = dict(zip(labels, scores.tolist(), strict=True))
-        return replace(self, label=label, probabilities=probabilities, taxonomy=taxonomy)
+        return replace(
+            self, label=label, probabilities=probabilities, novelty=novelty, taxonomy=taxonomy
+        )
 
     @property
     def silent(self) -> bool:
@@ -70,6 +99,7 @@ class Answer:
             "parent": self.parent,
             "confidence": self.confidence,
             "probabilities": self.probabilities,
+            "novelty": self.novelty,
             "silent": self.silent,
         }
 
@@ -94,7 +124,8 @@ class Prediction(Answer):
         """With each label whose probability reaches its threshold."""
         pairs = zip(self.probabilities.items(), thresholds, strict=True)
         labels = tuple(label for (label, share), least in pairs if share >= least)
-        return replace(self, labels=labels, label=",".join(labels) or UNKNOWN)
+        assert self.taxonomy
+        return replace(self, labels=labels, label=",".join(labels) or unknown_label(self.taxonomy))
 
     @property
     def silent(self) -> bool:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastasc.augment.copies import Augmentation
 from fastasc.backend import Device, Precision
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Clips, Indices, Scores
@@ -127,6 +128,7 @@ def crossval(
         taxonomy,
         settings,
         backbone,
+        channel=channel,
         epochs=epochs,
         batch_size=batch_size,
     )
@@ -143,7 +145,9 @@ def crossval(
     )
     device = device_to_train(device, threads, sounds, recipe, len(head.taxonomy.labels), shares)
     job = Job.open(device, threads, precision, channel, progress, executor)
-    examples = job.examples(recipe.front_end, list(used), skip_bad=skip_bad)
+    fewest = min(len(fold.train) for fold in folds)
+    copies = Augmentation.of(recipe.front_end, fewest) if recipe.augment else None
+    examples = job.examples(recipe.front_end, list(used), skip_bad=skip_bad, augmentation=copies)
     splits = [_split_of(fold, examples.clips) for fold in folds]
     parts = [(examples.at(split.train), examples.at(split.test)) for split in splits]
     known = pretrained.trained_on if pretrained else frozenset()
@@ -278,9 +282,11 @@ def _run_fold(
         monitored=examples.at(some) if has_curves else None,
     )
     test = examples.at(split.test)
-    *scores, last = (score(backend, stage.predictor, head, test, advance) for stage in fitted)
-    last = replace(last, confidence=calibrated.probabilities(last.confidence.astype(np.float64)))
-    return [(stage.record, each) for stage, each in zip(fitted, [*scores, last], strict=True)]
+    heads = [*[head] * (len(fitted) - 1), calibrated]
+    return [
+        (stage.record, score(backend, stage.predictor, own, test, advance))
+        for stage, own in zip(fitted, heads, strict=True)
+    ]
 
 
 def _run_folds(job: Job, tasks: Sequence[_FoldTask], examples: Examples) -> list[_StageScores]:
@@ -329,15 +335,16 @@ class _ExamplesOnDisk:
 
     folder: Path
     clips: tuple[Clip, ...]
-    starts: Indices
-    lengths: Indices
+    spans: tuple[tuple[Indices, Indices], ...]
+    """The starts and the lengths of the clips' rows, and of any copies."""
 
     def open(self) -> Examples:
         with _reaching():
             values = np.asarray(np.load(self.folder / "frames.npy", mmap_mode="r"))
             moments = np.asarray(np.memmap(self.folder / "moments", np.float64, "r"))
         by_clip = tuple(moments.reshape(len(self.clips), 2, -1))
-        return Examples(self.clips, Clips(values, self.starts, self.lengths), by_clip)
+        frames, *copies = (Clips(values, *span) for span in self.spans)
+        return Examples(self.clips, frames, by_clip, copies=next(iter(copies), None))
 
 
 @contextmanager
@@ -349,7 +356,8 @@ def _on_disk(examples: Examples) -> Iterator[_ExamplesOnDisk]:
         with _reaching(), (folder / "moments").open("wb") as file:
             np.save(folder / "frames.npy", frames.values)
             file.writelines(moments.data for moments in examples.read_moments())
-        yield _ExamplesOnDisk(folder, examples.clips, frames.starts, frames.lengths)
+        spans = ((rows.starts, rows.lengths) for rows in (frames, examples.copies) if rows)
+        yield _ExamplesOnDisk(folder, examples.clips, tuple(spans))
 
 
 def _run_fold_on_worker(

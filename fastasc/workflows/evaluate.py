@@ -86,6 +86,7 @@ def evaluate(
     result: Report | TagReport | EventReport
     if model.task == "label":
         scored = _clip_scores(job, model, clips, skip_bad=skip_bad)
+        novelties = [each.novelty for each in scored.values()]
         result = Report(
             model.taxonomy,
             tuple(scored),
@@ -93,6 +94,7 @@ def evaluate(
             predicted=np.array([getattr(each, decision).argmax() for each in scored.values()]),
             confidence=np.array([each.confidence for each in scored.values()]),
             columns=columns,
+            novelty=None if None in novelties else np.array(novelties),
         )
         if plot is not None:
             draw_confusion(plot, result)

@@ -30,6 +30,7 @@ from fastasc.learning.scoring import ClipScores, Scorer, scores_by_clip
 from fastasc.workflows.progress import Meter, Progress
 
 if TYPE_CHECKING:
+    from fastasc.augment.copies import Augmentation
     from fastasc.data.dataset import Clip
     from fastasc.learning.examples import Examples
 
@@ -110,9 +111,12 @@ class Job:
             for _ in batch.lengths if batch.last else ():
                 meter.advance(1)
 
-    def rows(self, source: Source, sounds: Sequence[Sound]) -> Iterator[Batch]:
-        halo = source.rows.halo()
-        return (source.rows_of(self.backend, batch, halo) for batch in self.frames(source, sounds))
+    def rows(
+        self, source: Source, sounds: Sequence[Sound], augmentation: Augmentation | None = None
+    ) -> Iterator[Batch]:
+        halo, make = source.rows.halo(), augmentation.rows_of if augmentation else None
+        frames = self.frames(source, sounds)
+        return (source.rows_of(self.backend, batch, halo, make) for batch in frames)
 
     def scores(self, model: Model, sounds: Sequence[Sound]) -> Generator[ClipScores, None, None]:
         """Each file's scores in order, from this process or the executor's workers."""
@@ -136,15 +140,23 @@ class Job:
         assert examples
         return examples
 
-    def examples(self, source: Source, clips: Sequence[Clip], *, skip_bad: bool) -> Examples:
-        """The clips that can be read and are not silent."""
+    def examples(
+        self,
+        source: Source,
+        clips: Sequence[Clip],
+        *,
+        skip_bad: bool,
+        augmentation: Augmentation | None = None,
+    ) -> Examples:
+        """The clips that can be read and are not silent, with any degraded copies of their rows."""
         from fastasc.learning.examples import collect_examples  # prediction does not pay for it
 
         sounds, in_memory = [clip.sound for clip in clips], any(clip.in_memory for clip in clips)
         if self.executor:
-            rows = (b for own in self.each(partial(_rows_to_send, source), sounds) for b in own)
+            sent = self.each(partial(_rows_to_send, source, augmentation), sounds)
+            rows = (batch for own in sent for batch in own)
         else:
-            rows = (batch for batch in self.rows(source, sounds))
+            rows = (batch for batch in self.rows(source, sounds, augmentation))
         with closing(rows):
             started = chain([next(rows)], rows)  # so that a GPU opens while files are read
             backend = CpuBackend(threads=1) if self.executor else self.backend
@@ -184,13 +196,19 @@ def _scores(
         yield from scores_by_clip(scorer, head, rows)
 
 
-def _rows_to_send(source: Source, job: Job, sounds: Sequence[Sound]) -> Iterator[list[Batch]]:
+def _rows_to_send(
+    source: Source, augmentation: Augmentation | None, job: Job, sounds: Sequence[Sound]
+) -> Iterator[list[Batch]]:
     """Each file's rows on the host, as batches of its own."""
     blocks = []
-    for batch in job.rows(source, sounds):
+    for batch in job.rows(source, sounds, augmentation):
+        copies = batch.copies.on_host(job.backend) if batch.copies else None
         for index, rows in enumerate(batch.on_host(job.backend)):
             problems = {0: batch.problems[index]} if index in batch.problems else {}
-            blocks.append(replace(Batch.single(rows, last=batch.last), problems=problems))
+            own = Batch.single(copies[index]) if copies and len(rows) else None
+            blocks.append(
+                replace(Batch.single(rows, last=batch.last), problems=problems, copies=own)
+            )
             if batch.last:
                 yield blocks
                 blocks = []

@@ -10,14 +10,14 @@ from typing import Any
 from fastasc.backend import Device, Precision
 from fastasc.backend.values import Array
 from fastasc.data.files import PathLike, Sound, as_paths, find_clips, names_a_table
-from fastasc.data.limits import require_number, require_type
+from fastasc.data.limits import require_type
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
 from fastasc.learning.head import Sigmoid
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model
 from fastasc.learning.predictor import Decision, require_decision
-from fastasc.workflows.answer import Prediction
+from fastasc.workflows.answer import Prediction, Thresholds
 from fastasc.workflows.devices import device_to_score
 from fastasc.workflows.job import Job
 from fastasc.workflows.progress import Progress
@@ -30,6 +30,7 @@ def predict(
     *,
     decision: Decision = "confidence",
     unknown_below: float = 0.0,
+    max_novelty: float | None = 1.0,
     root: PathLike | None = None,
     path_column: str | None = None,
     channel: int | None = None,
@@ -48,12 +49,13 @@ def predict(
     In place of paths there may be mono waveforms at ``sample_rate`` hertz, or with no rate, arrays
     of frames × dims. A bad file does not stop the others: its prediction has a ``problem``.
 
-    A clip whose best probability is under ``unknown_below`` is labelled ``"unknown"``.
+    A clip is labelled ``"unknown"`` if its novelty is over ``max_novelty``, which None turns off,
+    or if its best probability is under ``unknown_below``.
     ``on_result`` is given each prediction as soon as it is known, and with ``keep=False`` the
     returned list stays empty, which saves memory. An ``executor``'s workers share the files.
     """
     require_decision(decision)
-    require_number("unknown_below", unknown_below, 0, 1)
+    thresholds = Thresholds(unknown_below, max_novelty)
     require_type("on_result", on_result, Callable | None, "a function")
     model = as_model(model)
     model.require_clip_answers(decision)
@@ -67,7 +69,9 @@ def predict(
             if (scores := getattr(answer, decision)) is None:
                 prediction = Prediction(path, problem=answer.problem)
             else:
-                prediction = Prediction(path).scored(scores, model.taxonomy, unknown_below)
+                prediction = Prediction(path).scored(
+                    scores, answer.novelty, model.taxonomy, thresholds
+                )
                 if isinstance(model.head, Sigmoid):
                     least = [max(each, unknown_below) for each in model.head.thresholds]
                     prediction = prediction.tagged(least)

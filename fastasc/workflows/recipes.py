@@ -1,10 +1,12 @@
 """Decides what will be trained, from a recipe's name or file, the settings and the clips.
 
-All of it is checked before any audio is read.
+All of it is checked before the clips are read, but for a few that choose the bandwidth.
 """
 
+import logging
 import os
 import warnings
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -18,8 +20,9 @@ from fastasc.data.taxonomy import Taxonomy, as_taxonomy
 from fastasc.data.wording import counted, some_of, suggestion
 from fastasc.errors import InputError
 from fastasc.frontend.backbone import Backbone
+from fastasc.frontend.bandwidth import fitted_to
 from fastasc.frontend.event_scale import scale_of
-from fastasc.frontend.logmel import LogMel
+from fastasc.frontend.logmel import DEFAULT_FRONT_END, LogMel
 from fastasc.frontend.rows import Multiscale
 from fastasc.learning.built_in import NAMES, built_in, detector, dnn, stable_rate
 from fastasc.learning.head import HEADS, Head
@@ -30,6 +33,7 @@ from fastasc.learning.recipe_file import open_backbone, parsed, read_recipe, wit
 from fastasc.learning.weights import Pretrained
 from fastasc.workflows.job import require_readable
 
+_BAND_SETTINGS = "sample_rate", "n_fft", "win_length", "hop_length", "bands", "fmin", "fmax"
 _FILES_TO_MEASURE = 99
 _FEWEST_MEL_FRAMES, _MOST_MEL_BANDS = 16, 256
 _NARROWEST_EMBEDDING = 128
@@ -66,6 +70,10 @@ def configure(
 
     if task == "events":
         recipe = _detector_recipe(recipe, clips, model, settings, taxonomy.levels, channel)
+    elif recipe == "default" and not (model or backbone):
+        settings = _band_settings(clips, settings, channel) | settings
+    if recipe == "default" and task == "tags":
+        settings.setdefault("novelty", False)  # a sound that has no tag is unknown as it is
     recipe, pretrained = resolve_recipe(
         recipe, model, settings, taxonomy.levels, _npy_shape(clips), backbone
     )
@@ -106,6 +114,8 @@ def _require_fit(recipe: Recipe, task: Task) -> None:
     is_multiscale = isinstance(recipe.front_end.rows, Multiscale)
     if recipe.gmm and task != "label":
         raise InputError(f"A GMM gives each clip one label, and cannot learn {task}.")
+    if recipe.novelty and task != "label":
+        raise InputError(f"novelty is for one label a clip, and the data has {task}. Turn it off.")
     if task == "events" and not (is_multiscale and recipe.front_end.context == 1):
         raise InputError(
             "A detector reads multiscale rows of log-mel frames, with a context of 1. "
@@ -164,6 +174,21 @@ def resolve_recipe(
     if resolved.source_layers:
         raise InputError("The recipe keeps a source model's layers. Name that model with --from.")
     return resolved, None
+
+
+def _band_settings(
+    clips: Sequence[Clip], settings: Mapping[str, object], channel: int | None
+) -> dict[str, object]:
+    """The rate and the bands that audio calls for, unless the settings have a say in them."""
+    if settings.keys() & {*_BAND_SETTINGS} or any(holds_frames(clip.sound) for clip in clips):
+        return {}
+    sounds = defaultdict(list)
+    for clip in clips:
+        for label in clip.labels:
+            sounds[label].append(clip.sound)
+    front_end, description = fitted_to(DEFAULT_FRONT_END, sounds, channel)
+    logging.getLogger("fastasc.bandwidth").info(description)
+    return {key: getattr(front_end, key) for key in _BAND_SETTINGS}
 
 
 def _npy_shape(clips: Sequence[Clip]) -> tuple[int, int] | None:

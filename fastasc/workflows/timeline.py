@@ -3,11 +3,13 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import TextIOBase
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
+
+import numpy as np
 
 from fastasc.backend import Device, Precision
 from fastasc.backend.protocol import Backend
@@ -25,7 +27,7 @@ from fastasc.learning.predictor import Decision, require_decision
 from fastasc.learning.timeline import SMOOTH_SECONDS, Silence, Smoother, Span, step_scores
 from fastasc.plots.canvas import require_free_plot
 from fastasc.plots.timeline import Bar, Spectrogram, draw_timeline
-from fastasc.workflows.answer import SILENT, Stretch
+from fastasc.workflows.answer import SILENT, Answer, Stretch, Thresholds
 from fastasc.workflows.devices import device_to_score
 from fastasc.workflows.job import Job, require_readable
 
@@ -42,6 +44,7 @@ def timeline(
     every: float | None = None,
     decision: Decision = "confidence",
     unknown_below: float = 0.0,
+    max_novelty: float | None = 1.0,
     plot: PathLike | None = None,
     force: bool = False,
     rate: int | None = None,
@@ -57,10 +60,10 @@ def timeline(
     A label needs about ``smooth`` seconds of certainty, or longer with less, to interrupt another.
     Stretches also end at each multiple of ``every`` seconds. ``plot`` is drawn after the last,
     and replaces a file only with ``force``. A stream holds WAV, or raw samples with this ``rate``,
-    ``channels`` and ``sample_format``.
+    ``channels`` and ``sample_format``. ``unknown_below`` and ``max_novelty`` are as in ``predict``.
     """
     require_decision(decision)
-    require_number("unknown_below", unknown_below, 0, 1)
+    thresholds = Thresholds(unknown_below, max_novelty)
     require_number("smooth", smooth, 0, math.inf)
     if every is not None:
         require_number("every", every, 0.5, math.inf)
@@ -99,7 +102,7 @@ def timeline(
         except InputError as error:
             raise InputError(f"{'The stream' if path is STREAM else path}: {error}") from error
 
-    labeller = _Labeller(model, backend, path, smooth, every, decision, unknown_below, duration)
+    labeller = _Labeller(model, backend, path, smooth, every, decision, thresholds, duration)
     if plot is None:
         return labeller.stretches(blocks(source))
     if isinstance(source, LogMel):
@@ -123,19 +126,42 @@ class _Labeller:
     smooth: float
     every: float | None
     decision: Decision
-    unknown_below: float
+    thresholds: Thresholds
     duration: Callable[[], float]
 
     def stretches(self, blocks: Iterable[Floats]) -> Iterator[Stretch]:
         start = 0.0
-        for span in self._spans(blocks):
+        for span, label in self._labelled(self._spans(blocks)):
             stop = span.stop if isinstance(span, Span) else span
             if (end := self._seconds(stop)) > start:
                 stretch, start = Stretch(self.path, start, end), end
                 if isinstance(span, Span):
-                    taxonomy = self.model.taxonomy
-                    stretch = stretch.scored(span.probabilities, taxonomy, self.unknown_below)
+                    stretch = replace(self._scored(stretch, span), label=label)
                 yield stretch
+
+    def _scored[Kind: Answer](self, answer: Kind, span: Span) -> Kind:
+        return answer.scored(span.probabilities, span.novelty, self.model.taxonomy, self.thresholds)
+
+    def _labelled(self, spans: Iterable[Span | int]) -> Iterator[tuple[Span | int, str | None]]:
+        """Each span with its label, joined to any neighbours that the thresholds give the same.
+
+        Thresholds move no cut, so a stricter one can only turn labels into unknown.
+        """
+        any_may_repeat = self.model.has_novelty and self.thresholds.novelty != 1
+        waiting: tuple[Span, str | None] | None = None
+        for span in spans:
+            if not isinstance(span, Span):
+                yield span, None
+                continue
+            label = self._scored(Answer(), span).label
+            if waiting and waiting[1] == label:
+                span = waiting[0].followed_by(span)
+            elif waiting:
+                yield waiting
+            may_repeat = any_may_repeat or label not in self.model.labels
+            waiting = (span, label) if may_repeat and not span.is_last else None
+            if not waiting:
+                yield span, label
 
     def plotted(
         self, blocks: Iterable[Floats], spectrogram: Spectrogram, plot: PathLike
@@ -160,7 +186,7 @@ class _Labeller:
             min(seconds * model.front_end.frame_rate, _MOST_FRAMES)
             for seconds in (self.smooth, self.every or math.inf)
         )
-        smoother = Smoother(len(model.labels), shortest=shortest, unknown_below=self.unknown_below)
+        smoother = Smoother(len(model.labels), shortest=shortest, has_novelty=model.has_novelty)
         longest = math.ceil(every)
         due = longest
         for part in step_scores(model, self.backend, blocks):
@@ -174,9 +200,12 @@ class _Labeller:
                     yield part.stop
                 continue
             scores = getattr(part.scores, self.decision)
-            steps = zip(part.positions.tolist(), part.lengths.tolist(), scores, strict=True)
-            for position, frames, probabilities in steps:
+            novelties = np.ones(len(scores)) if part.scores.novelty is None else part.scores.novelty
+            steps = zip(
+                part.positions.tolist(), part.lengths.tolist(), scores, novelties, strict=True
+            )
+            for position, frames, probabilities, novelty in steps:
                 if position >= due:
                     yield from smoother.finish(position)
                     due = (position // longest + 1) * longest
-                yield from smoother.add(position, frames, probabilities)
+                yield from smoother.add(position, frames, probabilities, novelty)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fastasc.augment.copies import Augmentation
 from fastasc.backend import Device, Precision
 from fastasc.data.dataset import Clip, Dataset, Task, is_background, labels_of
 from fastasc.data.files import PathLike, as_path, as_paths, find_clips, holds_frames
@@ -116,8 +117,11 @@ def train(
     sounds = [clip.sound for clip in clips]
     device = device_to_train(device, threads, sounds, recipe, len(head.taxonomy.labels))
     job = Job.open(device, threads, precision, channel, progress)
-    read = job.recordings if isinstance(head, Detector) else job.examples
-    examples = read(recipe.front_end, clips, skip_bad=skip_bad)
+    if isinstance(head, Detector):
+        examples = job.recordings(recipe.front_end, clips, skip_bad=skip_bad)
+    else:
+        copies = Augmentation.of(recipe.front_end, len(clips)) if recipe.augment else None
+        examples = job.examples(recipe.front_end, clips, skip_bad=skip_bad, augmentation=copies)
     require_every_class(clips, examples.clips)
     trained_on = frozenset(clip.fingerprint for clip in examples.clips)
     known = pretrained.trained_on if pretrained else frozenset()

@@ -263,19 +263,17 @@ def test_predicting_one_clip_imports_nothing_heavy(options):
     assert not {*libraries, "hashlib", *(f"fastasc.{module}" for module in ours)} & words
 
 
-def test_a_class_named_unknown_rules_out_the_threshold(model):
+def test_a_class_named_unknown_stays_apart_from_the_answer(model):
     fastasc.save(
         replace(
             model, head=replace(model.head, taxonomy=fastasc.Taxonomy.flat(["unknown", *"abc"]))
         ),
         "u.npz",
     )
-    assert "unknown" in run("u.npz hum.wav --top 4").stdout
-    result = run("u.npz quiet.wav hum.wav long.wav --timeline --unknown-below 0.5", status=1)
-    assert result.stderr.count("class named 'unknown'") == 1 and not result.stdout
-    for function in (fastasc.predict, fastasc.timeline):
-        with pytest.raises(fastasc.InputError, match="class named 'unknown'"):
-            list(function("u.npz", "hum.wav", unknown_below=0.5))
+    rows = records(run("u.npz hum.wav --format csv --top 4 --unknown-below 0.99999").stdout)
+    assert rows[0]["label"] == "(unknown)"
+    rows = records(run("u.npz long.wav --format csv --timeline").stdout)
+    assert [row["label"] for row in rows] == ["b", "unknown", "(silent)"]
 
 
 @pytest.mark.parametrize("options", ["", "--timeline"])

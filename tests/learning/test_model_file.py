@@ -84,6 +84,7 @@ def test_format_1_becomes_format_3_and_loses_nothing(tmp_path, name):
     assert now["front_end"] == was["front_end"] | {
         "cepstra": 0,
         "dynamic_range": 0,
+        "exponent": 0,
         "multiscale": 0,
     }
     for earlier, later in zip(was["stages"], now["stages"], strict=True):

@@ -71,7 +71,7 @@ def test_an_unsure_answer_is_unknown(default, tmp_path):
 
 def test_written_features_train_the_model_that_their_audio_does(default, classes, tmp_path):
     fastasc.features(classes, tmp_path, device="cpu")
-    model = fastasc.train(tmp_path, device="cpu")
+    model = fastasc.train(tmp_path, settings={"augment": True, "exponent": 0.15}, device="cpu")
     np.testing.assert_array_equal(model.network.layers[0].bias, default.network.layers[0].bias)
 
 

@@ -33,8 +33,10 @@ def test_the_command_writes_a_model_that_runs_without_fastasc(model):
     assert [(end.name, end.shape) for end in (*session.get_inputs(), *session.get_outputs())] == [
         ("waveform", ["samples"]),
         ("probabilities", [4]),
+        ("novelty", [1]),
     ]
-    (probabilities,) = session.run(None, {"waveform": tone(1500)})
+    probabilities, novelty = session.run(None, {"waveform": tone(1500)})
+    assert novelty[0] == pytest.approx(model.novelty(tone(1500), 16000, precision="fp32"), rel=1e-3)
     expected = model.probabilities(tone(1500), 16000, precision="fp32")
     np.testing.assert_allclose(probabilities, expected, atol=1e-5)
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import fastasc
 from fastasc import InputError, LogMel
 from fastasc.frontend import extractor, source
+from fastasc.learning.predictor import predictor_of
 from fastasc.plots.timeline import Spectrogram
 from fastasc.workflows import job
 from tests.sounds import PITCHES, SMALL, tone, write, write_classes
@@ -70,6 +71,7 @@ def test_every_cuts_sound_and_silence(model, tmp_path):
 
 
 def test_confidence_is_calibrated_and_may_be_too_low(model, tmp_path):
+    model = replace(model, predictor=predictor_of(model.network))  # novelty adds doubt of its own
     (sure,) = timeline_of(
         replace(model, head=replace(model.head, inverse_temperature=1.0)), tmp_path, ("hum", 0.4)
     )

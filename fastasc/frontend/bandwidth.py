@@ -1,0 +1,217 @@
+"""Chooses a front end's sample rate and bands from the spectra of some of the training clips.
+
+The band is widened for classes that can be told apart only above it, as bats can. It is narrowed
+if some classes were recorded with less of it, or a model would learn the recorder as the class.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from warnings import catch_warnings
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from fastasc.backend.cpu.backend import CpuBackend
+from fastasc.backend.filters import DECIBEL, MelBank
+from fastasc.backend.values import Clips
+from fastasc.data.audio import DECODING_COST, open_audio
+from fastasc.data.files import Sound
+from fastasc.data.wording import some_of
+from fastasc.errors import InputError
+from fastasc.frontend.filters import PASSBAND, to_mel
+from fastasc.frontend.logmel import LogMel
+
+_STEP = 250
+"""The width in hertz of the bands of a ``Spectrum``."""
+_RATES = (32_000, 48_000, 96_000, 192_000, 384_000)
+_CLIPS_A_CLASS, _CLIPS_IN_ALL, _FEWEST_CLIPS = 8, 80, 5
+_SECONDS, _SECONDS_IF_LOSSY, _SECONDS_OF_SILENCE = 10, 2, 30
+_LOWEST_EDGE, _EDGE_DROP = 3000, 22.0
+"""No recorder stops below so many hertz. Where one stops, the level falls by so many decibels."""
+_DITHER, _FAINTEST = -90.0, 50.0
+"""A band is empty under that level, or so many decibels below the strongest."""
+_PROMINENCE = 12.0
+"""A peak rises by so many decibels."""
+_ALIKE, _DISTINCT = 2.0, 4.0
+"""In deviations: how far apart two classes' levels lie in the band that parts them best."""
+_LEAST_DEVIATION = 2.0
+_CLEAR_OF_EDGE = 0.85
+"""A filter against aliasing already dulls what lies above this share of its edge."""
+
+type Decibels = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """The long-term spectrum of a clip, in bands of ``_STEP`` up to half its sample rate."""
+
+    sample_rate: float
+    levels: Decibels
+    """Re full scale: white noise has its own level in every band."""
+
+    def share_below(self, hertz: float) -> float:
+        """Of its energy."""
+        powers = np.exp(self.levels * DECIBEL)
+        return float(powers[: int(hertz // _STEP)].sum() / powers.sum())
+
+    def edge(self, below: float) -> float:
+        """Where its recorder or codec cut it off, in hertz, or else ``below``.
+
+        A sound fades towards high frequencies. A filter against aliasing ends it within a
+        kilohertz, and nothing comes back above that.
+        """
+        levels, span = self.levels, 1000 // _STEP
+        for band in range(_LOWEST_EDGE // _STEP, min(int(below // _STEP), len(levels)) - span):
+            before = np.median(levels[band - span - 1 : band])
+            after = levels[band + span : int(below // _STEP)].max()
+            fills_the_band = np.median(levels[: band - span]) > before - _EDGE_DROP
+            is_empty = after < max(_DITHER, levels.max() - _FAINTEST)
+            if before - after > _EDGE_DROP and fills_the_band and is_empty:
+                drops = -np.diff(levels[band - 1 : band + span + 1])
+                return _STEP * (band + int((drops > drops.max() / 3).argmax()))
+        return min(self.sample_rate / 2, below)
+
+    def highest_peak(self, above: float) -> float:
+        """In hertz, the top of what rises out of the spectrum above a frequency, or else 0."""
+        levels = self.levels[int(above // _STEP) // 2 :]
+        if self.sample_rate <= 2 * above or len(levels) < 4:
+            return 0
+        valleys = np.minimum.accumulate(np.median(sliding_window_view(levels, 4), axis=1))
+        least = np.maximum(valleys + _PROMINENCE, self.levels.max() - _FAINTEST)
+        (peaks,) = (levels[3:] > least).nonzero()
+        top = _STEP * (len(self.levels) - len(least) + peaks[-1] + 1) if len(peaks) else 0
+        return top if top > above else 0
+
+
+def fitted_to(
+    front_end: LogMel, sounds: Mapping[str, Sequence[Sound]], channel: int | None = None
+) -> tuple[LogMel, str]:
+    """The front end with the band that each label's sounds call for, and a sentence that says so.
+
+    Its frames keep their length in seconds, and its bands their width in mels.
+    """
+    count = min(max(_CLIPS_IN_ALL // len(sounds), _FEWEST_CLIPS), _CLIPS_A_CLASS)
+    spectra: dict[str, list[Spectrum]] = {}
+    for label, own in sounds.items():
+        picks = np.linspace(0, len(own) - 1, min(count, len(own))).round().astype(int)
+        if heard := [*filter(None, (_spectrum(own[pick], channel) for pick in picks))]:
+            spectra[label] = heard
+
+    top, reason = front_end.sample_rate / 2, ""
+    if rates := _rates_needed(spectra, top):
+        front_end = _resampled(front_end, max(rates.values()))
+        reason = f", for what lies above {_khz(top)} in {some_of(map(repr, rates))}"
+    elif edges := _edges(spectra, top):
+        edge = min(edges.values())
+        front_end = _up_to(replace(front_end, fmax=_CLEAR_OF_EDGE * edge), top)
+        whose = (
+            "the clips" if len(edges) == len(spectra) else f"clips of {some_of(map(repr, edges))}"
+        )
+        reason = f", as {whose} hold nothing above {_khz(edge)}"
+    return front_end, (
+        f"{front_end.bands} bands up to {_khz(front_end.fmax or front_end.sample_rate / 2)}, at a "
+        f"sample rate of {_khz(front_end.sample_rate)}{reason}."
+        + " --set sample_rate=HZ chooses otherwise."
+        * bool(reason)
+    )
+
+
+def _rates_needed(spectra: Mapping[str, Sequence[Spectrum]], top: float) -> dict[str, int]:
+    """For each class that has peaks above ``top``, and little else or a likeness to another."""
+    rates = {}
+    for label, own in spectra.items():
+        peaks = [spectrum.highest_peak(top) for spectrum in own]
+        if 2 * np.count_nonzero(peaks) < len(own):
+            continue
+        share = np.median([spectrum.share_below(top) for spectrum in own])
+        others = (theirs for other, theirs in spectra.items() if other != label)
+        below, above = min((_separations(own, theirs, top) for theirs in others), default=(0, 0))
+        if share < 0.1 or (below < _ALIKE and (above > _DISTINCT or share < 0.25)):
+            enough = next(
+                (rate for rate in _RATES if PASSBAND * rate / 2 >= max(peaks)), _RATES[-1]
+            )
+            rates[label] = min(enough, round(max(spectrum.sample_rate for spectrum in own)))
+    return rates
+
+
+def _separations(
+    first: Sequence[Spectrum], second: Sequence[Spectrum], top: float
+) -> tuple[float, float]:
+    """How many deviations two classes lie apart in their best band below ``top``, and above it."""
+    bands, low = min(len(each.levels) for each in (*first, *second)), int(top // _STEP)
+    levels = [np.array([each.levels[:bands] for each in own]) for own in (first, second)]
+    ones, others = (own - own[:, :low].mean(axis=1, keepdims=True) for own in levels)
+    deviation = np.sqrt((ones.var(axis=0) + others.var(axis=0)) / 2 + _LEAST_DEVIATION**2)
+    distances = abs(ones.mean(axis=0) - others.mean(axis=0)) / deviation
+    return distances[:low].max(), distances[low:].max(initial=0)
+
+
+def _edges(spectra: Mapping[str, Sequence[Spectrum]], top: float) -> dict[str, float]:
+    """For each class most of whose clips stop well below ``top``, where they do.
+
+    There are none if a class would lose nearly all its sound: then the band is what it is about.
+    """
+    edges = {}
+    for label, own in spectra.items():
+        edge = sorted(spectrum.edge(top) for spectrum in own)[len(own) // 2]
+        if edge < PASSBAND * top:
+            edges[label] = edge
+    lowest = min(edges.values(), default=top)
+    shares = (np.median([each.share_below(lowest) for each in own]) for own in spectra.values())
+    return edges if all(share > 0.01 for share in shares) else {}
+
+
+def _resampled(front_end: LogMel, rate: int) -> LogMel:
+    factor = rate / front_end.sample_rate
+    window = round(factor * front_end.win_length)
+    wider = replace(
+        front_end,
+        sample_rate=rate,
+        n_fft=1 << (window - 1).bit_length(),
+        win_length=window,
+        hop_length=round(factor * front_end.hop_length),
+    )
+    return _up_to(wider, front_end.sample_rate / 2)
+
+
+def _up_to(front_end: LogMel, old_top: float) -> LogMel:
+    """With as many bands as keep the width that they had up to ``old_top``."""
+    share = to_mel(front_end.fmax or front_end.sample_rate / 2) / to_mel(old_top)
+    return replace(front_end, bands=3 * round(share * front_end.bands / 3))
+
+
+def _spectrum(sound: Sound, channel: int | None) -> Spectrum | None:
+    """Of the first seconds of sound. A bad file has none, and is reported when all are read."""
+    is_lossy = isinstance(sound, Path) and DECODING_COST.get(sound.suffix.lower(), 1) > 8
+    with suppress(InputError, OSError), catch_warnings(action="ignore"):
+        with open_audio(sound, channel) as audio:
+            rate, seconds = audio.sample_rate, _SECONDS_IF_LOSSY if is_lossy else _SECONDS
+            blocks = islice(audio.blocks(math.ceil(seconds * rate)), _SECONDS_OF_SILENCE // seconds)
+            samples = next((block for block in blocks if np.ptp(block) > 1e-4), None)
+        if samples is not None:
+            frames = CpuBackend(threads=1).logmel(Clips.single(samples), _even_bank(rate)).values
+            inner = frames[1:-2] if len(frames) > 4 else frames  # a cut end is heard as a click
+            # The root mean square of the power lets brief calls count for more than its mean would.
+            squares = np.exp(2 * inner.astype(np.float64)).mean(axis=0)
+            return Spectrum(rate, np.log(squares) / (2 * DECIBEL))
+    return None
+
+
+@lru_cache(maxsize=8)
+def _even_bank(sample_rate: float) -> MelBank:
+    size = 1 << math.ceil(math.log2(4 * sample_rate / _STEP))
+    bands = np.arange(size // 2 + 1) * sample_rate / size // _STEP
+    members = bands == np.arange(sample_rate / 2 // _STEP)[:, None]
+    filters = members / members.sum(axis=1, keepdims=True)
+    window = np.blackman(size) / np.linalg.norm(np.blackman(size))
+    return MelBank(window.astype(np.float32), size, filters.astype(np.float32))
+
+
+def _khz(hertz: float) -> str:
+    return f"{round(hertz / 1000, 2):g} kHz"

@@ -5,7 +5,6 @@
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 backward(const Operand* deltas, const Operand* weights, const Operand* inputs,
          Operand* input_deltas, int rows, int depth, int width, float dropout) {
-    await_earlier_kernel();
     const float keep = 1.0f / (1.0f - dropout);
     multiply_tile(
         Factor<DEPTH_LAST>{deltas, rows, depth}, Factor<DEPTH_LAST>{weights, width, depth},

@@ -9,6 +9,14 @@ classify(const Operand* inputs, const Operand* weights, const float* bias, float
     write_logits({inputs, rows, depth, pitch}, weights, bias, probabilities, width);
 
     const int row = blockIdx.x * TILE_ROWS + threadIdx.x / ROW_LANES;
+    if (row >= rows) classes = 0;
     float* values = probabilities + row * width;
-    classify_row<SIGMOID>(values, values, row < rows ? classes : 0, winners + row);
+    const Softmax p = softmax(values, classes);
+    int winner = classes;
+    for (int c = threadIdx.x % ROW_LANES; c < classes; c += ROW_LANES) {
+        if (values[c] == p.peak) winner = min(winner, c);
+        values[c] = SIGMOID ? sigmoid(values[c]) : expf(values[c] - p.peak) / p.total;
+    }
+    winner = over_row(winner, [](int a, int b) { return min(a, b); });
+    if (row < rows && threadIdx.x % ROW_LANES == 0) winners[row] = winner;
 }

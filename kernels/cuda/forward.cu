@@ -8,7 +8,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 forward(const Operand* inputs, const Operand* weights, const float* bias, Operand* outputs,
         int rows, int depth, int pitch, int width, int units, int layer, float dropout,
         unsigned seed, const unsigned* first_step, int slot) {
-    await_earlier_kernel();
     const unsigned step = dropout > 0.0f ? *first_step : 0;
     affine_tile({inputs, rows, depth, pitch}, weights, bias, width, blockIdx.x,
                 [&](int row, int column, Quad values) {

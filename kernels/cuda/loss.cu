@@ -11,7 +11,6 @@ loss(const Operand* inputs, const Operand* weights, const float* bias, float* lo
      const float* head_weights, const Target* targets, const int* row_clips,
      const unsigned* first_step, int slot, float mixup, unsigned seed, Operand* deltas,
      double* losses) {
-    await_earlier_kernel();
     const int row = blockIdx.x * TILE_ROWS + threadIdx.x / ROW_LANES;
     const bool exists = row < rows;
     const int clip = exists ? row_clips[2 * row] : -1;

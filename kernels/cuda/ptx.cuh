@@ -1,4 +1,4 @@
-// Inline PTX, and the block's dynamic shared memory. Outside this and hopper.cuh, all is C++.
+// Every line of inline PTX, and the block's dynamic shared memory. The rest is portable C++.
 #pragma once
 #include "../common/inline.h"
 
@@ -12,13 +12,6 @@ FASTASC_INLINE T* shared_memory() {
 
 FASTASC_INLINE unsigned shared_address(const void* pointer) {
     return (unsigned)__cvta_generic_to_shared(pointer);
-}
-
-// On Hopper, a kernel that begins with this is launched while the one before it still runs.
-FASTASC_INLINE void await_earlier_kernel() {
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
-#endif
 }
 
 // Starts to copy 16 bytes to shared memory; zeros if not `valid`. Before sm_80 it is done at once.

@@ -31,16 +31,3 @@ FASTASC_INLINE Softmax softmax(const float* logits, int classes) {
 }
 
 FASTASC_INLINE float sigmoid(float logit) { return 1.0f / (1.0f + expf(-logit)); }
-
-// A row's probabilities, and the class that it votes for. A row beyond the last has no classes.
-template <bool BY_SIGMOID>
-FASTASC_INLINE void classify_row(const float* logits, float* probabilities, int classes, int* vote) {
-    const Softmax p = softmax(logits, classes);
-    int winner = classes;
-    for (int c = threadIdx.x % ROW_LANES; c < classes; c += ROW_LANES) {
-        if (logits[c] == p.peak) winner = min(winner, c);
-        probabilities[c] = BY_SIGMOID ? sigmoid(logits[c]) : expf(logits[c] - p.peak) / p.total;
-    }
-    winner = over_row(winner, [](int a, int b) { return min(a, b); });
-    if (classes && threadIdx.x % ROW_LANES == 0) *vote = winner;
-}

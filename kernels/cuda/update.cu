@@ -54,7 +54,6 @@ update(const __grid_constant__ Layers layers, int count, int rows, const float* 
     struct State {
         Quad parameters, velocity;
     };
-    await_earlier_kernel();
     const float step_size = *rate * layer.rate_share;
     const auto fetch = [&](int row, int column) {
         const int at = row * layer.width + column;

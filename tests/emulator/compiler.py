@@ -47,7 +47,7 @@ def scheduler():
 @cache
 def compiled(kernel):
     """The kernel's entry point, and the size of each of its parameters."""
-    source = '#include "hopper.h"\n' + kernel.source + ENTRIES.format(name=kernel.name)
+    source = '#include "cuda.h"\n' + kernel.source + ENTRIES.format(name=kernel.name)
     # Hidden, or kernels of one name would share their symbols and static memory.
     library = build(source, "-fvisibility=hidden", scheduler()._name)
     library.sizes.restype = ctypes.POINTER(ctypes.c_uint)

@@ -36,20 +36,7 @@ T __shfl_xor_sync(unsigned, T value, int distance) {
 }
 
 template <class T>
-T __shfl_sync(unsigned, T value, int lane) {
-    return as<T>(show_to_warp(&value, sizeof value) + lane);
-}
-
-inline unsigned atomicInc(unsigned* counter, unsigned last) {
-    const unsigned old = *counter;
-    *counter = old >= last ? 0 : old + 1;
-    return old;
-}
-
-template <class T>
 T* shared_memory() { return static_cast<T*>(dynamic_shared_memory); }
-
-inline void await_earlier_kernel() {}
 
 template <int PENDING>
 void await_copies() { await_copy_groups(PENDING); }
@@ -69,12 +56,6 @@ void load_matrices(unsigned (&fragment)[4], const unsigned short* row) {
     }
 }
 
-// Of two pairs of bf16 values.
-inline void add_products(float& sum, unsigned left, unsigned right) {
-    sum += __uint_as_float(left << 16) * __uint_as_float(right << 16);
-    sum += __uint_as_float(left & 0xffff0000u) * __uint_as_float(right & 0xffff0000u);
-}
-
 inline void mma(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
     struct Fragments { unsigned a[4], b[2]; };
     const Fragments own = {{a[0], a[1], a[2], a[3]}, {b0, b1}};
@@ -85,7 +66,8 @@ inline void mma(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned 
             const unsigned left =
                 as<Fragments>(lanes + row % 8 * 4 + k % 8 / 2).a[row / 8 + k / 8 * 2];
             const unsigned right = as<Fragments>(lanes + column * 4 + k % 8 / 2).b[k / 8];
-            add_products(sums[n], left, right);
+            sums[n] += __uint_as_float(left << 16) * __uint_as_float(right << 16);
+            sums[n] += __uint_as_float(left & 0xffff0000u) * __uint_as_float(right & 0xffff0000u);
         }
     }
 }

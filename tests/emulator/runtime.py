@@ -11,7 +11,6 @@ from fastasc.backend.cuda.runtime import Gpu
 from tests.emulator.compiler import compiled, scheduler
 
 AMPERE = Gpu("Emulated GPU", capability=86, processors=84, shared_bytes=99 * 1024)
-HOPPER = Gpu("Emulated GPU", capability=90, processors=2, shared_bytes=227 * 1024, hopper=True)
 POISON = 0xFF
 ONE_LAUNCH_AT_A_TIME = threading.RLock()
 

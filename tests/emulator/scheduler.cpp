@@ -16,7 +16,7 @@ void* dynamic_shared_memory;
 namespace {
 
 constexpr int POISON = 0xff, STACK_BYTES = 1 << 17;
-enum State { READY, AT_WARP_BARRIER, AT_BLOCK_BARRIER, POLLING, DONE };
+enum State { READY, AT_WARP_BARRIER, AT_BLOCK_BARRIER, DONE };
 
 struct Copy {
     void* target;
@@ -37,13 +37,11 @@ Shown shown[32][2][32];
 jmp_buf scheduler;
 void (*kernel)(void**);
 void** arguments;
-bool stuck;
 
 Fibre& self() { return fibres[threadIdx.x]; }
 
 __attribute__((noinline)) void yield(State state) {
     self().state = state;
-    stuck &= state == POLLING;
     if (!_setjmp(self().resume)) _longjmp(scheduler, 1);
 }
 
@@ -74,42 +72,27 @@ int release(Fibre* first, Fibre* last, State state) {
     return count;
 }
 
-// Runs every thread until it needs another warp.
-void run_warps(int threads, bool reverse) {
+// Runs every thread to the block's next barrier. False if only part of a warp met for a shuffle.
+bool run_warps(int threads, bool reverse) {
     const int warps = (threads + 31) / 32;
     for (int w = 0; w < warps; w++) {
         const int first = 32 * (reverse ? warps - 1 - w : w), lanes = std::min(32, threads - first);
-        Fibre *begin = fibres + first, *end = begin + lanes;
+        int met;
         do {
             for (int l = 0; l < lanes; l++) {
                 const int thread = first + (reverse ? lanes - 1 - l : l);
                 if (fibres[thread].state == READY) resume(thread);
             }
-        } while (std::all_of(begin, end, [](Fibre& f) { return f.state == AT_WARP_BARRIER; }) &&
-                 lanes == 32 && release(begin, end, AT_WARP_BARRIER));
+            met = release(fibres + first, fibres + first + lanes, AT_WARP_BARRIER);
+        } while (met == 32);
+        if (met) return false;
     }
-}
-
-// Returns what went wrong, if anything.
-const char* run_block(int threads, bool reverse) {
-    for (;;) {
-        stuck = true;
-        run_warps(threads, reverse);
-        if (release(fibres, fibres + threads, POLLING)) {
-            if (stuck) return "threads wait for each other";
-        } else if (release(fibres, fibres + threads, AT_WARP_BARRIER)) {
-            return "part of a warp missed a shuffle";
-        } else if (!release(fibres, fibres + threads, AT_BLOCK_BARRIER)) {
-            return nullptr;
-        }
-    }
+    return true;
 }
 
 }  // namespace
 
 void __syncthreads() { yield(AT_BLOCK_BARRIER); }
-
-void let_others_run() { yield(POLLING); }
 
 const Shown* show_to_warp(const void* value, unsigned size) {
     Shown* table = shown[threadIdx.x / 32][self().shown++ % 2];
@@ -145,10 +128,12 @@ extern "C" const char* launch(void (*entry)(void**), void** values, unsigned blo
             fibre->state = READY, fibre->groups = fibre->shown = 0;
             fibre->copies.clear();
         }
-        if (const char* failure = run_block(threads, reverse)) {
-            for (Fibre& fibre : fibres) fibre.stack = nullptr;  // abandon them mid-kernel
-            return failure;
-        }
+        do {
+            if (!run_warps(threads, reverse)) {
+                for (Fibre& fibre : fibres) fibre.stack = nullptr;  // abandon them mid-kernel
+                return "part of a warp missed a shuffle";
+            }
+        } while (release(fibres, fibres + threads, AT_BLOCK_BARRIER));
     }
     return nullptr;
 }

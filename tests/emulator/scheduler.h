@@ -10,7 +10,6 @@ extern Index threadIdx, blockIdx, gridDim;
 extern void* dynamic_shared_memory;
 
 void __syncthreads();
-void let_others_run();
 
 // Shows up to 32 bytes to the other lanes of the warp, and returns what each lane shows.
 struct alignas(16) Shown {

@@ -9,7 +9,6 @@ import numpy as np
 
 from fastasc.backend.cuda import tiles
 from fastasc.backend.cuda.clips import pool, upload_clips, upload_indices
-from fastasc.backend.cuda.fused import FusedNetwork
 from fastasc.backend.cuda.kernel import Kernel, Launch, blocks_for
 from fastasc.backend.cuda.network import DeviceLayer, over_window, upload_layers, widest
 from fastasc.backend.cuda.runtime import Runtime, zeros
@@ -49,8 +48,9 @@ class CudaClassifier:
         self._no_step = zeros(runtime, 1, np.uint32)
         self._head_tile = tiling.fitting(tiles.HEAD_TILES)[0]
         self._normalise = Kernel.of("normalise", _THREADS, Operand=tiling.operand)
-        fuses = FusedNetwork.fits(tiling, aligned)
-        self._fused = FusedNetwork(runtime, tiling, aligned) if fuses else None
+        self._classify = tiling.kernel(
+            "classify", self._head_tile, SIGMOID=network.link == "sigmoid"
+        )
         runtime.wait()  # scoring may happen on any stream
 
     def score(self, frames: Clips) -> Scores:
@@ -84,25 +84,18 @@ class CudaClassifier:
             yield slice(first, stop), upload_clips(self._runtime, frames.take(range(first, stop)))
 
     def _scoring(self, frames: Clips, scores: Scores) -> Iterator[Launch]:
-        runtime, head, fused = self._runtime, self._layers[-1], self._fused
-        width = self._classes if fused else head.width
-        rows = self._lay_out(frames, max(self._pitch, width) if fused else widest(self._layers))
-        probabilities = runtime.empty((len(rows.spans[0]), width), np.float32)
+        runtime, head, rows = self._runtime, self._layers[-1], self._lay_out(frames)
+        probabilities = runtime.empty((len(rows.spans[0]), head.width), np.float32)
         winners = runtime.empty(len(rows.spans[0]), np.int32)
         for span in rows.spans:
-            yield self._normalising(rows, span)
-            if fused:
-                yield fused.classify(rows.buffers[0], len(span), probabilities, winners)
-            else:
-                product = yield from self._up_to(head, rows, span)
-                sigmoid = self._network.link == "sigmoid"
-                yield self._tiling.kernel("classify", self._head_tile, SIGMOID=sigmoid).bind(
-                    self._head_tile.count(len(span), 1),
-                    **product,
-                    probabilities=probabilities,
-                    classes=self._classes,
-                    winners=winners,
-                )
+            product = yield from self._up_to(head, rows, span)
+            yield self._classify.bind(
+                self._head_tile.count(len(span), 1),
+                **product,
+                probabilities=probabilities,
+                classes=self._classes,
+                winners=winners,
+            )
             yield pool(
                 _THREADS,
                 probabilities,
@@ -115,9 +108,8 @@ class CudaClassifier:
             )
 
     def _activating(self, frames: Clips, layer: DeviceLayer, out: Array) -> Iterator[Launch]:
-        rows, tile = self._lay_out(frames, widest(self._layers)), self._head_tile
+        rows, tile = self._lay_out(frames), self._head_tile
         for span in rows.spans:
-            yield self._normalising(rows, span)
             product = yield from self._up_to(layer, rows, span)
             yield self._tiling.kernel("outputs", tile).bind(
                 tile.count(len(span), layer.width),
@@ -131,19 +123,22 @@ class CudaClassifier:
                 margin=self._margin,
             )
 
-    def _lay_out(self, frames: Clips, width: int) -> _Rows:
+    def _lay_out(self, frames: Clips) -> _Rows:
         runtime, clips, margin = self._runtime, len(frames), self._margin
         offsets = frames.offsets + margin * np.arange(clips + 1)
         table = upload_indices(runtime, starts=frames.starts, offsets=offsets)
-        total = int(offsets[-1]) - margin
+        total, width = int(offsets[-1]) - margin, widest(self._layers)
         most = blocks_for(total, blocks_for(total * width, _MOST_VALUES_PER_PASS))
         spans = [range(first, min(first + most, total)) for first in range(0, total, most)]
         buffers = runtime.empty((2, (most + margin) * width), self._tiling.dtype)
         return _Rows(frames.values, **table, host_offsets=offsets, spans=spans, buffers=buffers)
 
-    def _normalising(self, rows: _Rows, span: range) -> Launch:
-        count = len(span)
-        return self._normalise.bind(
+    def _up_to(
+        self, top: DeviceLayer, rows: _Rows, span: range
+    ) -> Generator[Launch, None, dict[str, Any]]:
+        """Compute the inputs of ``top``, and return the arguments of its product."""
+        count, layers = len(span), self._layers[: top.index + 1]
+        yield self._normalise.bind(
             blocks_for((count + self._margin) * self._pitch, 4 * _THREADS),
             frames=rows.frames,
             starts=rows.starts,
@@ -158,12 +153,6 @@ class CudaClassifier:
             pitch=self._pitch,
             inputs=rows.buffers[0],
         )
-
-    def _up_to(
-        self, top: DeviceLayer, rows: _Rows, span: range
-    ) -> Generator[Launch, None, dict[str, Any]]:
-        """From normalised frames, compute the inputs of ``top``; return its product's arguments."""
-        count, layers = len(span), self._layers[: top.index + 1]
         products = [layer.product(rows.buffers[layer.index % 2], count) for layer in layers]
         products[0].update(pitch=self._pitch, depth=layers[0].inputs)
         for layer in layers[:-1]:

@@ -1,7 +1,5 @@
 """The runtime on a real GPU. No other module of the backend calls CuPy."""
 
-import ctypes
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
@@ -14,15 +12,13 @@ import cupy
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fastasc.backend.cuda.kernel import Kernel, Launch, compiler_options
+from fastasc.backend.cuda.kernel import COMPILER_OPTIONS, Kernel, Launch
 from fastasc.backend.cuda.runtime import Gpu
 from fastasc.backend.values import Array
 from fastasc.errors import DeviceError, InputError
 
 _OUT_OF_MEMORY = 2
 """The status of the driver and of the runtime alike."""
-_MAY_START_EARLY = 6
-"""CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION."""
 _CUDA_ERRORS = cupy.cuda.driver.CUDADriverError, cupy.cuda.runtime.CUDARuntimeError
 
 
@@ -98,46 +94,13 @@ class CupyRuntime:
         self.stream.begin_capture()
         try:
             for launch in launches:
-                if self.gpu.hopper and launch.kernel.may_start_early:
-                    self._launch_early(launch)
-                else:
-                    self.launch(launch)
+                self.launch(launch)
         finally:
             graph = self.stream.end_capture()
         return _Replay(graph, launches)
 
     def wait(self) -> None:
         cupy.cuda.get_current_stream().synchronize()
-
-    def _launch_early(self, launch: Launch) -> None:
-        """A programmatic dependent launch, for which CuPy has no call."""
-        kernel = launch.kernel
-        values = [
-            (np.uint64(argument.data.ptr) if parameter.is_pointer else argument).tobytes()
-            for parameter, argument in zip(kernel.parameters, launch.arguments, strict=True)
-        ]
-        attribute = (ctypes.c_int * 18)(_MAY_START_EARLY, 0, True)  # a CUlaunchAttribute
-        shape = launch.blocks, 1, 1, kernel.threads, 1, 1, kernel.shared_bytes
-        config = _LaunchConfig(shape, self.stream.ptr, ctypes.addressof(attribute), 1)
-        status = _driver().cuLaunchKernelEx(
-            ctypes.byref(config),
-            ctypes.c_void_p(_compile(kernel, self.device).kernel.ptr),
-            (ctypes.c_char_p * len(values))(*values),
-            None,
-        )
-        if status:
-            raise cupy.cuda.driver.CUDADriverError(status)
-
-
-class _LaunchConfig(ctypes.Structure):
-    """A CUlaunchConfig."""
-
-    _fields_ = (
-        ("grid_block_and_shared_bytes", ctypes.c_uint * 7),
-        ("stream", ctypes.c_void_p),
-        ("attributes", ctypes.c_void_p),
-        ("attribute_count", ctypes.c_uint),
-    )
 
 
 @dataclass(frozen=True)
@@ -151,28 +114,19 @@ class _Replay:
 
 
 @cache
-def _driver() -> ctypes.CDLL:
-    return ctypes.CDLL("libcuda.so.1")
-
-
-@cache
 def _describe(device: int) -> Gpu:
     properties = cupy.cuda.runtime.getDeviceProperties(device)
-    capability = 10 * properties["major"] + properties["minor"]
     return Gpu(
         name=properties["name"].decode(),
-        capability=capability,
+        capability=10 * properties["major"] + properties["minor"],
         processors=properties["multiProcessorCount"],
         shared_bytes=properties["sharedMemPerBlockOptin"],
-        # CuPy's switch asks for PTX that any later GPU could run, which Hopper's own is not.
-        hopper=capability == 90 and os.environ.get("CUPY_COMPILE_WITH_PTX") != "1",
     )
 
 
 @cache
 def _compile(kernel: Kernel, device: int) -> Any:
-    options = compiler_options(hopper=_describe(device).hopper)
     with cupy.cuda.Device(device):
-        compiled = cupy.RawKernel(kernel.source, kernel.name, options=options)
+        compiled = cupy.RawKernel(kernel.source, kernel.name, options=COMPILER_OPTIONS)
         compiled.max_dynamic_shared_size_bytes = kernel.shared_bytes
     return compiled

@@ -9,6 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
+COMPILER_OPTIONS = ("-std=c++17",)
+
 _DTYPES: dict[str, np.dtype[Any]] = {
     "int": np.dtype(np.int32),
     "unsigned": np.dtype(np.uint32),
@@ -78,11 +80,6 @@ class Kernel:
             )
         return tuple(parameters)
 
-    @cached_property
-    def may_start_early(self) -> bool:
-        """Whether it waits by itself for the kernel before it."""
-        return "await_earlier_kernel();" in self.source
-
     def bind(self, blocks: int, /, **arguments: Any) -> "Launch":
         """A launch with the arguments named as in the source."""
         if arguments.keys() != self._names:
@@ -104,10 +101,6 @@ class Launch:
     blocks: int
     arguments: tuple[Any, ...]
     """Device arrays for pointers; NumPy scalars, or one-element arrays for structs."""
-
-
-def compiler_options(*, hopper: bool) -> tuple[str, ...]:
-    return ("-std=c++17", "-arch=sm_90a") if hopper else ("-std=c++17",)
 
 
 def blocks_for(items: int, per_block: int) -> int:

@@ -22,8 +22,6 @@ class Gpu:
     processors: int
     shared_bytes: int
     """The most shared memory that a block can have."""
-    hopper: bool = False
-    """Whether kernels are built for sm_90a, and so may use what only Hopper has."""
 
 
 class Runtime(Hashable, Protocol):

@@ -13,7 +13,7 @@ import pytest
 from fastasc.backend.cepstra import CepstrumLayout
 from fastasc.backend.cuda import tiles
 from fastasc.backend.cuda.backend import CudaBackend
-from fastasc.backend.cuda.kernel import compiler_options
+from fastasc.backend.cuda.kernel import COMPILER_OPTIONS
 from fastasc.backend.cuda.runtime import Gpu
 from fastasc.backend.filters import Gate
 from fastasc.backend.multiscale import MultiscaleLayout
@@ -85,8 +85,7 @@ def nvrtc():
 
 
 def compiler_report(kernel, capability):
-    ours = compiler_options(hopper=capability == 90)
-    options = (*ours, *ADDED_BY_CUPY, f"-arch=sm_{capability}", *REPORTING)
+    options = (*COMPILER_OPTIONS, *ADDED_BY_CUPY, f"-arch=sm_{capability}", *REPORTING)
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
     nvrtc().nvrtcCreateProgram(ctypes.byref(program), kernel.source.encode(), None, 0, None, None)
     encoded = (ctypes.c_char_p * len(options))(*map(str.encode, options))
@@ -102,16 +101,15 @@ def compiler_report(kernel, capability):
 @pytest.mark.parametrize("capability", SHARED_KILOBYTES)
 def test_every_kernel_compiles_without_spills(capability, monkeypatch):
     nvrtc()
-    gpu = Gpu("Any", capability, 80, 1024 * SHARED_KILOBYTES[capability], hopper=capability == 90)
+    gpu = Gpu("Any", capability, 80, 1024 * SHARED_KILOBYTES[capability])
     kernels = list(kernels_for(gpu, False, monkeypatch) | kernels_for(gpu, True, monkeypatch))
     sources = {path.name for path in files("fastasc.kernels.cuda").iterdir()}
     missed = {name for name in sources if name.endswith(".cu")} - {f"{k.name}.cu" for k in kernels}
-    assert missed == (set() if gpu.hopper else {"infer.cu"})
+    assert missed == set()
 
     with ThreadPoolExecutor(4) as threads:
         reports = threads.map(compiler_report, kernels, [capability] * len(kernels))
     for kernel, report in zip(kernels, reports, strict=True):
         usage = re.findall(r"(\d+) bytes (?:stack frame|spill stores|spill loads)", report)
         assert set(usage) == {"0"}, (kernel.settings, report)
-        assert "Performance Loss" not in report, report  # as when wgmma has to be serialised
         assert kernel.shared_bytes <= gpu.shared_bytes

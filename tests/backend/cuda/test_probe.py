@@ -24,7 +24,7 @@ from tests.backend.cases import (
     random_training,
 )
 from tests.backend.test_mixtures import random_mixtures
-from tests.emulator.runtime import AMPERE, HOPPER, Emulator
+from tests.emulator.runtime import Emulator
 
 
 @pytest.fixture
@@ -96,14 +96,14 @@ class Faulty(Emulator):
         super()._run(replace(launch, arguments=arguments))
 
 
-def kernels_run_by(calls, gpu=AMPERE, *, fp32=False):
+def kernels_run_by(calls, *, fp32=False):
     class Noting(Emulator):
         def _run(self, launch):
             names.add(launch.kernel.name)
             super()._run(launch)
 
     names = set()
-    backend = checked_backend(Noting(gpu), fp32)
+    backend = checked_backend(Noting(), fp32)
     for call in calls:
         CALLS[call](backend)
     return names
@@ -111,7 +111,7 @@ def kernels_run_by(calls, gpu=AMPERE, *, fp32=False):
 
 @pytest.mark.emulated
 def test_a_sound_gpu_passes_checks_that_run_every_kernel():
-    names = kernels_run_by(CALLS, fp32=True) | kernels_run_by(["probabilities"], HOPPER)
+    names = kernels_run_by(CALLS, fp32=True)
     sources = [path.name for path in files("fastasc.kernels.cuda").iterdir()]
     assert {f"{name}.cu" for name in names} == {name for name in sources if name.endswith(".cu")}
 

@@ -63,7 +63,7 @@ class State:
     epoch_losses: tuple[Mark, ...] = ()
     """The mean training loss of each epoch."""
     watched: tuple[Mark, ...] = ()
-    """The mean loss that ``EarlyStopping`` watches, at the end of each epoch."""
+    """The mean loss that ``EarlyStopping`` or ``Validation`` watches, at the end of each epoch."""
     rate_share: float = 1.0
     """A factor on the schedule's learning rate. A callback stops the stage by setting it to 0."""
     longest_slice: int | None = None
@@ -172,6 +172,16 @@ def rate_share_after(losses: Sequence[Mark], stage: Stage) -> float:
     if plateaus > _MOST_CUTS and stage.stops_early:
         return 0
     return 0.1 ** min(plateaus, _MOST_CUTS)
+
+
+@dataclass(frozen=True)
+class Validation(Callback):
+    """Notes the loss of held-out clips at the end of each epoch, and steers nothing."""
+
+    validation_loss: Callable[[State], float]
+
+    def on_epoch_end(self, state: State) -> None:
+        state.watched += (Mark(state.step, self.validation_loss(state)),)
 
 
 class Monitor(Callback):

@@ -19,6 +19,7 @@ from fastasc.learning.callbacks import (
     Mark,
     Monitor,
     State,
+    Validation,
     thinned,
 )
 from fastasc.learning.examples import Examples
@@ -101,6 +102,9 @@ def fit(
             stage_callbacks.append(EarlyStopping(validate))
         elif stage.decay == "plateau":
             stage_callbacks.append(EarlyStopping())
+        elif (held_out := split.watched) is not None:
+            validate = partial(_loss, backend, head, weights, examples.at(held_out), progress)
+            stage_callbacks.append(Validation(validate))
         monitor = monitored and Monitor(partial(_loss, backend, head, weights, monitored, progress))
         stage_callbacks += [monitor] if monitor else []
 
@@ -179,7 +183,8 @@ def fit_recipe(
 ) -> tuple[list[FittedStage], Head]:
     """Fit a recipe's stages on ``split.train``, and calibrate them on its calibration folds.
 
-    Those folds give the head its temperature, and novelty its threshold.
+    Those folds give the head its temperature, and novelty its threshold. One that is watched gives
+    its curves to the stages that have no validation of their own.
     """
     progress, rows = partial(_report_progress, callbacks), recipe.front_end.rows
 
@@ -208,7 +213,10 @@ def fit_recipe(
     of_clips: list[float] = []
     of_copies: list[float] = []
     for fold in split.calibration:
-        predictor, test = fit_on(fold)[-1].predictor, examples.at(fold.test)
+        stages = fit_on(fold)
+        if fold.watched is not None:
+            *earlier, last = map(_with_curves_of, stages, [*earlier, last])
+        predictor, test = stages[-1].predictor, examples.at(fold.test)
         means = mean_scores(backend, predictor, test.frames, progress)
         held_out.append((calibrated(predictor, head, means.astype(np.float32)), test))
         if isinstance(predictor, OpenSetPredictor):
@@ -217,6 +225,14 @@ def fit_recipe(
     if of_clips and isinstance(last.predictor, OpenSetPredictor):
         last = replace(last, predictor=last.predictor.calibrated(of_clips, of_copies))
     return [*earlier, last], head.calibrated(held_out) if held_out else head
+
+
+def _with_curves_of(validated: FittedStage, stage: FittedStage) -> FittedStage:
+    training, validation = validated.record.training_curve, validated.record.validation_curve
+    if stage.record.validation_curve or not validation:
+        return stage
+    record = replace(stage.record, training_curve=training, validation_curve=validation)
+    return replace(stage, record=record)
 
 
 def total_steps(recipe: Recipe, head: Head, examples: Examples, split: Split) -> int:

@@ -129,7 +129,8 @@ class StageRecord:
     training_curve: tuple[tuple[int, float], ...] = field(default=(), compare=False, repr=False)
     """Up to 50 pairs of a step and the training loss."""
     validation_curve: tuple[tuple[int, float], ...] = field(default=(), compare=False, repr=False)
-    """The same for the loss of any clips that were held out and watched, by clip."""
+    """The same for the loss of any clips that were held out and watched, by clip. Both curves may
+    be those of the run on a calibration fold."""
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from fastasc.learning.recipe import Gmm, Recipe, Stage
 
 _MOST_CALIBRATION_FOLDS = 3
 _CLIPS_TO_CALIBRATE = 300
+_CLIPS_FOR_CURVES = 150
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,8 @@ class Split:
     calibration: tuple[Split, ...] = ()
     calibrates: bool = False
     """Whether it is one of another split's calibration folds."""
+    watched: Indices | None = None
+    """Test clips whose loss is noted after each epoch."""
 
     def with_held_out(
         self, recipe: Recipe, clips: Sequence[Clip], known: Set[int] = frozenset()
@@ -54,8 +57,15 @@ class Split:
                 "confidence is not calibrated. Train the source on other clips.",
                 stacklevel=3,
             )
+        if folds and not len(self.test):  # a model then has no other clips for a validation curve
+            folds[0] = replace(folds[0], watched=folds[0].some_of_test)
         calibration = tuple(replace(validated(fold), calibrates=True) for fold in folds)
         return replace(validated(self), calibration=calibration)
+
+    @property
+    def some_of_test(self) -> Indices:
+        """Enough of the test clips for a curve of their loss."""
+        return self.test[:: -(-len(self.test) // _CLIPS_FOR_CURVES)]
 
     def for_stage(self, stage: Stage | Gmm) -> tuple[Indices, Indices | None]:
         """The clips that a stage learns from, and any that validate it."""

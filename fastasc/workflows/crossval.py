@@ -50,7 +50,6 @@ from fastasc.workflows.reporting import require_free_report, run_of, write_repor
 from fastasc.workflows.train import require_every_class, train
 
 _MOST_SEEDS = 1000
-_CLIPS_FOR_CURVES = 150
 _MOST_BYTES_UNDER_WAY = 2**31
 
 type _StageScores = list[tuple[StageRecord, Scores]]
@@ -268,7 +267,6 @@ def _run_fold(
 ) -> _StageScores:
     """Each stage's scores of the test clips. Those of the last are calibrated."""
     recipe, head, split, seed, pretrained, has_curves = task
-    some = split.test[:: -(-len(split.test) // _CLIPS_FOR_CURVES)]
     callbacks = [ReportProgress(advance)]
     fitted, calibrated = fit_recipe(
         backend,
@@ -279,7 +277,7 @@ def _run_fold(
         seed=seed,
         pretrained=pretrained,
         callbacks=callbacks,
-        monitored=examples.at(some) if has_curves else None,
+        monitored=examples.at(split.some_of_test) if has_curves else None,
     )
     test = examples.at(split.test)
     heads = [*[head] * (len(fitted) - 1), calibrated]

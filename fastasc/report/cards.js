@@ -55,7 +55,11 @@ function setUpFilters() {
       ? "Confirm an event that is real and rightly named. Reject one that is not there."
       : "Confirm keeps the label. Reject leaves the clip out of the table.";
   byId("filters").addEventListener("input", ({ target }) => target !== filters.autoplay && list());
-  byId("filters").addEventListener("submit", (event) => event.preventDefault());
+  byId("filters").addEventListener("keydown", (event) => {
+    if (event.key !== "Enter") return;
+    event.preventDefault();
+    step(current ? 0 : 1);
+  });
 }
 
 function listenTo(chosen) {
@@ -69,24 +73,24 @@ function listenTo(chosen) {
   else byId("listen").focus();
 }
 
-function hasChosen(labels, select) {
-  if (!select.value) return true;
-  const label = filterLabels[select.value];
-  return label === NOTHING ? !labels.length : labels.includes(label);
+function isChosenCell([label, answer]) {
+  const allows = ({ value }, name) => !value || filterLabels[value] === name;
+  return allows(filters.label, label) && allows(filters.answer, answer);
 }
 
 function list() {
-  const isChosen = (item) =>
-    hasChosen(item.labels, filters.label) && hasChosen(item.answers, filters.answer);
+  const isChosen = (item) => item.cells.some(isChosenCell);
   const [least, most] = [(filters.least.value || 0) / 100, (filters.most.value || 100) / 100];
   listed = page.items
     .filter((item) => isChosen(item) && KINDS[filters.kind.value](item))
     .filter((item) => least <= confidenceOf(item) && confidenceOf(item) <= most)
     .sort(ORDERS[filters.order.value]);
 
-  const cells = page.cells.filter(([labels, answers]) => isChosen({ labels, answers }));
-  const absent = cells.reduce((sum, cell) => sum + cell[2], 0) - page.items.filter(isChosen).length;
-  const isNarrowed = filters.label.value || filters.answer.value;
+  const total = page.cells.filter(isChosenCell).reduce((sum, cell) => sum + cell[2], 0);
+  const absent = total - page.items.filter(isChosen).length;
+  // A clip with tags may be in several cells of a row or a column, so only one cell counts clips.
+  const chosen = [filters.label.value, filters.answer.value];
+  const isNarrowed = page.task === "tags" ? chosen.every(Boolean) : chosen.some(Boolean);
   const more = isNarrowed && absent > 0 ? `; ${number(absent)} more did not fit this page` : "";
   byId("count").textContent = counted(listed.length, noun) + more;
 
@@ -138,6 +142,14 @@ function placeOf({ name, event }) {
     ? ` at ${clock(event[0])}, for ${+(event[1] - event[0]).toPrecision(3)} s`
     : "";
   return name.slice(sharedFolder.length) + when;
+}
+
+/** A false alarm is often a marked event whose start is missed by more than the collar. */
+function overlapsOf({ overlaps, labels }) {
+  const names = overlaps.slice(0, 3).map(([start, label]) => `${label} at ${clock(start)}`);
+  const kind = labels.length ? "Detected" : "Marked";
+  const more = overlaps.length > names.length ? ", and more" : "";
+  return names.length > 0 && html("p", { class: "overlaps" }, `${kind} here: ${names.join(", ")}${more}`);
 }
 
 function figureOf(item) {
@@ -211,6 +223,7 @@ function cardOf(item) {
     { tabindex: 0, "aria-label": placeOf(item), focusin: () => (current = item) },
     figureOf(item),
     html("dl", { class: "verdict" }, facts),
+    overlapsOf(item),
     html("p", { class: "place", title: item.name }, placeOf(item)),
     html("div", { class: "actions" }, buttons),
   );

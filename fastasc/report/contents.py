@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,12 +96,15 @@ def _of_events(report: EventReport, dataset: Dataset) -> Contents:
             for event in clip.events or ():
                 rows.add(clip.sound, event, [event.label])
             continue
-        matches = _matches(scored[clip.path], report.collar)
+        recording = scored[clip.path]
+        matches = _matches(recording, report.collar)
+        marked_at, detected_at = map(_overlapping, (recording.marked, recording.detected))
         for event, marked, detected in sorted(matches, key=lambda match: match.event):
             labels, answers = ((each.label,) if each else () for each in (marked, detected))
             row, span = rows.add(clip.sound, event, labels), Span(event.start, event.end)
             confidence = detected.confidence if detected else None
-            items.append(Item(clip.sound, row, labels, answers, confidence, span))
+            overlaps = marked_at(span) if not marked else () if detected else detected_at(span)
+            items.append(Item(clip.sound, row, labels, answers, confidence, span, overlaps))
 
     overall, events = report.overall, report.overall.events
     rate = f"{overall.false_alarms_per_hour:,.1f} an hour"
@@ -115,6 +118,18 @@ def _of_events(report: EventReport, dataset: Dataset) -> Contents:
     classes = {label: (c.marked, c.precision, c.recall, c.f1) for label, c in counts.items()}
     items.sort(key=lambda item: item.confidence or 0)
     return Contents("events", scores, ("Events", *_SHARES), classes, items, rows.table)
+
+
+def _overlapping(events: Sequence[Event]) -> Callable[[Span], tuple[tuple[float, str], ...]]:
+    """Finds the events that share with a span at least half of the shorter of the two."""
+    starts, ends = np.reshape([(event.start, event.end) for event in events], (-1, 2)).T
+
+    def at(span: Span) -> tuple[tuple[float, str], ...]:
+        shared = np.minimum(ends, span.end) - np.maximum(starts, span.start)
+        found = np.flatnonzero(2 * shared >= np.minimum(ends - starts, span.end - span.start))
+        return tuple((events[index].start, events[index].label) for index in found.tolist())
+
+    return at
 
 
 def _length(seconds: float) -> str:

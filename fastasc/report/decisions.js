@@ -1,7 +1,8 @@
 // The reader's decisions: how they are kept, and the table that they are saved in.
 
 // By the table's row: its new `labels`, which are null if it is rejected, and its `review` in a
-// word. They are stored under the table's hash, so all reports on one data set share them.
+// word. A detection that `isMarked` already, if with another start, must not be saved a second time.
+// They are stored under the table's hash, so all reports on one data set share them.
 const decisions = new Map();
 const STORED = `fastasc/${page.id}/`;
 const undoable = [];
@@ -47,7 +48,8 @@ function record(item, decision) {
 function decide(item, labels) {
   const review = !labels ? "rejected" : same(labels, claimOf(item)) ? "confirmed" : "relabelled";
   undoable.push([item, decisions.get(item.row)]);
-  record(item, { labels, review });
+  const isMarked = !item.labels.length && item.overlaps.some(([, label]) => labels?.includes(label));
+  record(item, { labels, review, isMarked });
   moveTo(listed[listed.indexOf(item) + 1] ?? item);
 }
 
@@ -80,8 +82,9 @@ async function readTable() {
 function reviewed({ headings, rows }) {
   const at = headings.indexOf(page.task === "tags" ? "tags" : "label");
   const lines = rows.flatMap((row, index) => {
-    const { labels, review } = decisions.get(index) ?? { labels: row[at], review: row.at(-1) };
-    if (labels === null && page.task !== "events") return [];
+    const unchanged = { labels: row[at], review: row.at(-1) };
+    const { labels, review, isMarked } = decisions.get(index) ?? unchanged;
+    if (isMarked || (labels === null && page.task !== "events")) return [];
     const line = row.with(-1, review);
     return (labels?.length ? labels : [""]).map((label) => line.with(at, label));
   });
@@ -120,5 +123,7 @@ async function save() {
   const use = page.has_files
     ? "Give it to fastasc train, wherever it lies."
     : "It names the arrays by their positions.";
-  say(`${download} has ${counted(lines.length - 1, "row")}. ${use}`);
+  const unheard = page.has_truth ? 0 : page.total - decisions.size;
+  const among = unheard ? `, with ${counted(unheard, "detection")} that you did not review` : "";
+  say(`${download} has ${counted(lines.length - 1, "row")}${among}. ${use}`);
 }

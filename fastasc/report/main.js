@@ -5,7 +5,8 @@ function onKey(event) {
     event.target.matches("select, input:not([type=checkbox])") || byId("relabel").open;
   if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
   const card = event.target.closest(".card");
-  const key = event.key.toUpperCase();
+  // In a layout such as Cyrillic, a key stands for the Latin letter in its place.
+  const key = /[^ -~]/.test(event.key) ? event.code.replace("Key", "") : event.key.toUpperCase();
   const commands = { J: () => step(1), K: () => step(-1), U: undo, S: save };
   if (card) {
     const columns = getComputedStyle(byId("cards")).gridTemplateColumns.split(" ").length;

@@ -43,9 +43,7 @@ function showClasses() {
 }
 
 function showConfusion() {
-  const cells = page.cells.map(([[label = NOTHING], [answer = NOTHING], count]) => {
-    return { label, answer, count };
-  });
+  const cells = page.cells.map(([label, answer, count]) => ({ label, answer, count }));
   byId("confusion-panel").hidden = !page.has_truth || !cells.length;
   if (byId("confusion-panel").hidden) return;
   if (page.labels.length > MOST_MATRIX_CLASSES) showPairs(cells);
@@ -60,7 +58,7 @@ function cellButton({ label, answer, count }, attributes = {}) {
 
 function showMatrix(cells) {
   byId("confusion-hint").textContent = "A row is a label. Open a cell to listen.";
-  const labels = page.task === "events" ? [...page.labels, NOTHING] : page.labels;
+  const labels = page.task === "label" ? page.labels : [...page.labels, NOTHING];
   const headings = labels.map((label) => html("th", { scope: "col" }, nameOf(label)));
   const rows = labels.map((label) => {
     const own = cells.filter((cell) => cell.label === label);
@@ -106,8 +104,8 @@ function showCurves() {
   byId("curves-hint").textContent =
     (page.command === "crossval" ? "A line is a fold. " : "") +
     (hasValidation
-      ? "Training loss is by row, with dropout and mixup. Validation loss is by clip, on unseen clips."
-      : "The loss is by row, with dropout. No validation loss was followed in this training.");
+      ? "Validation is on clips that were held out. Training loss may be the higher, since training makes its examples harder."
+      : "No clips were held out for a validation curve.");
 }
 
 function chartOf({ name, training, validation }) {

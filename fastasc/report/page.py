@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import blake2b
 from importlib.resources import files
+from itertools import product
 from os import cpu_count
 from pathlib import Path
 from string import Template
@@ -48,11 +49,22 @@ class Item:
     """What the model says that it is. A missed event has none."""
     confidence: float | None
     event: Span | None = None
+    overlaps: tuple[tuple[float, str], ...] = ()
+    """The starts and labels of the marked events under a false alarm, or the detections over a
+    missed event."""
 
     @property
-    def cell(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """Its place in the confusion matrix."""
-        return self.labels, self.answers
+    def cells(self) -> list[tuple[str, str]]:
+        """Its places in the confusion matrix, as a label and an answer, with "" for nothing.
+
+        Each tag that is missed counts as taken for each tag that is wrongly given.
+        """
+        missed = [label for label in self.labels if label not in self.answers]
+        given = [label for label in self.answers if label not in self.labels]
+        hits = [(label, label) for label in self.labels if label in self.answers]
+        if hits and not (missed or given):
+            return hits
+        return [*product(missed or [""], given or [""]), *hits]
 
 
 class Score(NamedTuple):
@@ -131,13 +143,14 @@ def _by_priority(contents: Contents) -> list[Item]:
     """
     mistakes = sorted(contents.mistakes, key=lambda item: -(item.confidence or 0))
     seen: Counter[object] = Counter()
+    cells = {item: item.cells[0] for item in (*mistakes, *contents.items)}
     turns = {}
-    for item in dict.fromkeys([*mistakes, *contents.items]):
-        turns[item] = seen[item.cell]
-        seen[item.cell] += 1
+    for item, cell in cells.items():
+        turns[item] = seen[cell]
+        seen[cell] += 1
     in_turns = sorted(turns, key=turns.__getitem__)
     firsts = [item for item in in_turns if turns[item] < _FIRST_OF_A_CELL]
-    firsts.sort(key=lambda item: (turns[item], -seen[item.cell]))  # the fullest cells first
+    firsts.sort(key=lambda item: (turns[item], -seen[cells[item]]))  # the fullest cells first
     return [*dict.fromkeys([*mistakes[:_FIRST_MISTAKES], *firsts, *mistakes, *in_turns])]
 
 
@@ -191,7 +204,7 @@ def _excerpts(
 def _html(page: Page, shown: Mapping[Item, Excerpt | None], table_tag: str, table: str) -> str:
     """The sounds and the table come after the script, so the page shows before they are read."""
     contents = page.contents
-    cells = Counter(item.cell for item in contents.items if contents.task != "tags")
+    cells = Counter(cell for item in contents.items for cell in item.cells)
     # Decisions are kept under the id. The names of arrays do not tell one data set from another.
     arrays = [
         each.picture.hex()
@@ -231,6 +244,8 @@ def _described(item: Item, excerpt: Excerpt | None) -> dict[str, Any]:
         "answers": item.answers,
         "confidence": item.confidence and round(item.confidence, 4),
         "event": item.event,
+        "overlaps": item.overlaps,
+        "cells": item.cells,
     }
     if excerpt is None:
         return described

@@ -94,12 +94,13 @@ def write_detections(
     path: PathLike, job: Job, model: Model, detections: Mapping[Sound, Sequence[Event]]
 ) -> None:
     """Write the page of ``detect``, given the events of each recording that could be read."""
-    from fastasc.report.contents import of_detections
+    from fastasc.report.contents import curves_of, of_detections
     from fastasc.report.page import Page
 
     files = [each.absolute() for each in detections if isinstance(each, Path)]
     title = Path(os.path.commonpath(files)).name if files else ""
-    page = Page(title or "Recordings", "detect", [], of_detections(detections, model.labels))
+    contents = of_detections(detections, model.labels)
+    page = Page(title or "Recordings", "detect", [], contents, curves_of([model.history]))
     _write(path, page, job, model.recipe)
 
 

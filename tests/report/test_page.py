@@ -271,6 +271,45 @@ def test_a_detectors_mistakes_mend_the_annotations(browser, annotated):
         fastasc.compare("a.json", replace(result, collar=1))
 
 
+@pytest.mark.filterwarnings("ignore:The model was trained on")
+def test_a_detection_with_a_late_start_is_not_saved_beside_its_marked_event(browser, annotated):
+    table = annotated / "early.csv"
+    table.write_text((annotated / "events.csv").read_text().replace("c.wav,1.5,", "c.wav,1.1,"))
+    fastasc.eval(annotated / "m.npz", table, fold=1, report=HTML)
+    browser.open(HTML)
+    false_alarm, miss = browser.texts(".overlaps")
+    assert false_alarm == "Marked here: hum at 00:01.10" and miss.startswith("Detected here: hum")
+    browser.focus("[name=kind]")
+    browser.press("M", "Enter", "c", "c")  # Mistakes
+    assert browser.texts(".decision") == ["Confirmed"] * 2
+    assert events_of(browser.save()) == events_of(table)
+
+
+@pytest.mark.parametrize(
+    ("labels", "answers", "cells"),
+    [
+        ("a", "b", ["ab"]),
+        ("", "", [""]),
+        ("ab", "ab", ["aa", "bb"]),
+        ("ab", "acd", ["bc", "bd", "aa"]),
+        ("a", "ab", ["b", "aa"]),
+    ],
+)
+def test_the_cells_of_a_clip_with_tags(labels, answers, cells):
+    item = page.Item(Path("a.wav"), 0, (*labels,), (*answers,), 1.0)
+    assert [*map("".join, item.cells)] == cells
+
+
+def test_the_curves_of_a_model_include_a_calibration_folds_validation(browser):
+    model = fastasc.train(write_manifest(), "m.npz", fold=1)
+    (record,) = fastasc.load("m.npz").history
+    steps, losses = zip(*record.validation_curve, strict=True)
+    assert steps == tuple(step for step, _ in record.training_curve) and losses[-1] < np.log(4)
+    fastasc.eval(model, "data/list.csv", fold=1, report=HTML)
+    browser.open(HTML)
+    assert len(browser.texts("polyline.validation")) == 1
+
+
 @pytest.mark.parametrize("tags", [("hum", "beep", "beep;hum", ""), ("hum", "beep", "")])
 def test_tags_are_corrected_and_trained_on(browser, tags):
     rows = ["file,label,fold"]
@@ -281,7 +320,7 @@ def test_tags_are_corrected_and_trained_on(browser, tags):
         rows.append(f"{n}.wav,{own},{n // len(tags) % 2 + 1}")
     Path("tags.csv").write_text("\n".join(rows))
     expected = facts_of(fastasc.open_dataset("tags.csv", task="tags"))
-    command = "crossval tags.csv --task tags --recipe dnn --set hidden=16 --epochs 40 --json"
+    command = "crossval tags.csv --task tags --set hidden=16 --json"
     Path("a.json").write_text(run(f"{command} --report report.html").stdout)
     comparison = fastasc.compare("a.json", "a.json")
     assert (comparison.metric, comparison.a) == (
@@ -290,7 +329,10 @@ def test_tags_are_corrected_and_trained_on(browser, tags):
     )
 
     browser.open(HTML)
-    assert len(browser.texts("#curves .training")) == 2
+    assert [len(browser.texts(f"#curves .{kind}")) for kind in ("training", "validation")] == [2, 2]
+    browser.focus("#confusion [title$='hum taken for hum']")
+    browser.press("Enter")
+    assert len(browser.texts(".card")) == 4 * sum("hum" in own for own in tags)
     browser.focus("[aria-label='0.wav']")
     browser.press("l", *"hu", "Enter", *"be", "Enter", "Enter")
     place = str(Path("0.wav").resolve())

@@ -18,7 +18,7 @@ from pathlib import Path, PureWindowsPath
 from fastasc.data.audio import open_audio
 from fastasc.data.containers import UNKNOWN_LENGTH
 from fastasc.data.files import clips_under, holds_frames, names_a_clip
-from fastasc.data.table import Row, as_heading, read_table
+from fastasc.data.table import PARTS, Row, as_heading, read_table
 from fastasc.data.wording import some_of
 from fastasc.errors import InputError
 
@@ -38,14 +38,12 @@ _START = re.compile(rf"(?:{_OF}(?:start|begin|onset)|tmin|t0|from){_UNIT}")
 _END = re.compile(rf"(?:{_OF}(?:end|stop|offset)|tmax|t1|to){_UNIT}")
 _LENGTH = re.compile(rf"{_OF}(?:duration|length|delta){_UNIT}")
 _COUNTED = ("sample", "frame")
-_TIME = re.compile(r"((?:\d+:){0,2})(\d*[.,]?\d+(?:e-?\d+)?|\d+[.,]) ?(m?s)?", re.IGNORECASE)
+_TIME = re.compile(r"((?:\d+:){0,2})(\d*[.,]?\d+(?:e[-+]?\d\d?)?|\d+[.,]) ?(m?s)?", re.IGNORECASE)
 _NO_LABEL = re.compile(
     r"selection|view|channel|notes?|comments?|confidence|score|(begin|end)(file|path|date).*"
 )
 _CUT_FROM_SOURCES = {"slicefilename", "originfingerprint"}
 """The times in UrbanSound8K and in our corpora say where each file was cut from its source."""
-ROUNDING = 0.05
-"""The seconds by which an event may outlast its file, since tables round their times."""
 WHOLE_FILES = "If each row is of a whole file, use --task label."
 
 
@@ -145,24 +143,36 @@ def _bare_times(path: Path, rows: Sequence[Row]) -> Times | None:
     times = [c for c in cells if 2 * sum(map(bool, map(_TIME.fullmatch, cells[c]))) > len(cells[c])]
     whole = {c: [*map(int, cells[c])] for c in times if all(map(str.isdecimal, cells[c]))}
     counts = {c for c, values in whole.items() if _counts({*values})}
-    has_text_label = width > len(times) + 1
+    texts = [c for c in cells if c not in times and not names_a_clip(next(iter(cells[c]), ""))]
+    files = [cell for row in rows for cell in row.cells if names_a_clip(cell)]
+    repeats = len({*files}) < len({row.cells for row in rows})
     for first, second in pairwise(times):
         if second != first + 1:
             continue
         if first not in whole or second not in whole:
             return Times(first, second)
         rises = all(map(int.__lt__, whole[first], whole[second]))
-        is_fold = first > 1 and first in counts and {*whole[first]} >= {1, 2}
-        if rises and has_text_label and not is_fold:
+        is_fold = first in counts and {*whole[first]} >= {1, 2} and max(texts, default=0) < first
+        if rises and (repeats or (texts and not is_fold)):
             return Times(first, second)
     for column in times:
         fractional = any(re.search(r":|[.,]\d*[1-9]", cell) for cell in cells[column])
-        if fractional or (column == 1 and has_text_label and column not in counts):
+        stands_for_label = column == 1 and texts
+        if fractional or (stands_for_label and not _numbers_classes(rows, column, texts[0])):
             raise InputError(
-                f"{path}: column {column + 1} holds times, but an event needs a start and an end. "
-                f"Add the other column. {WHOLE_FILES}"
+                f"{path}: column {column + 1} seems to hold times, but an event needs a start and "
+                f"an end. Add the other column. {WHOLE_FILES}"
             )
     return None
+
+
+def _numbers_classes(rows: Sequence[Row], numbers: int, texts: int) -> bool:
+    """Whether the numbers are classes, beside their names, their groups or parts of a split."""
+    pairs = {(row.cell(numbers), row.cell(texts)) for row in rows}
+    values, names = ({*each} for each in zip(*pairs, strict=True))
+    if not all(map(str.isdecimal, values)) or not _counts({*map(int, values)}):
+        return False
+    return len(pairs) == len(names) or all(as_heading(name) in PARTS for name in names)
 
 
 def _counts(values: set[int]) -> bool:
@@ -230,6 +240,8 @@ def track_rows(rows: Sequence[Row], recording: Path | None = None) -> list[Row] 
             header, events = row, [each for each in rows[at + 1 :] if each.cells != row.cells]
             break
         if len(row.cells) > 1 and all(map(_TIME.fullmatch, row.cells[:2])):
+            while at and len(rows[at - 1].cells) > 1 and _has_a_time(rows[at - 1]):
+                at -= 1  # an event with one bad time is no title
             more = range(4, max(len(each.cells) for each in rows) + 1)
             header = Row(0, ("start", "end", "label", *(f"column{number}" for number in more)))
             events = [*rows[at:]]
@@ -241,6 +253,10 @@ def track_rows(rows: Sequence[Row], recording: Path | None = None) -> list[Row] 
     name = str(recording)
     named = [Row(row.line, (name, *row.cells)) for row in events or [Row(header.line + 1, ())]]
     return [Row(header.line, ("filename", *header.cells)), *named]
+
+
+def _has_a_time(row: Row) -> bool:
+    return any(map(_TIME.fullmatch, row.cells[:2]))
 
 
 class Recordings:
@@ -290,30 +306,35 @@ def recording_of(table: Path, root: Path | None) -> Path:
     )
 
 
-def tracks_in(folder: Path) -> tuple[dict[Path, Path], int]:
-    """The tables of events under a folder with their recordings, and how many recordings it has."""
+def tracks_in(folder: Path) -> tuple[dict[Path, Path], int, list[Path]]:
+    """The tables of events under a folder with their recordings, how many recordings it has, and
+    the tables that are named after none."""
     tables = [*_tables_under(folder)]
     if not tables:
-        return {}, 0
+        return {}, 0, []
     tracks: dict[Path, Path] = {}
     others: dict[Path, Path] = {}
-    recordings, tried = Recordings(folder), 0
+    recordings, tried, strays = Recordings(folder), 0, []
     for table in tables:
         if tried >= _TRACKS_TO_JUDGE_BY and not tracks:
             break  # they are something else, such as transcripts
         try:
             recording = recordings.named_by(table)
         except InputError:
-            if _holds_events(table):
+            if holds_events(table):
                 raise
             continue
-        if recording and not table.stat().st_size:
+        if not recording:
+            strays.append(table)
+        elif not table.stat().st_size:
             others[table] = recording
-        elif recording:
+        else:
             tried += 1
             # Among tables of events, one that cannot be read is reported and not passed over.
-            (tracks if _holds_events(table) else others)[table] = recording
-    return (dict(sorted((tracks | others).items())) if tracks else {}), len(recordings.paths)
+            (tracks if holds_events(table) else others)[table] = recording
+    if not tracks:
+        return {}, 0, []
+    return dict(sorted((tracks | others).items())), len(recordings.paths), strays
 
 
 def _tables_under(folder: Path) -> Iterator[Path]:
@@ -324,7 +345,7 @@ def _tables_under(folder: Path) -> Iterator[Path]:
                 yield place / name
 
 
-def _holds_events(table: Path) -> bool:
+def holds_events(table: Path) -> bool:
     with suppress(InputError):
         return bool((rows := read_rows(table)) and track_rows(rows))
     return False
@@ -333,7 +354,7 @@ def _holds_events(table: Path) -> bool:
 def length_if_under(recording: Path, seconds: float) -> float | None:
     """The recording's length, if it ends before this time. One that cannot be read has none."""
     with suppress(InputError, OSError), open_audio(recording) as audio:
-        wanted = (seconds - ROUNDING) * audio.sample_rate
+        wanted = seconds * audio.sample_rate
         if audio.layout.frames == UNKNOWN_LENGTH or audio.layout.frames < wanted:
             for _ in audio.blocks(2**20):  # a header may not tell of all the audio
                 if audio.position >= wanted:

@@ -322,7 +322,7 @@ def _as_event(label: str) -> tuple[Event, ...]:
 def _checked_events(sound: InMemory, events: Iterable[Event]) -> tuple[Event, ...]:
     seconds = len(sound.array) / (sound.sample_rate or math.inf)
     for event in events:
-        if not (isinstance(event, Event) and 0 <= event.start <= event.end <= seconds + 0.05):
+        if not (isinstance(event, Event) and event.lies_within(seconds)):
             raise InputError(f"{sound}: {event!r} is no Event within its {seconds:g} s of audio.")
     return tuple(
         sorted(Event(e.start, e.end, _as_text("label", sound.index, e.label)) for e in events)

@@ -30,3 +30,8 @@ class Event:
     def seconds(self) -> float:
         """Its length."""
         return self.end - self.start
+
+    def lies_within(self, seconds: float) -> bool:
+        """Whether a recording of this length holds it, but for the slack of a hand or a table."""
+        slack = min(max(seconds / 50, 0.05), 0.2)
+        return 0 <= self.start <= min(self.end, seconds + 0.05) and self.end <= seconds + slack

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from fastasc.data.annotations import ROUNDING, WHOLE_FILES, length_if_under, tracks_in
+from fastasc.data.annotations import WHOLE_FILES, holds_events, length_if_under, tracks_in
 from fastasc.data.dataset import Clip, Dataset, Fold, Task, labels_of, numbered_folds, require_task
 from fastasc.data.events import Event
 from fastasc.data.files import (
@@ -137,11 +137,15 @@ def survey(
 
 def _tracks(folder: Path, tables: list[Path], task: Task | None) -> dict[Path, Path]:
     """The tables of one recording each, unless a manifest or class folders label the audio."""
-    tracks, recordings = ({}, 0) if task == "label" else tracks_in(folder)
+    tracks, recordings, strays = ({}, 0, []) if task == "label" else tracks_in(folder)
     if not tracks or not tracks.keys() >= {*tables}:
         return {}
     annotated = {*tracks.values()}
     if task or 2 * len(annotated) > recordings or any(folder == p.parent for p in annotated):
+        if unused := [*filter(holds_events, strays)]:
+            warnings.warn(
+                f"Left out, as no recording has their name: {some_of(unused)}.", stacklevel=4
+            )
         return tracks
     warnings.warn(
         f"The events in {some_of(tracks)} are ignored, as most recordings have none. "
@@ -201,7 +205,7 @@ def _mark_events(source: Path, marked: Sequence[_Marked], problems: list[str]) -
         for event, line in own.items():
             if (event.start, event.end) not in named:
                 problems.append(f"{line}: the label is missing. Fill it in, or remove the row.")
-            elif length is not None and event.end > length + ROUNDING:
+            elif length is not None and not event.lies_within(length):
                 problems.append(
                     f"{line}: the event ends at {event.end:g} s, but {clip.path} lasts "
                     f"{length:g} s. Give its times in seconds from the file's start. {WHOLE_FILES}"

@@ -24,8 +24,8 @@ from fastasc.data.annotations import (
 from fastasc.data.dataset import Task
 from fastasc.data.files import PathLike, clips_under, names_a_clip
 from fastasc.data.labels import as_label, spelling_key
-from fastasc.data.table import LABEL_HEADINGS, Row, as_heading, label_in
-from fastasc.data.tags import is_marked, join_in, split_labels, tag_columns
+from fastasc.data.table import LABEL_HEADINGS, PARTS, Row, as_heading, label_in
+from fastasc.data.tags import join_in, mark_in, split_labels, tag_columns
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
 
@@ -39,14 +39,6 @@ HEADINGS = {
     "group": ("group", "recording", "identifier", "srcfile", "fsid"),
 }
 """The usual headings of each kind of column, in order of preference."""
-PARTS = {
-    **dict.fromkeys(("train", "training", "trn"), "train"),
-    **dict.fromkeys(("test", "testing", "tst", "eval", "evaluate", "evaluation"), "test"),
-    **dict.fromkeys(("holdout", "heldout"), "test"),
-    **dict.fromkeys(("val", "valid", "validate", "validation"), "validation"),
-    **dict.fromkeys(("dev", "devel", "development"), "development"),
-}
-"""What people call the parts of a split."""
 TABLE_FOLDERS = ("meta", "metadata")
 """Where ESC-50 and UrbanSound8K keep their manifests, beside the folder of audio."""
 
@@ -112,7 +104,7 @@ class Manifest:
 
     def labels(self, row: Row) -> tuple[str, ...]:
         if self.marks:
-            return tuple(tag for column, tag in self.marks.items() if is_marked(row.cell(column)))
+            return tuple(tag for column, tag in self.marks.items() if mark_in(row.cell(column)))
         label = self.label(row) or ""
         return (label,) if self.tags is None else self.tags[label]
 
@@ -138,6 +130,9 @@ class Manifest:
                 return f"{self.label(row)!r} has no times. Fill them in, or remove the label."
         except InputError as error:
             return str(error)
+        for column, tag in self.marks.items():
+            if mark_in(row.cell(column)) is None:
+                return f"{tag!r} is {row.cell(column)!r}, and must be 0 or 1."
         for kind, column in self.columns.items():
             cell = row.cell(column)
             if kind == "label" and (self.times or self.tags):
@@ -190,13 +185,12 @@ def read_manifest(
             f"{path} names no audio or .npy file. A manifest has a row a clip, "
             "with its file name, extension included, and its label."
         )
-    first = rows[len(preamble)]
     header = max(reversed(preamble), key=known_headings, default=None)
     times, marks, timed = None, {}, labelled and task != "label"
     if header and (known_headings(header) or len(header.cells) > 1):
         rows = [row for row in rows if row.line > header.line and row.cells != header.cells]
         headings, times = header.cells, find_times(path, header, rows) if timed else None
-        columns = _columns_by_heading(path, header, first, chosen, times)
+        columns = _columns_by_heading(path, header, rows, chosen, times)
         if labelled and "label" not in columns and len(headings) > 1:
             marks = _find_labels(path, header, rows, columns, times)
     elif chosen:
@@ -256,12 +250,13 @@ def _find_labels(
     path: Path, header: Row, rows: Sequence[Row], columns: dict[str, int], times: Times | None
 ) -> dict[int, str]:
     """Add the events' only column of text to ``columns``, or else return the columns of 0 and 1."""
+    flags = (at for at, cell in enumerate(header.cells) if as_heading(cell) in _FLAG_HEADINGS)
     if times:
         found = label_candidates(header, rows, {*columns.values(), times.start, times.end})
         if len(found) < 2:
             columns.update(("label", column) for column in found)
             return {}
-    elif marks := tag_columns(header, rows, columns.values()):
+    elif marks := tag_columns(header, rows, {*columns.values(), *flags}):
         return marks
     raise _ask_for(path, header, "label", "no column is headed 'label'")
 
@@ -278,11 +273,16 @@ def _event_columns(rows: Sequence[Row], times: Times) -> tuple[tuple[str, ...], 
 
 
 def _columns_by_heading(
-    path: Path, header: Row, first: Row, chosen: Mapping[str, str], times: Times | None
+    path: Path, header: Row, rows: Sequence[Row], chosen: Mapping[str, str], times: Times | None
 ) -> dict[str, int]:
     where, headings = f"{path}, line {header.line}", [*map(as_heading, header.cells)]
     ask_for, columns = partial(_ask_for, path, header), {}
-    for kind, usual in (HEADINGS | {"label": EVENT_HEADINGS} if times else HEADINGS).items():
+    first = next(row for row in rows if any(map(names_a_clip, row.cells)))
+    kinds = HEADINGS
+    if times:  # Raven adds a column for annotations, which may stay empty beside one's own
+        filled = {name for at, name in enumerate(headings) if any(row.cell(at) for row in rows)}
+        kinds = HEADINGS | {"label": tuple(name for name in EVENT_HEADINGS if name in filled)}
+    for kind, usual in kinds.items():
         names = [as_heading(chosen[kind])] if kind in chosen else usual
         if name := next((name for name in names if name in headings), None):
             if headings.count(name) > 1:

@@ -14,6 +14,14 @@ from fastasc.errors import InputError
 
 LABEL_HEADINGS = ("label", "scenelabel", "scene", "category", "classname", "class", "target")
 """In a manifest or a taxonomy, in order of preference."""
+PARTS = {
+    **dict.fromkeys(("train", "training", "trn"), "train"),
+    **dict.fromkeys(("test", "testing", "tst", "eval", "evaluate", "evaluation"), "test"),
+    **dict.fromkeys(("holdout", "heldout"), "test"),
+    **dict.fromkeys(("val", "valid", "validate", "validation"), "validation"),
+    **dict.fromkeys(("dev", "devel", "development"), "development"),
+}
+"""What people call the parts of a split."""
 _DELIMITERS = "\t;,|"
 _ROWS_TO_JUDGE_BY = 200
 _SHARED_CELLS = 2**14

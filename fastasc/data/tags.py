@@ -1,5 +1,6 @@
 """Several labels to a clip: joined in one text, or as columns of 0 and 1."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import chain
@@ -8,7 +9,8 @@ from fastasc.data.labels import as_label
 from fastasc.data.table import Row
 
 _JOINS = ";|,+"
-_YES, _NO = {"1", "1.0", "1,0", "true"}, {"0", "0.0", "0,0", "false", ""}
+_NUMBER = re.compile(r"-?\d+([.,]\d*)?([eE][-+]?\d+)?")
+_WORDS = {"true": True, "yes": True, "x": True, "false": False, "no": False, "": False}
 
 
 def join_in(labels: Collection[str]) -> str | None:
@@ -47,15 +49,24 @@ def _parts(label: str, mark: str) -> list[str]:
 
 
 def tag_columns(header: Row, rows: Sequence[Row], taken: Collection[int]) -> dict[int, str]:
-    """The columns that hold only 0 and 1, with their headings, if there are two or more."""
+    """The columns of 0 and 1, with their headings, if there are two or more."""
     found = {
         column: as_label(heading)
         for column, heading in enumerate(header.cells)
         if heading and column not in taken
-        if {""} != {row.cell(column).lower() for row in rows} <= _YES | _NO
+        if _are_marks([cell for row in rows if (cell := row.cell(column))])
     }
     return found if len(found) > 1 else {}
 
 
-def is_marked(cell: str) -> bool:
-    return cell.lower() in _YES
+def _are_marks(cells: Sequence[str]) -> bool:
+    """A stray word is a fault of its row, but other numbers are counts or measurements."""
+    others = [cell for cell in cells if mark_in(cell) is None]
+    return 2 * len(others) < len(cells) and not any(map(_NUMBER.fullmatch, others))
+
+
+def mark_in(cell: str) -> bool | None:
+    """Whether the cell says that its clip has the tag. None if it says neither."""
+    if _NUMBER.fullmatch(cell):
+        return {0.0: False, 1.0: True}.get(float(cell.replace(",", ".")))
+    return _WORDS.get(cell.lower())

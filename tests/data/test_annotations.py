@@ -43,6 +43,8 @@ TABLES = {
     "no header": "a.wav,0.5,1.25,owl\na.wav,1.0,2.0,fox\nb.wav,2.5,3.0,owl\n",
     "a spreadsheet": "Night 1\n\nFile;Start;End;Animal\n"
     "a.wav;0,5;1,25;owl\na.wav;0:01;0:00:02;fox\nb.wav;2500 ms;3 s;owl\n",
+    "NumPy's numbers, and an unused column": "file,start,end,annotation,species\n"
+    "a.wav,5.0e-01,1.25e+00,,owl\na.wav,1E+00,2E+00,,fox\nb.wav,2.5,3,,owl\n",
     "lengths": "file,start_ms,duration_ms,label\n"
     "a.wav,500,750,owl\na.wav,1000,1000,fox\nb.wav,2500,500,owl\n",
     "Raven, combined": f"{RAVEN}Begin Path\tFile Offset (s)\tAnnotation\tNotes\n"
@@ -114,6 +116,45 @@ def test_a_bad_event_is_named_by_its_line(folder, row, message):
         open_dataset(written(folder, TABLES["no header"] + "\n" + row))
 
 
+def test_a_bad_time_in_a_tracks_first_row_is_no_title(folder):
+    with pytest.raises(InputError, match="line 1: the end 'n/a' is not a time"):
+        open_dataset(written(folder, "0.5\tn/a\towl\n1\t2\tfox\n", "a.txt"))
+
+
+def test_an_event_may_outlast_its_file_by_a_hair(folder):
+    soundfile.write(folder / "d.wav", np.zeros(80000), 8000)
+    assert events_in(open_dataset(written(folder, "d.wav,9.5,10.115,owl")))["d.wav"]
+    with pytest.raises(InputError, match="lasts 10 s"):
+        open_dataset(written(folder, "d.wav,10.1,10.115,owl"))
+
+
+def test_a_table_without_its_recording_is_named(folder):
+    written(folder, "0.5\t1.25\towl\n", "a.txt")
+    written(folder, "0.5\t1.25\tfox\n", "d.txt")
+    with pytest.warns(UserWarning, match=r"no recording has their name: .*d\.txt"):
+        open_dataset(folder)
+
+
+@pytest.mark.parametrize("row", ["{} {} {} {}", "{} park {} {} {}"])
+def test_whole_seconds_without_a_header_are_times(folder, row):
+    marked = {"a.wav": [(1, 2, "owl")], "b.wav": [(2, 3, "fox")], "c.wav": [(1, 3, "fox")]}
+    text = "\n".join(row.format(name, *events[0]) for name, events in marked.items())
+    assert events_in(open_dataset(written(folder, text.replace(" ", "\t")))) == marked
+
+
+@pytest.mark.parametrize("onsets", ["123", "122", "012"])
+def test_whole_onsets_without_ends_do_not_become_labels(folder, onsets):
+    text = "a.wav,{},owl\nb.wav,{},fox\nc.wav,{},owl".format(*onsets)
+    with pytest.raises(InputError, match=r"column 2 seems to hold times.*--task label"):
+        open_dataset(written(folder, text))
+
+
+@pytest.mark.parametrize("texts", [("owl", "fox", "owl"), ("train", "train", "test"), "xyz"])
+def test_classes_may_be_numbered_without_a_header(folder, texts):
+    dataset = open_dataset(written(folder, "a.wav,1,{}\nb.wav,2,{}\nc.wav,1,{}".format(*texts)))
+    assert [clip.label for clip in dataset.clips] == ["1", "2", "1"]
+
+
 def test_raven_times_that_run_through_files_need_their_offsets(folder):
     rows = "1\tS\t1\t1\t2\t0\ta.wav\towl\n2\tS\t1\t4\t5\t0\tb.wav\towl\n"
     with pytest.raises(InputError, match=r"add the measurement File Offset"):
@@ -148,11 +189,18 @@ def test_folds_keep_a_recording_whole(folder):
         "file\ttags\na.wav\t['fox', 'owl']\nb.wav\t['owl']\nc.wav\t[]",
         "file,label\na.wav,owl\nb.wav,owl\na.wav,fox\nc.wav,",
         "file,site,owl,fox\na.wav,x,1,1\nb.wav,y,1,0\nc.wav,z,0,0",
+        "file,owl,fox,is_test\na.wav,1.0E+00,x,0\nb.wav,TRUE,,0\nc.wav,0.00,no,1",
     ],
 )
 def test_a_clip_may_have_several_labels_or_none(folder, text):
     expected = {"a.wav": ("fox", "owl"), "b.wav": ("owl",), "c.wav": ()}
     assert tags_in(open_dataset(written(folder, text))) == expected
+
+
+def test_a_stray_word_among_0_and_1_drops_no_tag(folder):
+    text = "file,owl,fox,jay\na.wav,1,1,0\nb.wav,maybe,0,1\nc.wav,0,0,1"
+    with pytest.raises(InputError, match="line 3: 'owl' is 'maybe'"):
+        open_dataset(written(folder, text))
 
 
 def test_folders_may_join_labels_or_deny_one(folder):

@@ -115,7 +115,7 @@ function showLeftOut() {
   const which = !page.has_truth
     ? "they are a random sample of each class"
     : mistakes
-      ? `the most confident mistakes come first, and ${number(mistakes)} others are left out`
+      ? `it lacks ${number(mistakes)} of the less confident mistakes`
       : "every mistake is among them";
   byId("left-out").hidden = !absent;
   byId("left-out").textContent =

@@ -81,12 +81,13 @@ async function readTable() {
 /** The table with the decisions made, and a last column that says which rows were reviewed. */
 function reviewed({ headings, rows }) {
   const at = headings.indexOf(page.task === "tags" ? "tags" : "label");
+  // If no clip has two tags, only a last ";" shows that "Child speech, kid speaking" is one.
+  const end = page.task === "tags" && knownLabels().some((tag) => /[,|+]/.test(tag)) ? ";" : "";
   const lines = rows.flatMap((row, index) => {
     const unchanged = { labels: row[at], review: row.at(-1) };
     const { labels, review, isMarked } = decisions.get(index) ?? unchanged;
     if (isMarked || (labels === null && page.task !== "events")) return [];
-    const line = row.with(-1, review);
-    return (labels?.length ? labels : [""]).map((label) => line.with(at, label));
+    return [row.with(-1, review).with(at, (labels ?? []).join(";") + end)];
   });
   return [headings, ...(page.task === "events" ? withoutEmptyEvents(lines, headings) : lines)];
 }

@@ -32,6 +32,8 @@ _FILES = (
 )
 _FIRST_MISTAKES = 200
 _FIRST_OF_A_CELL = 2
+_MOST_CELLS = 10_000
+"""Thousands of classes may be confused in more ways than a page has room for."""
 
 type Progress = Callable[[int, int], None]
 
@@ -224,7 +226,7 @@ def _html(page: Page, shown: Mapping[Item, Excerpt | None], table_tag: str, tabl
         "labels": [*contents.classes],
         "headings": contents.headings,
         "classes": [*contents.classes.values()],
-        "cells": [(*cell, count) for cell, count in cells.items()],
+        "cells": [(*cell, count) for cell, count in cells.most_common(_MOST_CELLS)],
         "items": [_described(item, excerpt) for item, excerpt in shown.items()],
         "total": len(contents.items),
         "mistakes": len(contents.mistakes),

@@ -14,7 +14,7 @@ type Row = list[str | Sequence[str]]
 
 
 class Table(NamedTuple):
-    """The cell headed ``label`` or ``tags`` is a list, and the page saves a row for each entry.
+    """The cell headed ``label`` or ``tags`` is a list, which the page joins when it saves.
 
     The last column, ``review``, is the page's to fill in.
     """

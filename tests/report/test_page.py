@@ -310,6 +310,21 @@ def test_the_curves_of_a_model_include_a_calibration_folds_validation(browser):
     assert len(browser.texts("polyline.validation")) == 1
 
 
+@pytest.mark.filterwarnings("ignore:The model was trained on")
+def test_a_tag_with_a_comma_stays_one_tag(browser):
+    write_classes(Path("data"))
+    names = {"hum": "Hum, low", "beep": "Beep", "drone": "Beep;Hum, low", "whistle": ""}
+    rows = [f"data/{label}/{n}.wav\t{names[label]}\n" for label in PITCHES for n in range(4)]
+    Path("tags.tsv").write_text("".join(["file\ttags\n", *rows]))
+    fastasc.eval(fastasc.train("tags.tsv", epochs=1, **QUICK), "tags.tsv", report=HTML)
+    browser.open(HTML)
+    for n in range(4):  # which leaves no clip with two tags
+        browser.focus(f"[aria-label='drone/{n}.wav']")
+        browser.press("x")
+    saved = fastasc.open_dataset(browser.save())
+    assert {clip.labels for clip in saved.clips} == {("Hum, low",), ("Beep",), ()}
+
+
 @pytest.mark.parametrize("tags", [("hum", "beep", "beep;hum", ""), ("hum", "beep", "")])
 def test_tags_are_corrected_and_trained_on(browser, tags):
     rows = ["file,label,fold"]

@@ -43,11 +43,12 @@ def _classes(comparison: Comparison) -> list[str]:
 
 def _summary(comparison: Comparison) -> str:
     metric, (low, high) = METRICS[comparison.metric], comparison.interval
+    noun = "recording" if comparison.metric == "event_f1" else "clip"
     groups = f" in {counted(comparison.groups, 'group')}" * (comparison.groups < comparison.clips)
     return (
         f"{metric[0].upper()}{metric[1:]} {percent(comparison.a)} for A and "
-        f"{percent(comparison.b)} for B, on {counted(comparison.clips, 'clip')}{groups}\n"
-        f"B does better on {counted(comparison.better, 'clip')}, "
+        f"{percent(comparison.b)} for B, on {counted(comparison.clips, noun)}{groups}\n"
+        f"B does better on {counted(comparison.better, noun)}, "
         f"and worse on {comparison.worse:,}\n"
         f"Difference {_points(comparison.difference)} points, "
         f"95 % interval {_points(low)} to {_points(high)}"

@@ -8,6 +8,9 @@ from posix.unistd cimport pread
 
 cdef extern from "pcm.h" nogil:
     void unpack_24_bits(const uint8_t* data, long count, float* out)
+    long mix_stereo(
+        const uint8_t* data, int width, long count, float* out, double* apart, double* mixed
+    )
     void average_pairs(const float* samples, long count, float* out)
 
 cdef enum:
@@ -75,21 +78,32 @@ cdef Mix new_mix(str encoding, int channels, channel):
 
 
 cdef void add_frames(Mix* mix, const uint8_t* data, Py_ssize_t frames, float* out) noexcept nogil:
+    cdef Py_ssize_t count, done
+    while count := min(SAMPLES_AT_A_TIME // mix.channels, frames):
+        done = 0
+        if mix.used == 2 and mix.kind == SIGNED_16:
+            done = mix_stereo(data, 2, count, out, &mix.apart, &mix.mixed)
+        elif mix.used == 2 and mix.kind == SIGNED_24:
+            done = mix_stereo(data, 3, count, out, &mix.apart, &mix.mixed)
+        if done < count:
+            add_any_frames(mix, data + done * mix.frame_bytes, count - done, out + done)
+        data, out, frames = data + count * mix.frame_bytes, out + count, frames - count
+
+
+cdef void add_any_frames(
+    Mix* mix, const uint8_t* data, Py_ssize_t count, float* out
+) noexcept nogil:
     cdef char[SAMPLES_AT_A_TIME * 4 + CACHE_LINE] memory
     cdef float* samples = <float*>(memory + -<size_t>memory % CACHE_LINE)
     cdef int channels = mix.channels, used = mix.used
-    cdef Py_ssize_t count
-    cdef float energy
-    while count := min(SAMPLES_AT_A_TIME // channels, frames):
-        unpack(data, mix.kind, count * channels, samples if channels > 1 else out)
-        if channels == used == 2:
-            average_pairs(samples, count, out)
-        elif channels > 1:
-            average(samples + mix.skipped, count, channels, used, out)
-        energy = energy_of(out, count)
-        mix.mixed += energy
-        mix.apart += energy_of(samples, count * channels) / used if used > 1 else energy
-        data, out, frames = data + count * mix.frame_bytes, out + count, frames - count
+    unpack(data, mix.kind, count * channels, samples if channels > 1 else out)
+    if used == 2:
+        average_pairs(samples, count, out)
+    elif channels > 1:
+        average(samples + mix.skipped, count, channels, used, out)
+    cdef float energy = energy_of(out, count)
+    mix.mixed += energy
+    mix.apart += energy_of(samples, count * channels) / used if used > 1 else energy
 
 
 cdef inline void unpack(

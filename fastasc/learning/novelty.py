@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fastasc.backend.cpu.linear import inverse_cholesky, product
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Array, Clips, Floats, Indices, Layer, Network, require
 from fastasc.data.limits import require_number
@@ -68,11 +69,11 @@ class Gaussians:
         scale = 1 / deviation.clip(0.1 * deviation.mean() or 1)
         means = np.array([rows[labels == label].mean(axis=0) for label in range(labels.max() + 1)])
         offsets, jitter = (rows - means[labels]) * scale, jitter * scale
-        covariance = (offsets.T @ offsets / len(rows) + np.outer(jitter, jitter)).astype(np.float64)
+        covariance = product(offsets.T, offsets) / len(rows) + np.outer(jitter, jitter)
         covariance[np.diag_indices_from(covariance)] += shrinkage
-        whitening = scale[:, None] * _inverse(np.linalg.cholesky(covariance)).T
+        whitening = scale[:, None] * inverse_cholesky(covariance)
         centre = means.mean(axis=0)
-        arrays = centre, whitening, (means - centre) @ whitening
+        arrays = centre, whitening, product(means - centre, whitening)
         return cls(*(np.ascontiguousarray(array, np.float32) for array in arrays))
 
     @cached_property
@@ -261,12 +262,3 @@ def _sample(
 
 def _log_ratios(distances: Array) -> Array:
     return np.log(distances / distances.mean(axis=1, keepdims=True))
-
-
-def _inverse(lower: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Of a lower triangular matrix, by halves. NumPy has no such call, and SciPy starts slowly."""
-    if (half := len(lower) // 2) < 32:
-        return np.linalg.inv(lower)
-    top, bottom = _inverse(lower[:half, :half]), _inverse(lower[half:, half:])
-    corner = -bottom @ lower[half:, :half] @ top
-    return np.block([[top, np.zeros_like(corner.T)], [corner, bottom]])

@@ -19,11 +19,13 @@ from zlib import crc32
 import numpy as np
 
 from fastasc.backend.values import Floats
-from fastasc.data.audio import DECODING_COST
+from fastasc.data.audio import DECODING_COST, effort_of
 from fastasc.data.files import Sound
 from fastasc.errors import InputError
 
 _OUR_NAMES = re.compile(r"[0-9a-f-]{10,}\.(frames|\w+\.draft)")
+_LEAST_EFFORT = 2**20
+"""A FLAC file of less than 128 kB is decoded in little more time than an entry takes to write."""
 _SHAPE = struct.Struct("<II")
 _CRC_OF_A_WHOLE_ENTRY = 0x2144DF1C  # of any bytes that are followed by their own CRC
 _CODE = ("fastasc.data", "fastasc.frontend", "fastasc.backend", "fastasc.kernels", "soundfile")
@@ -63,7 +65,7 @@ class Cache:
 
     def path_of(self, sound: Sound) -> Path | None:
         """Of a clip's entry. None if the clip is not worth keeping, or cannot be read."""
-        if isinstance(sound, Path) and (self._slow or sound.suffix.lower() in DECODING_COST):
+        if isinstance(sound, Path) and self.limit and (self._slow or _is_slow_to_decode(sound)):
             from hashlib import file_digest  # slow to import
 
             with suppress(OSError):
@@ -161,6 +163,10 @@ def describe_cache() -> str:
         return f"off, as {_location()} cannot be made, or others can write to it"
     used = sum(size for _, size, _ in _entries_in(cache.folder))
     return f"{cache.folder} ({used / 1e6:,.0f} of {cache.limit / 1e6:,.0f} MB)"
+
+
+def _is_slow_to_decode(path: Path) -> bool:
+    return path.suffix.lower() in DECODING_COST and effort_of(path) >= _LEAST_EFFORT
 
 
 def _location() -> Path:

@@ -23,6 +23,7 @@ from tests.sounds import tone, write
 
 CPU = CpuBackend(1)
 SOUND = tone(440, seconds=2)
+LEAST_EFFORT = cache._LEAST_EFFORT
 
 
 @pytest.fixture(autouse=True)
@@ -30,6 +31,7 @@ def folder(tmp_path, monkeypatch):
     """A cache of its own, whose entries have several blocks."""
     monkeypatch.setenv("FASTASC_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(source, "PIECE_VALUES", 2**14)
+    monkeypatch.setattr(cache, "_LEAST_EFFORT", 0)
     return tmp_path / "cache" / "log-mel"
 
 
@@ -141,6 +143,13 @@ def test_only_compressed_audio_is_kept(tmp_path, clip, decoded):
     wav = write(tmp_path / "a.wav", SOUND)
     assert run(clip, wav) == run(clip, wav)
     assert sorted(decoded) == ["a.flac", "a.wav", "a.wav"]
+
+
+def test_a_file_that_is_quick_to_decode_is_not_kept(tmp_path, clip, decoded, monkeypatch):
+    monkeypatch.setattr(cache, "_LEAST_EFFORT", LEAST_EFFORT)
+    long = write(tmp_path / "long.flac", np.random.default_rng(0).uniform(-1, 1, 100_000))
+    assert run(clip, long) == run(clip, long)
+    assert sorted(decoded) == ["a.flac", "a.flac", "long.flac"]
 
 
 def test_a_moved_file_is_found_by_its_content(tmp_path, clip, decoded):

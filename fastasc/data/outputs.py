@@ -118,7 +118,7 @@ def remove_drafts(paths: Collection[Path]) -> None:
 
 def folders_of(paths: Iterable[Path]) -> list[Path]:
     """Each once. This is much quicker than asking thousands of paths for their parents."""
-    return [Path(*parts) for parts in dict.fromkeys(path.parts[:-1] for path in paths)]
+    return [*map(Path, dict.fromkeys(str(path).removesuffix(path.name) for path in paths))]
 
 
 def hidden_stem(target: Path) -> str:

@@ -120,8 +120,8 @@ def _pending(
     inputs: Iterable[object],
 ) -> list[_File]:
     """The files still to write. An unfinished run owns a target only while it is as it was left."""
-    depth = len(output.parts)
-    files = [_File(s, stamp_of(s), t, "/".join(t.parts[depth:])) for t, s in sources.items()]
+    start = len(str(output / "_")) - 1
+    files = [_File(s, stamp_of(s), t, str(t)[start:]) for t, s in sources.items()]
     pending, foreign = [], []
     for file, entry in zip(files, log.read(file.name for file in files), strict=True):
         is_ours = (
@@ -131,7 +131,7 @@ def _pending(
             foreign.append(file.target)
         if not is_ours or entry["source"] != file.stamp:
             pending.append(file)
-    require_all_free(foreign, force=force, inputs=inputs)
+    require_all_free(foreign if output.exists() else (), force=force, inputs=inputs)
     return pending
 
 
@@ -207,10 +207,10 @@ def _sources_by_target(paths: list[Path], output: Path, *, frames_too: bool) -> 
         raise InputError("There is no audio to read: .npy files are frames already.")
     folders = (path if path.is_dir() else path.parent for path in paths)
     shared = os.path.commonpath([*map(os.path.abspath, folders)])
-    beside = cache(lambda parts: output / os.path.relpath(Path(*parts), shared))
+    beside = cache(lambda folder: output / os.path.relpath(folder or ".", shared))
     sources: dict[Path, Path] = {}
     for clip in clips:
-        target = beside(clip.parts[:-1]) / (clip.stem + FRAMES_SUFFIX)
+        target = beside(str(clip).removesuffix(clip.name)) / (clip.stem + FRAMES_SUFFIX)
         if (other := sources.setdefault(target, clip)) != clip:
             raise InputError(f"{other} and {clip} would both be written to {target}. Rename one.")
     return sources

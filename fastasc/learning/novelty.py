@@ -86,7 +86,11 @@ class Gaussians:
         width = len(self.centre)
         white, products = projected[:, :width], projected[:, width:]
         squares = (white * white).sum(axis=1, keepdims=True)
-        return abs(squares - products * 2 + (self.means**2).sum(axis=1)) + _TINY
+        return abs(squares - products * 2 + self._squares) + _TINY
+
+    @cached_property
+    def _squares(self) -> Floats:
+        return np.asarray((self.means**2).sum(axis=1))
 
 
 @dataclass(frozen=True, eq=False)

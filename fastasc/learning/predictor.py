@@ -186,10 +186,12 @@ def predictor_of(network: Network | None, mixtures: Mixtures | None = None) -> P
 
 def run_means(scores: Floats, winners: Indices, starts: Indices, lengths: Indices) -> Means:
     """Of rows' scores, and of the votes for each row's winner, over these runs of rows."""
-    firsts = lengths.cumsum() - lengths
-    wanted = np.arange(lengths.sum()) + (starts - firsts).repeat(lengths)
-    by_row = scores[wanted], winners[wanted, None] == np.arange(scores.shape[1])
-    sums = [np.add.reduceat(each, firsts, dtype=float) for each in by_row]
+    by_row = np.zeros((2, *scores.shape))
+    by_row[0], by_row[1, np.arange(len(scores)), winners] = scores, 1
+    firsts = np.add.accumulate(lengths) - lengths
+    if np.count_nonzero(moves := starts - firsts):  # the runs overlap, or leave gaps
+        by_row = by_row[:, np.arange(lengths.sum()) + moves.repeat(lengths)]
+    sums = np.add.reduceat(by_row[:, : firsts[-1] + lengths[-1]], firsts, axis=1)
     return np.asarray(sums / lengths[:, None])
 
 
@@ -200,7 +202,7 @@ def _on_host(backend: Backend, scores: Scores) -> Means:
 def softmax(logs: Array) -> Array:
     """Wherever the array lives. No share is 0, so a high temperature can raise any of them."""
     behind = logs - logs.max(axis=-1, keepdims=True)
-    return tempered(np.exp(behind.clip(math.log(LEAST_PROBABILITY))), 1)
+    return tempered(np.exp(np.maximum(behind, math.log(LEAST_PROBABILITY))), 1)
 
 
 def _sigmoid(logits: Array) -> Array:

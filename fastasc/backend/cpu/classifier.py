@@ -86,11 +86,12 @@ class CpuClassifier:
         self._network.check_layer(layer)
         machine, kernels = self._machine, self._machine.kernels
         steps, rows = self._batches(frames.total)
-        passes = Passes(machine, self._layers, rows)
         out = np.empty((frames.total, self._layers[layer].outputs), np.float32)
-        gather = passes.gather(frames, self._network)
-        unpack = kernels.Unpack(out, passes.values[layer + 1])
-        machine.team.advance(kernels.Program([gather, *passes.forward(layer + 1), unpack]), steps)
+        batch = self._take_batch(rows, convolve=False)
+        passes = batch.read(frames, self._network), *batch.to_probabilities[: layer + 1]
+        unpack = kernels.Unpack(out, batch.values[layer + 1])
+        machine.team.advance(kernels.Program([*passes, unpack]), steps)
+        self._idle[False] = batch
         return out
 
     def _sums(self, frames: Clips, *, convolve: bool) -> NDArray[np.float64]:
@@ -100,16 +101,20 @@ class CpuClassifier:
             steps, rows = self._batches(int(_sections(frames).sum()), Convolution.rows)
         else:
             steps, rows = self._batches(frames.total)
-        batch = self._idle.pop(convolve, None)
-        if not batch or len(batch.clips) != rows:
-            first = self._convolution if convolve else None
-            batch = _Batch(machine, self._layers, rows, first, self._network.link)
+        batch = self._take_batch(rows, convolve=convolve)
         sums = np.zeros((2, len(frames), self._layers[-1].outputs))
         pool = kernels.Pool(batch.values[-1], batch.winners, batch.clips, sums[0], sums[1])
         passes = [batch.read(frames, self._network), *batch.to_probabilities, pool]
         machine.team.advance(kernels.Program(passes), steps)
         self._idle[convolve] = batch
         return sums
+
+    def _take_batch(self, rows: int, *, convolve: bool) -> _Batch:
+        """No other thread gets it until it is put back among the idle ones."""
+        if (batch := self._idle.pop(convolve, None)) and len(batch.clips) == rows:
+            return batch
+        first = self._convolution if convolve else None
+        return _Batch(self._machine, self._layers, rows, first, self._network.link)
 
     @cached_property
     def _convolution(self) -> Convolution:

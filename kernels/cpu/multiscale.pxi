@@ -56,10 +56,12 @@ cdef class StretchPass(Pass):
 cdef struct Taps:
     const float* values
     Py_ssize_t bands, first, step, last
+    bint inside  # a constant: then no tap lies beyond the clip
 
 
 cdef inline const float* tap_at(Taps taps, int tap) noexcept nogil:
-    return taps.values + min(max(taps.first + tap * taps.step, 0), taps.last) * taps.bands
+    cdef Py_ssize_t frame = taps.first + tap * taps.step
+    return taps.values + (frame if taps.inside else min(max(frame, 0), taps.last)) * taps.bands
 
 
 cdef inline void pool_columns(Taps taps, int kind, int count, int width, float* out) noexcept nogil:
@@ -107,6 +109,22 @@ cdef inline void pool_columns(Taps taps, int kind, int count, int width, float* 
             out[i] = share * result[i]
 
 
+cdef inline int pool_rows(
+    Taps taps, Pooling pool, Py_ssize_t rows, int stride, int columns, float* out, Py_ssize_t width
+) noexcept nogil:
+    """One pool for row after row, whose sums the processor can overlap. It returns `columns`."""
+    cdef Py_ssize_t row, reach = pool.count * pool.step
+    for row in range(rows):
+        if reach <= taps.first <= taps.last - reach:
+            taps.inside = True
+            pool_columns(taps, pool.kind, pool.count, columns, out + row * width)
+        else:
+            taps.inside = False
+            pool_columns(taps, pool.kind, pool.count, columns, out + row * width)
+        taps.first += stride
+    return columns
+
+
 @cython.final
 cdef class PoolFrames(StretchPass):
     """Writes a row of `out` for every `pools.stride` of the `frames`."""
@@ -125,26 +143,22 @@ cdef class PoolFrames(StretchPass):
     cdef void run_stretch(
         self, int clip, Py_ssize_t first, Py_ssize_t stop, float* scratch
     ) noexcept nogil:
+        cdef Py_ssize_t entry, column, rows = stop - first, width = self.out.shape[1]
+        cdef Taps taps = Taps(NULL, self.frames.shape[1], 0, 0, self.lengths[clip] - 1, False)
         cdef Pooling pool
-        cdef Taps taps = Taps(NULL, self.frames.shape[1], 0, 0, self.lengths[clip] - 1)
-        cdef Py_ssize_t row, entry, column
         cdef float* out
-        for row in range(first, stop):
-            for entry in range(self.table.shape[0]):
-                pool = (<const Pooling*>&self.table[entry, 0])[0]
-                taps.first, taps.step, column = row * self.stride + pool.first, pool.step, 0
-                while column < pool.width:
-                    taps.values = &self.frames[self.starts[clip], pool.source + column]
-                    out = &self.out[self.offsets[clip] + row, pool.target + column]
-                    if column + 4 * GROUP <= pool.width:
-                        pool_columns(taps, pool.kind, pool.count, 4 * GROUP, out)
-                        column += 4 * GROUP
-                    elif column + GROUP <= pool.width:
-                        pool_columns(taps, pool.kind, pool.count, GROUP, out)
-                        column += GROUP
-                    else:
-                        pool_columns(taps, pool.kind, pool.count, 1, out)
-                        column += 1
+        for entry in range(self.table.shape[0]):
+            pool = (<const Pooling*>&self.table[entry, 0])[0]
+            taps.first, taps.step, column = first * self.stride + pool.first, pool.step, 0
+            while column < pool.width:
+                taps.values = &self.frames[self.starts[clip], pool.source + column]
+                out = &self.out[self.offsets[clip] + first, pool.target + column]
+                if column + 4 * GROUP <= pool.width:
+                    column += pool_rows(taps, pool, rows, self.stride, 4 * GROUP, out, width)
+                elif column + GROUP <= pool.width:
+                    column += pool_rows(taps, pool, rows, self.stride, GROUP, out, width)
+                else:
+                    column += pool_rows(taps, pool, rows, self.stride, 1, out, width)
 
 
 @cython.final

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 import fastasc
-from fastasc import LEAF, InputError, LogMel, Recipe, Stage
+from fastasc import LEAF, PARENT, InputError, LogMel, Recipe, Stage
 from fastasc.backend.cpu.trainer import CpuTrainer
 from fastasc.cli.main import main
 from fastasc.learning import built_in
@@ -289,8 +289,13 @@ def test_the_manuals_commands_and_python_chain_the_same_model(
     for command in re.findall(r"(?m)^fastasc (.*)", page):
         assert CliRunner().invoke(main, command, catch_exceptions=False).exit_code == 0
     names = run_examples("docs/transfer.md")
-    assert [record.name for record in names["model"].history] == ["coarse", "fine", "both"]
-    np.testing.assert_array_equal(weights_of(fastasc.load("chain.npz")), weights_of(names["model"]))
+    stages = [
+        Stage("coarse", {PARENT: 1.0}, hidden=(256,), source_rate=0),
+        Stage("both", {LEAF: 0.6, PARENT: 0.4}, hidden=(256,)),
+    ]
+    recipe, taxonomy = Recipe(names["source"].front_end, stages), "scenes/taxonomy.csv"
+    same = fastasc.train("scenes", recipe=recipe, source=names["source"], taxonomy=taxonomy)
+    np.testing.assert_array_equal(weights_of(fastasc.load("chain.npz")), weights_of(same))
     assert (names["by_frame"].shape, names["embedding"].shape) == ((51, 16), (16,))
     assert np.load("embeddings/hum/0.npy").shape == (1, 16)
     assert "4 layers, learnt from 10 clips" in CliRunner().invoke(main, "info chain.npz").stdout

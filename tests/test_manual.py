@@ -4,13 +4,17 @@ import doctest
 import re
 from pathlib import Path
 
+import click
 import numpy as np
+import pytest
 
 import fastasc
+from fastasc.cli.main import main
 from fastasc.frontend import waveforms
 from tests.sounds import write_classes
 
 ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 def run_examples(page):
@@ -24,7 +28,8 @@ def test_the_readmes_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_classes(tmp_path / "sounds", clips=2, seconds=0.1)
     write_classes(tmp_path / "recordings", clips=1)
-    assert run_examples("README.md")["prediction"].label == "whistle"
+    names = run_examples("README.md")
+    assert names["prediction"].label == "whistle" and names["frames"].shape == (51, 40)
 
 
 def test_the_python_pages_examples(tmp_path, monkeypatch):
@@ -36,16 +41,27 @@ def test_the_python_pages_examples(tmp_path, monkeypatch):
     assert [record.name for record in names["model"].history] == ["coarse", "fine"]
 
 
-def test_every_link_leads_to_a_page_and_a_heading():
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
-        for name, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-            target = page.parent / name if name else page
-            assert target.is_file(), (page.name, name)
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
-                anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
-                assert anchor in anchors, (page.name, name, anchor)
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8").lower(), re.MULTILINE)
+    return ["", *(re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings)]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_page_and_a_heading(page):
+    for name, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.is_file() and (not anchor or anchor in anchors_of(target)), (name, anchor)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_option_that_a_page_names_exists(page):
+    context, text = click.Context(main), page.read_text("utf-8").replace("\\\n", "")
+    for name, rest in re.findall(r"(?m)(?:^|`|\| )fastasc ([a-z]+)([^`#|\n]*)", text):
+        if command := main.get_command(context, name):  # or else it begins a sentence
+            known = {option for param in command.get_params(context) for option in param.opts}
+            assert {*re.findall(r" (--?[a-z][\w-]*)", rest)} <= known, (name, rest)
 
 
 def test_the_docstrings_examples():
-    assert doctest.testmod(waveforms) == (0, 4)
+    failed, attempted = doctest.testmod(waveforms)
+    assert attempted and not failed

@@ -2,31 +2,30 @@
 
 from __future__ import annotations  # numpy.random is slow to import
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import product
 from statistics import median
 
 import numpy as np
 
 from fastasc.backend.protocol import Backend
 from fastasc.backend.training import Training
-from fastasc.backend.values import Array, Clips, Floats, Layer, Network
+from fastasc.backend.values import Clips, Floats, Layer, Network
 from fastasc.errors import InputError
 from fastasc.frontend.blocks import Batch
 from fastasc.frontend.rows import Multiscale
 from fastasc.learning.callbacks import Callback
-from fastasc.learning.detection import Runs
-from fastasc.learning.event_metrics import COLLAR, unpaired
+from fastasc.learning.event_metrics import COLLAR
 from fastasc.learning.examples import Examples
 from fastasc.learning.fit import FittedStage, fit
-from fastasc.learning.head import Detector, Smoothing
+from fastasc.learning.head import Detector
 from fastasc.learning.predictor import NetworkPredictor
 from fastasc.learning.recipe import Recipe, Stage
 from fastasc.learning.remix import Remix, Scene, scenes_of
 from fastasc.learning.schedule import REMIXED_ROWS, Schedule
 from fastasc.learning.splits import Split
+from fastasc.learning.thresholds import with_fitted_thresholds
 from fastasc.learning.weights import Pretrained, initial_weights
 
 _EVERY = 3
@@ -34,13 +33,10 @@ _EVERY = 3
 _FRAMES_PER_BATCH = 2**13
 _VALIDATION_SHARE = 3
 """The network that finds the thresholds trains for one epoch in so many."""
-_MOST_VALIDATION_FRAMES, _VALIDATION_SCENES = 2**20, 24
-_REACHES, _FLOORS, _GAPS = (0, 1, 2, 4, 8), (0.1, 0.2, 0.35, 0.5, 0.7), (0, 2, 8, 24)
-_THRESHOLDS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-_USUAL = (2, 2, 1, 2)
-"""The place in each of those lists that is kept unless the data speaks against it."""
-_EVENTS_A_STEP, _EVENTS_TO_DIFFER = 0.3, 4
-"""What a step away from there must gain, and a class from leaving the others, in events."""
+_MOST_VALIDATION_FRAMES = 2**20
+_VALIDATION_SCENES = 24
+"""Of held-out isolated clips, which are scored over a background."""
+_FEWEST_EVENTS_TO_CUT, _HELD_OUT = 10, 0.2
 
 
 def fit_detector(
@@ -56,8 +52,7 @@ def fit_detector(
 ) -> tuple[list[FittedStage], Detector]:
     """``fit_recipe`` for ``recordings`` whose frames are on the host.
 
-    The thresholds come from a shorter run that does not hear the first calibration fold. With no
-    such fold, as with one long recording, they come from the training recordings.
+    The thresholds come from a second, shorter run, which does not hear a fifth of the events.
     """
     source, labels = recipe.front_end, head.taxonomy.labels
     kind = source.rows
@@ -65,8 +60,8 @@ def fit_detector(
     frames = [recordings.frames[index] for index in range(len(recordings.clips))]
     scenes = scenes_of(recordings.clips, frames, labels, source.frame_rate)
 
-    def fit_on(positions: Sequence[int], stages: Sequence[Stage]) -> list[FittedStage]:
-        draw = partial(_epoch, backend, kind, Remix([scenes[i] for i in positions]), len(labels))
+    def fit_on(part: Sequence[Scene], stages: Sequence[Stage]) -> list[FittedStage]:
+        draw = partial(_epoch, backend, kind, Remix(part), len(labels))
         rows, activity = draw([seed])
         examples = Examples(recordings.clips, rows, (*backend.moments(rows),), activity=activity)
         return fit(
@@ -81,39 +76,57 @@ def fit_detector(
             trainer_of=partial(_RemixTrainer, backend, head, draw),
         )
 
-    fitted = judged = fit_on(split.train.tolist(), recipe.network_stages)
-    held_out = [scenes[index] for index in split.train]
-    if fold := _validation_fold(recordings, split):
-        judged = fit_on(fold.train.tolist(), _shortened(recipe))
-        held_out = [scenes[index] for index in fold.test]
+    fitted = fit_on([scenes[index] for index in split.train], recipe.network_stages)
+    if not recipe.calibrate:
+        return fitted, head
+    heard, held_out = _parted(scenes, split)
+    predictor = fit_on(heard, _shortened(recipe))[-1].predictor
+    assert isinstance(predictor, NetworkPredictor)
     if any(scene.is_isolated for scene in held_out):
-        remix = Remix([*held_out, *(scene for scene in scenes if not scene.spans)])
+        remix = Remix([*held_out, *(scene for scene in heard if not scene.spans)])
         rng = np.random.default_rng([seed, 1])
         held_out = [remix.scene(rng) for _ in range(_VALIDATION_SCENES)]
-    predictor = judged[-1].predictor
-    assert isinstance(predictor, NetworkPredictor)
-    collar = COLLAR * source.frame_rate
-    return fitted, _calibrated(head, backend, predictor, kind, held_out, collar)
+    lengths = [span.stop - span.start for scene in held_out for span in scene.spans]
+    if not lengths:
+        raise InputError("No event stands out from the sound around it. Check their times.")
+    collar = max(min(COLLAR * source.frame_rate, median(lengths) / 4), 2 * kind.cell)
+    scored = ((s, _probabilities(backend, predictor, kind, s)) for s in _affordable(held_out))
+    return fitted, with_fitted_thresholds(head, scored, kind.cell, collar)
 
 
 def detector_steps(recipe: Recipe, head: Detector, recordings: Examples, split: Split) -> int:
     """The steps that ``fit_detector`` reports."""
-    shorter = _shortened(recipe) if _validation_fold(recordings, split) else []
+    shorter = _shortened(recipe) if recipe.calibrate else []
     return sum(Schedule(stage, REMIXED_ROWS).steps for stage in (*recipe.network_stages, *shorter))
 
 
-def _validation_fold(recordings: Examples, split: Split) -> Split | None:
-    """The first that has events to test on, and leaves a recording to train on."""
-    clips = recordings.clips
-    return next(
-        (
-            fold
-            for fold in split.calibration
-            if any(clips[i].events for i in fold.test)
-            and not all(clips[i].is_isolated for i in fold.train)
-        ),
-        None,
-    )
+def _parted(scenes: Sequence[Scene], split: Split) -> tuple[list[Scene], list[Scene]]:
+    """The scenes to learn from and to hold out: by a fold, or else by cutting the fullest one.
+
+    With too few events for either, both parts are all of them.
+    """
+    for fold in split.calibration:
+        heard, held_out = ([scenes[index] for index in part] for part in (fold.train, fold.test))
+        if any(scene.spans for scene in held_out) and not all(s.is_isolated for s in heard):
+            return heard, held_out
+    *others, fullest = sorted((scenes[index] for index in split.train), key=lambda s: len(s.spans))
+    if len(spans := fullest.spans) >= _FEWEST_EVENTS_TO_CUT:
+        first = len(spans) - round(_HELD_OUT * len(spans))
+        cut = int((min(spans[first - 1].stop, spans[first].start) + spans[first].start) / 2)
+        if 0 < cut < len(fullest.frames):
+            return [*others, fullest.between(0, cut)], [fullest.between(cut, len(fullest.frames))]
+    return [*others, fullest], [*others, fullest]
+
+
+def _affordable(scenes: Sequence[Scene]) -> Iterator[Scene]:
+    """Up to some hours of them, those with the densest events first."""
+    left = _MOST_VALIDATION_FRAMES
+    for scene in sorted(scenes, key=lambda scene: -len(scene.spans) / len(scene.frames)):
+        first = int(scene.spans[0].start) - left // 2 if scene.spans else 0
+        first = max(min(first, len(scene.frames) - left), 0)
+        yield (part := scene.between(first, first + left))
+        if not (left := left - len(part.frames)):
+            return
 
 
 def _shortened(recipe: Recipe) -> list[Stage]:
@@ -136,9 +149,8 @@ def _epoch(
             activity.append(scene.activity(kind.cell, classes)[::_EVERY])
         frames = Clips.packed(np.concatenate(batch), [*map(len, batch)])
         rows.append(layout.rows(frames, backend.pool_frames, backend.contrasts).values)
-    return Clips.single(backend.concatenate(rows)[:REMIXED_ROWS]), np.concatenate(activity)[
-        :REMIXED_ROWS
-    ]
+    values, shares = backend.concatenate(rows), np.concatenate(activity)
+    return Clips.single(values[:REMIXED_ROWS]), shares[:REMIXED_ROWS]
 
 
 @dataclass(eq=False)
@@ -188,55 +200,6 @@ class _RemixTrainer:
         )
 
 
-def _calibrated(
-    head: Detector,
-    backend: Backend,
-    predictor: NetworkPredictor,
-    kind: Multiscale,
-    scenes: Sequence[Scene],
-    collar: float,
-) -> Detector:
-    """The head with the best F1 by event plus F1 by row. ``collar`` is in frames.
-
-    All classes share their settings, but for one that clearly gains by its own.
-    """
-    classes, cell, budget = len(head.taxonomy.labels), kind.cell, _MOST_VALIDATION_FRAMES
-    grid = [Smoothing(*each) for each in product(_REACHES, _FLOORS, _GAPS)]
-    lengths = [span.stop - span.start for scene in scenes for span in scene.spans]
-    if not lengths:
-        raise InputError("No event stands out from the sound around it. Check their times.")
-    collar = max(min(collar, median(lengths) / 4), 2 * cell) / cell
-    # Hits and the events on both sides, then the same of rows; by setting, threshold and class.
-    counts = np.zeros((4, len(grid), len(_THRESHOLDS), classes))
-    for scene in sorted(scenes, key=lambda scene: -len(scene.spans) / len(scene.frames)):
-        if budget > 0:
-            scene = replace(scene, frames=scene.frames[:_MOST_VALIDATION_FRAMES])
-            budget -= len(scene.frames)
-            _count(
-                counts, scene, _probabilities(backend, predictor, kind, scene), grid, cell, collar
-            )
-
-    def gains(own: Array) -> Array:
-        """The score of each setting, in events."""
-        hits, events, shared, rows = own
-        f1 = hits / events.clip(1) + shared / rows.clip(1)
-        return np.asarray(f1 * events.min()).reshape(steps.shape)
-
-    shape = (*map(len, (_REACHES, _FLOORS, _GAPS, _THRESHOLDS)),)
-    steps = np.abs(np.indices(shape).T - _USUAL).sum(axis=-1).T
-    common = int((gains(counts.sum(axis=-1)) - _EVENTS_A_STEP * steps).argmax())
-    steps = np.abs(np.indices(shape).T - np.unravel_index(common, shape)).sum(axis=-1).T
-    cost = _EVENTS_TO_DIFFER * (steps > 0) + _EVENTS_A_STEP * steps
-    chosen = [
-        divmod(int((gains(counts[..., c]) - cost).argmax()), shape[-1]) for c in range(classes)
-    ]
-    return replace(
-        head,
-        smoothing=tuple(grid[setting] for setting, _ in chosen),
-        thresholds=tuple(_THRESHOLDS[threshold] for _, threshold in chosen),
-    )
-
-
 def _probabilities(
     backend: Backend, predictor: NetworkPredictor, kind: Multiscale, scene: Scene
 ) -> Floats:
@@ -244,32 +207,3 @@ def _probabilities(
     ready = (halo.around(block, np.concatenate) for block in blocks)
     rows = (kind.of(backend, block).clips for block in ready if len(block.values))
     return np.concatenate([backend.to_host(predictor.outputs(backend, each)) for each in rows])
-
-
-def _count(
-    counts: Array,
-    scene: Scene,
-    probabilities: Floats,
-    grid: Sequence[Smoothing],
-    cell: int,
-    collar: float,
-) -> None:
-    rows, classes = probabilities.shape
-    truth = np.pad(scene.activity(cell, classes).cumsum(axis=0, dtype=float), ((1, 0), (0, 0)))
-    starts: list[list[float]] = [[] for _ in range(classes)]
-    for span in scene.spans:
-        starts[span.label] += [span.start / cell] * (span.start / cell < rows)
-    counts[1] += [*map(len, starts)]
-    counts[3] += truth[-1]
-    for setting, smoothing in enumerate(grid):
-        runs = Runs([smoothing] * classes).add(probabilities, last=True)
-        for label in {run.label for run in runs if run.peak >= _THRESHOLDS[0]}:
-            own = [run for run in runs if run.label == label]
-            for place, threshold in enumerate(_THRESHOLDS):
-                kept = [run for run in own if run.peak >= threshold]
-                if place == 0 or len(kept) < len(own):
-                    _, false = unpaired(starts[label], (run.start for run in kept), collar=collar)
-                    shared = sum(truth[run.stop, label] - truth[run.start, label] for run in kept)
-                    length = sum(run.stop - run.start for run in kept)
-                    found, own = (len(kept) - len(false), len(kept), shared, length), kept
-                counts[:, setting, place, label] += found

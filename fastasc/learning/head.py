@@ -218,11 +218,11 @@ class Sigmoid:
 class Smoothing:
     """How one class's probabilities become runs of rows."""
 
-    reach: int = 2
+    reach: int = 1
     """A probability is first averaged with those of so many rows on each side."""
-    floor: float = 0.35
+    floor: float = 0.2
     """A run lasts while that mean stays above this."""
-    gap: int = 2
+    gap: int = 8
     """Runs that are at most so many rows apart are one."""
 
     def __post_init__(self) -> None:

@@ -52,6 +52,12 @@ class Scene:
     spans: Sequence[Span]
     is_isolated: bool = False
 
+    def between(self, first: int, stop: int) -> Scene:
+        """Some of the frames, with the events that reach into them."""
+        near = (span for span in self.spans if span.stop > first and span.start < stop)
+        spans = [Span(start - first, end - first, label) for start, end, label in near]
+        return Scene(self.frames[first:stop], spans, self.is_isolated)
+
     def free_frames(self) -> Indices:
         """Those that no event, nor its first echo, reaches."""
         free = np.ones(len(self.frames), bool)
@@ -178,13 +184,12 @@ class Remix:
         scene, span = self._events[rng.integers(len(self._events))]
         first = int(span.start - rng.uniform(0, SCENE_FRAMES))
         first = max(min(first, len(scene.frames) - SCENE_FRAMES), 0)
-        stop = first + SCENE_FRAMES
-        power, rate = self._warped(np.exp(scene.frames[first:stop]), rng, reach=0.3)
+        part = scene.between(first, first + SCENE_FRAMES)
+        power, rate = self._warped(np.exp(part.frames), rng, reach=0.3)
         if self._noises:
             quiet = float(np.quantile(power[::8].sum(axis=1), 0.2))
             power += self._background(len(power), rng, quiet * 10 ** rng.uniform(-1.5, 0.3))
-        near = (span for span in scene.spans if span.stop > first and span.start < stop)
-        return power, [Span((a - first) * rate, (b - first) * rate, label) for a, b, label in near]
+        return power, [Span(start * rate, stop * rate, label) for start, stop, label in part.spans]
 
     def _mixed(self, rng: np.random.Generator) -> tuple[Floats, list[Span]]:
         """Events of all classes alike, over one background or two."""

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from fastasc import Taxonomy
 from fastasc.learning.detection import Runs
-from fastasc.learning.head import Smoothing
+from fastasc.learning.head import Detector, Smoothing
 from fastasc.learning.remix import Scene, Span
+from fastasc.learning.thresholds import with_fitted_thresholds
 
 
 def runs_of(probabilities, smoothing, block=1000):
@@ -45,3 +47,16 @@ def test_targets_are_shares_of_cells_and_part_events_that_touch():
     scene = Scene(np.zeros((16, 8)), [Span(0, 8, 0), Span(4, 7, 1), Span(8, 13, 0)])
     expected = [[1, 1, 1, 0, 1, 1, 0.5, 0], [0, 0, 1, 0.5, 0, 0, 0, 0]]
     assert_array_equal(scene.activity(2, 2).T, expected)
+
+
+def test_each_class_gets_the_threshold_and_the_gap_that_it_needs():
+    """Class 0 is faint and has a pause in it. Class 1 has false alarms up to 0.75."""
+    period = np.zeros((200, 2), np.float32)
+    period[10:30, 0] = period[50:70, 0] = 0.35
+    period[100:110, 1], period[115:125, 1], period[150:160, 1] = 0.99, 0.99, 0.75
+    marked = [(10, 70, 0), (100, 110, 1), (115, 125, 1)]
+    spans = [Span(a + at, b + at, label) for at in range(0, 8000, 200) for a, b, label in marked]
+    scored = [(Scene(np.zeros((8000, 8)), spans), np.tile(period, (40, 1)))]
+    head = with_fitted_thresholds(Detector(Taxonomy.flat("ab")), scored, cell=1, collar=3)
+    assert head.thresholds == (0.3, 0.8)
+    assert head.smoothing[0].gap >= 20 and head.smoothing[1].gap < 5

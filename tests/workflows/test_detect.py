@@ -210,6 +210,17 @@ def test_isolated_clips_and_a_background_make_a_detector(files):
     assert_finds(fastasc.detect(model, recording(MARKED, seed=9), RATE), MARKED)
 
 
+def test_one_long_recording_is_cut_to_fit_the_thresholds():
+    from fastasc.learning.fit_detector import _parted
+    from fastasc.learning.remix import Scene, Span
+    from fastasc.learning.splits import Split
+
+    spans = [Span(100 * n + 20, 100 * n + 60, 0) for n in range(10)]
+    (heard,), (held_out,) = _parted([Scene(np.zeros((1000, 8)), spans)], Split(np.arange(1)))
+    assert (len(heard.frames), heard.spans) == (790, spans[:8])
+    assert (len(held_out.frames), held_out.spans) == (210, [(30, 70, 0), (130, 170, 0)])
+
+
 def test_the_front_end_follows_the_events():
     from fastasc.workflows.recipes import configure
 

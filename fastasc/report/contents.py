@@ -28,17 +28,16 @@ def contents_of(
 ) -> Contents:
     """Of a result of ``eval`` or ``crossval`` on this data set."""
     if isinstance(result, CrossValidation):
-        return _of_labels(result.pooled, dataset, result.accuracy)
+        return _of_labels(result.pooled, dataset, "Mean accuracy of folds", result.accuracy)
     if isinstance(result, Report):
-        return _of_labels(result, dataset, result.accuracy)
+        return _of_labels(result, dataset, "Accuracy", result.accuracy)
     report = result.pooled if isinstance(result, FoldReports) else result
     return (
         _of_tags(report, dataset) if isinstance(report, TagReport) else _of_events(report, dataset)
     )
 
 
-def _of_labels(report: Report, dataset: Dataset, accuracy: float) -> Contents:
-    """``accuracy`` is the one to show, which for a cross-validation is the mean over folds."""
+def _of_labels(report: Report, dataset: Dataset, heading: str, accuracy: float) -> Contents:
     rows = {clip: row for row, clip in enumerate(dataset.clips)}
     answers = zip(report.scored, report.predicted.tolist(), report.confidence, strict=True)
     items = [
@@ -49,7 +48,7 @@ def _of_labels(report: Report, dataset: Dataset, accuracy: float) -> Contents:
     wrong = sum(item.labels != item.answers for item in items)
     groups = f" in {counted(report.groups, 'group')}" * (report.groups < report.clips)
     scores = [
-        Score("Accuracy", percent(accuracy), f"95 % interval {100 * low:.1f} to {percent(high)}"),
+        Score(heading, percent(accuracy), f"95 % interval {100 * low:.1f} to {percent(high)}"),
         Score("Macro accuracy", percent(report.macro_accuracy), "each class counts alike"),
         Score("Mistakes", f"{wrong:,}", f"of {counted(report.clips, 'clip')}{groups}"),
         Score("Log-loss", f"{report.log_loss:.3f}", "lower is better"),

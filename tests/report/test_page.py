@@ -90,7 +90,7 @@ def test_a_wrong_label_is_heard_first_corrected_by_keyboard_and_trained_on(brows
     browser.wait_until(lambda: browser.value("player.currentTime"))
     assert browser.value("player.duration") == pytest.approx(0.5, abs=0.02)
     assert browser.value("document.querySelector('.card img').naturalHeight") == 80
-    browser.press("a")
+    browser.call("Input.dispatchKeyEvent", type="keyDown", key="ф", code="KeyA")  # in Russian
 
     browser.focus("#confusion [title='8 clips: drone taken for drone']")
     browser.press("Enter")

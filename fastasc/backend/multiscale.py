@@ -1,7 +1,7 @@
 """The layout of a detector's rows: what stands out from the background, pooled at several scales.
 
 A few frames make a cell, and each cell gets a row. A band's background is the opening of its level
-over 128 cells: the highest of its running minima. That passes over any shorter sound, yet follows
+over many cells: the highest of its running minima. That passes over any shorter sound, yet follows
 a change of scene at once. Near the cell a row has fine detail, and further away coarser means.
 """
 
@@ -34,6 +34,8 @@ CHANNELS = {
 The first four are the excess over the background. The next two are the cell's own levels and the
 background's, less the background's mean. So no channel changes with the gain.
 """
+BACKGROUND_CELLS = 128
+"""The usual number of cells over which a background is taken."""
 _SPANS = (1, 2, 4, 8)
 """The cells over which rises and falls are taken."""
 
@@ -114,6 +116,7 @@ class MultiscaleLayout:
 
     bands: int
     stride: int
+    background_cells: int = BACKGROUND_CELLS
     every: int = 1
     """One cell in so many gets its row."""
 
@@ -149,11 +152,12 @@ class MultiscaleLayout:
         kinds: tuple[Kind, ...] = ("rise", "fall")
         changes = [Pool(kind, at["by group"], taps=span) for span in _SPANS for kind in kinds]
         at["texture"] = range(at["flux"].start, edges[-1] + groups * len(changes))
+        taps = self.background_cells // 8
         return (
             Pools((Pool("mean", bands, taps=stride), Pool("flux", bands, taps=stride)), stride),
             Pools((Pool("mean", bands, -4, 8),)),
-            Pools((Pool("min", bands, -64, 16, step=8),)),
-            Pools((Pool("max", bands, -56, 16, step=8),)),
+            Pools((Pool("min", bands, -4 * taps, taps, step=8),)),
+            Pools((Pool("max", bands, 8 - 4 * taps, taps, step=8),)),
             Pools((Pool("mean", range(edges[-1])), *changes)),
             Pools(tuple(_row(at)), self.every),
         )

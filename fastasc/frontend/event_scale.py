@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from statistics import median
 from typing import NamedTuple
 
@@ -21,7 +22,10 @@ POINT_SECONDS = 0.25
 _RATES = (16_000, 32_000, 48_000, 96_000, 192_000, 384_000)
 _USEFUL_BAND = 0.42
 """The share of a sample rate that an event's middle frequency must stay under."""
-_EVENTS_A_CLASS, _MOST_CLIPS, _MOST_SECONDS, _MARGIN_SECONDS = 5, 64, 5.0, 0.3
+_CLIPS_A_CLASS, _FEWEST_TO_COUNT = 20, 3
+"""The isolated clips that are measured, and the events that a class needs to be the longest."""
+_EVENTS_A_CLASS, _MOST_SECONDS, _MARGIN_SECONDS = 5, 5.0, 0.3
+"""What is heard, to choose the sample rate."""
 _FFT = 512
 _ABOVE_NOISE = 40
 """The top fiftieth of steady noise's power is only 18 times its lowest fifth."""
@@ -30,6 +34,8 @@ _ABOVE_NOISE = 40
 class EventScale(NamedTuple):
     seconds: float
     """The median length."""
+    longest: float
+    """The upper quartile of the lengths in the class where that is highest."""
     events: int
     """How many there are."""
     sample_rate: int
@@ -38,15 +44,29 @@ class EventScale(NamedTuple):
 
 def scale_of(clips: Sequence[Clip], channel: int | None) -> EventScale:
     """From the annotations, and the sound of a few events. Bad files are reported later."""
-    isolated = [clip for clip in clips if clip.is_isolated]
-    lengths = [e.seconds for clip in clips if not clip.is_isolated for e in clip.events or ()]
-    events = len(lengths) + len(isolated)
-    for clip in isolated[:: len(isolated) // _MOST_CLIPS + 1]:
-        with suppress(InputError, OSError), open_audio(clip.sound) as audio:
-            if audio.layout.frames != UNKNOWN_LENGTH:
-                lengths.append(audio.layout.frames / audio.sample_rate)
-    seconds = median([*filter(None, lengths)] or [POINT_SECONDS])
-    return EventScale(seconds, events, _sample_rate(clips, channel))
+    lengths: dict[str, list[float]] = defaultdict(list)
+    events = 0
+    for clip in clips:
+        for event in clip.events or ():
+            events += 1
+            if not clip.is_isolated:
+                lengths[event.label].append(event.seconds)
+            elif len(lengths[event.label]) < _CLIPS_A_CLASS:
+                lengths[event.label].append(_seconds_of(clip))
+    known = [own for each in lengths.values() if (own := [*filter(None, each)])] or [
+        [POINT_SECONDS]
+    ]
+    common = [own for own in known if len(own) >= _FEWEST_TO_COUNT] or known
+    longest = max(float(np.quantile(own, 0.75)) for own in common)
+    return EventScale(median(chain(*known)), longest, events, _sample_rate(clips, channel))
+
+
+def _seconds_of(clip: Clip) -> float:
+    """Or 0, if its header does not tell."""
+    with suppress(InputError, OSError), open_audio(clip.sound) as audio:
+        if audio.layout.frames != UNKNOWN_LENGTH:
+            return audio.layout.frames / audio.sample_rate
+    return 0
 
 
 def _sample_rate(clips: Sequence[Clip], channel: int | None) -> int:

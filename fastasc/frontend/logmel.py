@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 from fastasc.backend.cepstra import MOST_COEFFICIENTS
 from fastasc.backend.filters import DECIBEL, LOG_FLOOR, Gate, MelBank
-from fastasc.backend.multiscale import GROUP
+from fastasc.backend.multiscale import BACKGROUND_CELLS, GROUP
 from fastasc.backend.protocol import Backend
 from fastasc.backend.texture import LONGEST_WINDOW, MOST_BANDS
 from fastasc.backend.values import Clips
@@ -57,6 +57,8 @@ class LogMel(Source):
     """If not 0, a row is so many MFCCs from c0 on, with their deltas and accelerations."""
     multiscale: int = 0
     """If not 0, a row is how a cell of so many frames stands out from the running background."""
+    background_cells: int = BACKGROUND_CELLS
+    """With multiscale rows, a steady sound that lasts so many cells becomes background."""
 
     def __post_init__(self) -> None:
         require_count("sample_rate", self.sample_rate, 1000, 768_000)
@@ -75,6 +77,7 @@ class LogMel(Source):
         if self.texture and self.cepstra:
             raise InputError("A front end has a texture or cepstra, not both. Set one to 0.")
         require_count("multiscale", self.multiscale, 0, 64)
+        require_count("background_cells", self.background_cells, 8, 4096)
         if self.multiscale and (self.texture or self.cepstra or self.bands % GROUP):
             raise InputError(
                 f"Multiscale rows need a multiple of {GROUP} bands, and no texture or cepstra."
@@ -95,7 +98,7 @@ class LogMel(Source):
     @cached_property
     def rows(self) -> Rows:
         if self.multiscale:
-            return Multiscale(self.bands, self.multiscale)
+            return Multiscale(self.bands, self.multiscale, self.background_cells)
         if self.texture:
             return Textures(self.bands, self.texture, self.exponent)
         return Mfccs(self.bands, self.cepstra) if self.cepstra else Frames(self.bands)
@@ -107,7 +110,8 @@ class LogMel(Source):
 
     @property
     def cache_key(self) -> "LogMel":
-        return replace(self, context=1, texture=0, exponent=0.0, cepstra=0, multiscale=0)
+        frames = replace(self, context=1, texture=0, exponent=0.0, cepstra=0, multiscale=0)
+        return replace(frames, background_cells=BACKGROUND_CELLS)
 
     @property
     def bank(self) -> MelBank:

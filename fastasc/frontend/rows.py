@@ -8,7 +8,7 @@ import numpy as np
 
 from fastasc.backend.cepstra import DELTA_FRAMES, CepstrumLayout
 from fastasc.backend.filters import DECIBEL
-from fastasc.backend.multiscale import MultiscaleLayout
+from fastasc.backend.multiscale import BACKGROUND_CELLS, MultiscaleLayout
 from fastasc.backend.protocol import Backend
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.values import Clips, Floats, Indices
@@ -205,10 +205,11 @@ class Multiscale(Rows):
 
     bands: int
     cell: int
+    background_cells: int = BACKGROUND_CELLS
 
     @cached_property
     def layout(self) -> MultiscaleLayout:
-        return MultiscaleLayout(self.bands, self.cell)
+        return MultiscaleLayout(self.bands, self.cell, self.background_cells)
 
     @property
     def width(self) -> int:

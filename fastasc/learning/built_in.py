@@ -1,8 +1,11 @@
 """The recipes that have names: the default one, and the systems of Xu's and Mun's papers."""
 
+import math
 from dataclasses import replace
 
+from fastasc.backend.multiscale import BACKGROUND_CELLS
 from fastasc.data.taxonomy import LEAF
+from fastasc.frontend.event_scale import EventScale
 from fastasc.frontend.logmel import DEFAULT_FRONT_END, LogMel
 from fastasc.learning.recipe import FrontEnd, Gmm, Recipe, Stage
 
@@ -46,13 +49,13 @@ def default(
     )
 
 
-def detector(
-    seconds: float, events: int, sample_rate: int, *, levels: int = 1, has_source: bool = False
-) -> Recipe:
-    """Two hidden layers, or a source's, on multiscale rows, for events of about so many seconds.
+def detector(scale: EventScale, *, levels: int = 1, has_source: bool = False) -> Recipe:
+    """Two hidden layers, or a source's, on multiscale rows, for events of this scale.
 
     A row stands for 30 ms where events last a second, 6 ms where they last 85 ms, and at most 100.
+    The background changes slowly enough for the longest class to stand out from it.
     """
+    seconds, longest, events, sample_rate = scale
     cell = min(max(0.03 * seconds ** (2 / 3), 0.001), 0.1)
     hop = max(round(min(cell / 3, 0.02) * sample_rate), 1)
     window = min(max(round(2.5 * hop), 128), 16384)
@@ -64,6 +67,7 @@ def detector(
         bands=64,
         context=1,
         multiscale=round(cell * sample_rate / hop),
+        background_cells=BACKGROUND_CELLS * min(math.ceil(longest / cell / BACKGROUND_CELLS), 8),
     )
     stage = Stage(
         "detector",

@@ -61,7 +61,7 @@ def fit_detector(
     scenes = scenes_of(recordings.clips, frames, labels, source.frame_rate)
 
     def fit_on(part: Sequence[Scene], stages: Sequence[Stage]) -> list[FittedStage]:
-        draw = partial(_epoch, backend, kind, Remix(part), len(labels))
+        draw = partial(_epoch, backend, kind, Remix(part, kind), len(labels))
         rows, activity = draw([seed])
         examples = Examples(recordings.clips, rows, (*backend.moments(rows),), activity=activity)
         return fit(
@@ -83,7 +83,7 @@ def fit_detector(
     predictor = fit_on(heard, _shortened(recipe))[-1].predictor
     assert isinstance(predictor, NetworkPredictor)
     if any(scene.is_isolated for scene in held_out):
-        remix = Remix([*held_out, *(scene for scene in heard if not scene.spans)])
+        remix = Remix([*held_out, *(scene for scene in heard if not scene.spans)], kind)
         rng = np.random.default_rng([seed, 1])
         held_out = [remix.scene(rng) for _ in range(_VALIDATION_SCENES)]
     lengths = [span.stop - span.start for scene in held_out for span in scene.spans]

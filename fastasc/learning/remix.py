@@ -20,8 +20,10 @@ from fastasc.backend.values import Floats, Indices
 from fastasc.data.dataset import Clip
 from fastasc.errors import InputError
 from fastasc.frontend.event_scale import POINT_SECONDS
+from fastasc.frontend.rows import Multiscale
 
-SCENE_FRAMES = 2304
+_SCENE_FRAMES = 2304
+"""At least. A scene also holds the span of its running background two and a half times."""
 _STRETCH, _SHIFT, _TONE, _DECIBELS = 0.3, 2.5, 0.7, 6.0
 """How far an event changes: in log length, in bands, in nats of each cosine, and in level."""
 _BACKGROUND_SHIFT, _BACKGROUND_TONE, _TWO_BACKGROUNDS = 4, 0.6, 0.3
@@ -126,9 +128,10 @@ class _Foreground(NamedTuple):
 
 
 class Remix:
-    """Draws scenes from annotated recordings and isolated clips."""
+    """Draws scenes from annotated recordings and isolated clips, for this kind of row."""
 
-    def __init__(self, scenes: Sequence[Scene]) -> None:
+    def __init__(self, scenes: Sequence[Scene], kind: Multiscale) -> None:
+        self._frames = max(_SCENE_FRAMES, 5 * kind.background_cells * kind.cell // 2)
         self._real = [scene for scene in scenes if not scene.is_isolated]
         self._noises: list[tuple[Floats, Indices]] = []
         by_label: dict[int, list[_Foreground]] = defaultdict(list)
@@ -140,7 +143,9 @@ class Remix:
                 self._noises.append((scene.frames, free))
             for span in _alone(scene.spans):
                 own = by_label[span.label]
-                if len(own) < _MOST_EVENTS_A_CLASS and (found := _foreground(scene, span, free)):
+                if len(own) < _MOST_EVENTS_A_CLASS and (
+                    found := _foreground(scene, span, free, self._frames // 2)
+                ):
                     own.append(found)
                     (levels if scene.is_isolated else ratios).append(
                         found.level if scene.is_isolated else found.ratio
@@ -151,13 +156,15 @@ class Remix:
                 "Name a folder of those with --background."
             )
         if levels:
-            noise = median(_level(np.exp(each[free[:SCENE_FRAMES]])) for each, free in self._noises)
+            noise = median(
+                _level(np.exp(each[free[: self._frames]])) for each, free in self._noises
+            )
             ratios += [10 ** (decibels / 10) for decibels in _ISOLATED_DECIBELS]
             ratios.append(max(median(levels) / noise, 1))
         self._ratios = ratios
         self._foregrounds = [own for _, own in sorted(by_label.items()) if own]
         cut = [len(each.power) for own in self._foregrounds for each in own]
-        self._tries = _COVERAGE * SCENE_FRAMES / np.mean(cut) if cut else 0
+        self._tries = _COVERAGE * self._frames / np.mean(cut) if cut else 0
 
         # Where events fill the recordings there is little background, and their order matters.
         total = sum(len(scene.frames) for scene in self._real)
@@ -182,9 +189,9 @@ class Remix:
     def _changed(self, rng: np.random.Generator) -> tuple[Floats, list[Span]]:
         """A stretch of a recording around an event, a little changed and with more noise."""
         scene, span = self._events[rng.integers(len(self._events))]
-        first = int(span.start - rng.uniform(0, SCENE_FRAMES))
-        first = max(min(first, len(scene.frames) - SCENE_FRAMES), 0)
-        part = scene.between(first, first + SCENE_FRAMES)
+        first = int(span.start - rng.uniform(0, self._frames))
+        first = max(min(first, len(scene.frames) - self._frames), 0)
+        part = scene.between(first, first + self._frames)
         power, rate = self._warped(np.exp(part.frames), rng, reach=0.3)
         if self._noises:
             quiet = float(np.quantile(power[::8].sum(axis=1), 0.2))
@@ -193,19 +200,19 @@ class Remix:
 
     def _mixed(self, rng: np.random.Generator) -> tuple[Floats, list[Span]]:
         """Events of all classes alike, over one background or two."""
-        power, spans = self._background(SCENE_FRAMES, rng), list[Span]()
+        power, spans = self._background(self._frames, rng), list[Span]()
         noise = _level(power)
         if rng.random() < _TWO_BACKGROUNDS:
-            power += self._background(SCENE_FRAMES, rng, more := noise * 10 ** rng.uniform(-1, 0))
+            power += self._background(self._frames, rng, more := noise * 10 ** rng.uniform(-1, 0))
             noise += more
         if rng.random() < _DROPOUTS:
-            first, stop = sorted(rng.integers(-SCENE_FRAMES // 4, SCENE_FRAMES, 2).clip(0))
+            first, stop = sorted(rng.integers(-self._frames // 4, self._frames, 2).clip(0))
             power[first:stop] *= np.float32(10 ** rng.uniform(-4, 0) * (rng.random() < 0.5))
         for _ in range(math.ceil(self._tries * rng.uniform(0.3, 1.7))):
             own = self._foregrounds[rng.integers(len(self._foregrounds))]
             event = own[rng.integers(len(own))]
             sound, rate = self._warped(event.power, rng)
-            at = int(rng.integers(SCENE_FRAMES - len(sound)))
+            at = int(rng.integers(self._frames - len(sound)))
             start, stop, label = (
                 at + event.span.start * rate,
                 at + event.span.stop * rate,
@@ -277,10 +284,10 @@ def _alone(spans: Sequence[Span]) -> list[Span]:
     return found
 
 
-def _foreground(scene: Scene, span: Span, free: Indices) -> _Foreground | None:
+def _foreground(scene: Scene, span: Span, free: Indices, longest: int) -> _Foreground | None:
     """The event by spectral subtraction, unless nothing is left. A long one is cut short."""
     first = max(int(span.start) - 1, 0)
-    power = np.exp(scene.frames[first : min(int(span.stop) + 3, first + SCENE_FRAMES // 2)])
+    power = np.exp(scene.frames[first : min(int(span.stop) + 3, first + longest)])
     noise = 0.0
     if len(power) and len(free) >= _FEWEST_NOISE_FRAMES:
         place = int(free.searchsorted(first))

@@ -102,11 +102,12 @@ def _detector_recipe(
         raise InputError("A detector can take over only another detector's layers.")
     if recipe not in ("default", "hierarchical"):
         return recipe
-    seconds, events, rate = scale_of(clips, channel)
+    scale = scale_of(clips, channel)
     if "sample_rate" in settings:
         rate = with_settings(dnn(), {"sample_rate": settings["sample_rate"]}).front_end.sample_rate
+        scale = scale._replace(sample_rate=rate)
     levels = max(levels, 2) if recipe == "hierarchical" else 1
-    base = detector(seconds, events, rate, levels=levels, has_source=bool(model))
+    base = detector(scale, levels=levels, has_source=bool(model))
     return replace(base, front_end=model.front_end) if model else base
 
 

@@ -39,8 +39,8 @@ def test_a_pool_must_find_its_columns(backend):
         backend.pool_frames(random_clips((3,), 5), Pools((Pool("mean", range(6)),)))
 
 
-def rows_of(frames, block):
-    kind, parts = Multiscale(16, 3), []
+def rows_of(frames, block, background_cells=128):
+    kind, parts = Multiscale(16, 3, background_cells), []
     halo = kind.halo()
     for start in range(0, len(frames), block):
         batch = Batch.single(frames[start : start + block], last=start + block >= len(frames))
@@ -49,10 +49,10 @@ def rows_of(frames, block):
     return np.concatenate(parts)
 
 
-@pytest.mark.parametrize("block", [100, 701])
-def test_blocks_give_the_rows_of_the_whole(block):
+@pytest.mark.parametrize(("block", "cells"), [(100, 128), (701, 128), (500, 300)])
+def test_blocks_give_the_rows_of_the_whole(block, cells):
     frames = noise(2000, 16).cumsum(axis=0)
-    assert_array_equal(rows_of(frames, block), rows_of(frames, 2000))
+    assert_array_equal(rows_of(frames, block, cells), rows_of(frames, 2000, cells))
 
 
 def test_the_gain_changes_no_row():

@@ -86,6 +86,7 @@ def test_format_1_becomes_format_3_and_loses_nothing(tmp_path, name):
         "dynamic_range": 0,
         "exponent": 0,
         "multiscale": 0,
+        "background_cells": 128,
     }
     for earlier, later in zip(was["stages"], now["stages"], strict=True):
         assert later == later | earlier

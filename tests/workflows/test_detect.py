@@ -233,6 +233,16 @@ def test_the_front_end_follows_the_events():
     assert front_end(clicks).hop_length * 5 < front_end(annotated(1)).hop_length
 
 
+def test_a_long_steady_sound_among_short_ones_does_not_become_background():
+    def marked(seconds):
+        short = [Event(start, start + 0.5, "=whistle") for start in (1, 3, 5, 25, 27)]
+        return sorted([*short, Event(8, 8 + seconds, "hum")])
+
+    sounds = [recording(marked(seconds), 30, seconds) for seconds in (9, 12, 14)]
+    model = fastasc.train(Dataset.from_arrays(sounds, map(marked, (9, 12, 14)), RATE), **QUICK)
+    assert_finds(fastasc.detect(model, recording(marked(11), 30), RATE), marked(11))
+
+
 def test_a_detector_takes_over_another_and_learns_a_taxonomy(model):
     taxonomy = fastasc.Taxonomy([("hum", "low"), ("=whistle", "high")])
     options = {"source": model, "recipe": "hierarchical", "taxonomy": taxonomy, "epochs": 2}

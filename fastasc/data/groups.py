@@ -75,8 +75,11 @@ _LEAST_NAMES = 3
 _MOST_OF_A_CLASS = 0.8
 
 _JOIN_SAMPLES, _JOIN_ORDER = 1024, 16
+_JOIN_WINDOW = np.hanning(_JOIN_SAMPLES)
 _LEAST_EVIDENCE, _LEAST_MEAN_EVIDENCE = 6.0, 0.6
 """Log likelihood ratios, over a series and for each of its joins."""
+_MOST_EVIDENCE_FOR, _MOST_EVIDENCE_AGAINST = 4, -2
+"""Of one join, so that none decides alone."""
 _JOINS_TO_TRY = 4
 
 _START_SAMPLES, _SPECTRUM_SECONDS = 2048, 10
@@ -417,18 +420,27 @@ def _continuous_pieces(clips: Sequence[Clip], names: _Names) -> Iterator[Sequenc
 
     for run in _alike(clips, pattern):
         run.sort(key=numbers)
-        joined, total, count = [], 0.0, 0
-        for count, (first, second) in enumerate(pairwise(map(_ends, run)), start=1):
-            evidence = _join_evidence(first.tail, second.head)
+        yield from compress(pairwise(run), _joins(run))
+
+
+def _joins(run: Sequence[Clip]) -> list[bool]:
+    """Whether each clip runs on into the next. It is empty unless the run as a whole is pieces."""
+    needed = max(_LEAST_EVIDENCE, (len(run) - 1) * _LEAST_MEAN_EVIDENCE)
+    pairs, joined, total = pairwise(map(_ends, run)), [], 0.0
+    for count in range(len(run) - 1):
+        is_hopeless = total + (len(run) - 1 - count) * _MOST_EVIDENCE_FOR < needed
+        if is_hopeless or (count >= _JOINS_TO_TRY and total < count / 4 - 3.5):
+            return []  # the rest need not be decoded
+        first, second = next(pairs)
+        evidence = _join_evidence(first.tail, second.head)
+        joined.append(evidence > 0)
+        if evidence > _MOST_EVIDENCE_AGAINST:
             # Synthetic tones that all start alike join as well to their own start. Pieces do not.
-            control = max(0, *(_join_evidence(end.tail, first.head) for end in (first, second)))
-            # No one join decides, and only cuts of one length speak for pieces.
-            total += min(max(evidence - control, -2), 4 if first.length == second.length else -0.25)
-            joined.append(evidence > 0)
-            if count >= _JOINS_TO_TRY and total < count / 4 - 3.5:
-                break  # the evidence falls behind, so the rest need not be decoded
-        if total >= max(_LEAST_EVIDENCE, count * _LEAST_MEAN_EVIDENCE):
-            yield from compress(pairwise(run), joined)
+            evidence -= max(0, *(_join_evidence(end.tail, first.head) for end in (first, second)))
+        # Only cuts of one length speak for pieces.
+        most = _MOST_EVIDENCE_FOR if first.length == second.length else -0.25
+        total += min(max(evidence, _MOST_EVIDENCE_AGAINST), most)
+    return joined if total >= needed else []
 
 
 class _Ends(NamedTuple):
@@ -451,14 +463,13 @@ def _join_evidence(before: Floats, after: Floats) -> float:
     """The log likelihood ratio of one Gaussian process across the join, to two separate ones."""
     if min(len(before), len(after)) < _JOIN_SAMPLES or not (before.any() and after.any()):
         return 0.0
-    power = sum(np.abs(np.fft.rfft(end * np.hanning(len(end)))) ** 2 for end in (before, after))
+    power = (np.abs(np.fft.rfft(np.stack([before, after]) * _JOIN_WINDOW)) ** 2).sum(axis=0)
     lags = np.arange(2 * _JOIN_ORDER)
     covariance = np.fft.irfft(power)[abs(lags - lags[:, None])] / (0.75 * _JOIN_SAMPLES)
-    covariance += 1e-9 * covariance[0, 0] * np.eye(len(lags))
+    factor = np.linalg.cholesky(covariance + 1e-9 * covariance[0, 0] * np.eye(len(lags)))
 
-    def log_likelihood(samples: Floats) -> float:
-        own = covariance[: len(samples), : len(samples)]
-        return float(samples @ np.linalg.solve(own, samples) + np.linalg.slogdet(own)[1]) / -2
-
+    # Each sample's surprise, given those before it: after the other clip's end, and after nothing.
     last, first = before[-_JOIN_ORDER:], after[:_JOIN_ORDER]
-    return log_likelihood(np.r_[last, first]) - log_likelihood(last) - log_likelihood(first)
+    orders = np.concatenate([last, first, first, last]).reshape(2, -1)
+    surprises = np.linalg.solve(factor, orders.T).T ** 2 / 2 + np.log(factor.diagonal())
+    return float(surprises[1, :_JOIN_ORDER].sum() - surprises[0, _JOIN_ORDER:].sum())

@@ -147,6 +147,20 @@ class Clip:
 
 
 @dataclass(frozen=True)
+class Sounds(Sequence[Sound]):
+    """Each clip's ``sound``, made when it is asked for, so that no Path is kept for every file."""
+
+    clips: Sequence[Clip]
+
+    def __len__(self) -> int:
+        return len(self.clips)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = self.clips[index]
+        return [clip.sound for clip in found] if isinstance(index, slice) else found.sound
+
+
+@dataclass(frozen=True)
 class Fold:
     """One division of a data set into clips to train on and clips to test on."""
 

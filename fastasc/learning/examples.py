@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import reduce
 from io import BytesIO
+from itertools import compress
 from typing import Any, BinaryIO, Self
 
 import numpy as np
@@ -112,11 +113,10 @@ def collect_examples(
     """
     held: list[Array] = []
     room = backend.spare_bytes // 2  # joining them takes as much again
-    spans: dict[int, tuple[int, int]] = {}
+    spans, copy_spans = np.zeros((2, len(clips), 2), np.int64)  # each clip's start and length
     bad, number, start, total, width = {}, 0, 0, 0, 0
     earlier: Array = 0
     copies: list[Batch] = []  # they wait for the end of a long clip, whose rows must lie together
-    copy_spans: dict[int, tuple[int, int]] = {}
     with _scratch_file(in_memory) as file, _scratch_file(in_memory) as moments_file:
         for batch in rows:
             moments = earlier
@@ -144,23 +144,19 @@ def collect_examples(
                     copy_spans[owner], total = (total, count), total + count
                 copies, start = [], total
             earlier = 0 if batch.last else moments
-            if batch.last and number - len(batch.lengths) <= next(reversed(spans), -1):
+            if batch.last and spans[number - len(batch.lengths) : number].any():
                 moments_file.write(moments.data)
-        silent = [clip for i, clip in enumerate(clips) if i not in spans and clip not in bad]
-        if not spans:
+        has_rows = spans[:, 1] > 0
+        silent = [clip for clip in compress(clips, ~has_rows) if clip not in bad]
+        if not (kept := tuple(compress(clips, has_rows))):
             return None, bad, silent
         values = backend.concatenate(held) if held else _mapped(file, np.float32, total, width)
-        by_clip = tuple(_mapped(moments_file, np.float64, len(spans), 2, width))
+        by_clip = tuple(_mapped(moments_file, np.float64, len(kept), 2, width))
 
-    def located(by_number: dict[int, tuple[int, int]]) -> Clips:
-        return Clips(values, *np.array([by_number[i] for i in spans], np.int64).T.copy())
-
-    kept, degraded = tuple(clips[i] for i in spans), located(copy_spans) if copy_spans else None
-    return (
-        Examples(kept, located(spans), by_clip, in_memory, copies=degraded).held_by(backend),
-        bad,
-        silent,
-    )
+    frames, degraded = Clips(values, *spans[has_rows].T.copy()), None
+    if copy_spans.any():  # a clip that has no copies stands in for them
+        degraded = Clips(values, *np.where(copy_spans[:, 1:], copy_spans, spans)[has_rows].T.copy())
+    return Examples(kept, frames, by_clip, in_memory, copies=degraded).held_by(backend), bad, silent
 
 
 def _unmap_pages(array: Any) -> None:

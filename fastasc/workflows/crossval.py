@@ -16,7 +16,7 @@ from fastasc.augment.copies import Augmentation
 from fastasc.backend import Device, Precision
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Clips, Indices, Scores
-from fastasc.data.dataset import Clip, Dataset, Fold, Task
+from fastasc.data.dataset import Clip, Dataset, Fold, Sounds, Task
 from fastasc.data.files import PathLike
 from fastasc.data.folds import check_fold, folds_of
 from fastasc.data.layouts import as_dataset
@@ -138,10 +138,7 @@ def crossval(
     columns = require_columns([clip for fold in folds for clip in fold.test], by)
 
     used = dict.fromkeys(clip for fold in folds for clip in (*fold.train, *fold.test))
-    sounds, shares = (
-        [clip.sound for clip in used],
-        [len(f.train) / len(used) for f in folds] * seeds,
-    )
+    sounds, shares = Sounds([*used]), [len(f.train) / len(used) for f in folds] * seeds
     device = device_to_train(device, threads, sounds, recipe, len(head.taxonomy.labels), shares)
     job = Job.open(device, threads, precision, channel, progress, executor)
     fewest = min(len(fold.train) for fold in folds)

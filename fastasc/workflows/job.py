@@ -149,9 +149,10 @@ class Job:
         augmentation: Augmentation | None = None,
     ) -> Examples:
         """The clips that can be read and are not silent, with any degraded copies of their rows."""
-        from fastasc.learning.examples import collect_examples  # prediction does not pay for it
+        from fastasc.data.dataset import Sounds  # prediction does not pay for these
+        from fastasc.learning.examples import collect_examples
 
-        sounds, in_memory = [clip.sound for clip in clips], any(clip.in_memory for clip in clips)
+        sounds, in_memory = Sounds(clips), any(clip.in_memory for clip in clips)
         if self.executor:
             sent = self.each(partial(_rows_to_send, source, augmentation), sounds)
             rows = (batch for own in sent for batch in own)

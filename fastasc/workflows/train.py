@@ -11,7 +11,7 @@ import numpy as np
 
 from fastasc.augment.copies import Augmentation
 from fastasc.backend import Device, Precision
-from fastasc.data.dataset import Clip, Dataset, Task, is_background, labels_of
+from fastasc.data.dataset import Clip, Dataset, Sounds, Task, is_background, labels_of
 from fastasc.data.files import PathLike, as_path, as_paths, find_clips, holds_frames
 from fastasc.data.folds import clips_to_train
 from fastasc.data.layouts import as_dataset
@@ -114,8 +114,7 @@ def train(
     _warn_of_background(head)
     checkpoint = output and Checkpoint(output, recipe, pretrained, seed, resume=resume)
 
-    sounds = [clip.sound for clip in clips]
-    device = device_to_train(device, threads, sounds, recipe, len(head.taxonomy.labels))
+    device = device_to_train(device, threads, Sounds(clips), recipe, len(head.taxonomy.labels))
     job = Job.open(device, threads, precision, channel, progress)
     if isinstance(head, Detector):
         examples = job.recordings(recipe.front_end, clips, skip_bad=skip_bad)

@@ -8,6 +8,7 @@ import pytest
 
 import fastasc
 from fastasc import LogMel
+from fastasc.backend.cpu.backend import CpuBackend
 from fastasc.backend.cuda import clips as cuda_clips
 from fastasc.backend.cuda.backend import CudaBackend
 from fastasc.data.dataset import Clip
@@ -79,3 +80,15 @@ def test_rows_that_do_not_fit_go_to_the_host_in_order(free_bytes):
     assert backend.runtime.owns(examples.frames.values) == (free_bytes > 1)
     np.testing.assert_array_equal([examples.frames[index] for index in range(4)], rows)
     np.testing.assert_array_equal(np.array(examples.moments)[:, 0], rows.sum(axis=1))
+
+
+def test_a_clip_without_copies_stands_in_for_them():
+    rows, copies = np.arange(8, dtype=np.float32).reshape(4, 2), np.full((2, 2), -1, np.float32)
+    batch = Batch(rows, np.array([1, 0, 3]), copies=Batch(copies, np.array([2, 0, 0])))
+    clips = [Clip(name, "a") for name in "xyz"]
+    examples, _, silent = collect_examples(CpuBackend(1), clips, [batch], in_memory=True)
+    assert silent == [clips[1]]
+    assert [examples.copies[0].tolist(), examples.copies[1].tolist()] == [
+        copies.tolist(),
+        rows[1:].tolist(),
+    ]

@@ -215,7 +215,12 @@ def detect(
         notify("Data", reading)
     form = "json" if as_json else form or _format_of(output, files)
     if len(files) > 1 and (live or form == "audacity"):
-        raise click.UsageError("Standard input and a label track take one recording alone.")
+        raise click.UsageError(
+            "Standard input takes no other path."
+            if live
+            else "A label track is of one recording. "
+            "Name each in turn, or use --format raven for one table of them all."
+        )
     for name in ("plot", "report"):
         if output and chosen[name] and output.resolve() == chosen[name].resolve():
             raise click.UsageError(f"--output and --{name} need different files.")

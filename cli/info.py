@@ -16,6 +16,7 @@ from fastasc.cli.options import PATH
 from fastasc.cli.reports import history
 from fastasc.data.folds import groups_by_label
 from fastasc.data.wording import counted
+from fastasc.learning.head import Sigmoid
 from fastasc.learning.model import Model
 from fastasc.learning.recipe import Recipe
 from fastasc.learning.recipe_file import as_toml
@@ -71,9 +72,10 @@ def _model_summary(summary: ModelSummary) -> list[str]:
     macs = f"{summary.macs_per_row:,} a row"
     if summary.macs_per_second is not None:
         macs = f"{summary.macs_per_second:,} a second of audio, {macs}"
+    reads = "audio" if model.task == "events" else "audio or .npy frames"
     rows = [
         ("Answers with", {"label": "one label", "tags": "tags", "events": "events"}[model.task]),
-        ("Reads", "audio or .npy frames" if model.reads_audio else ".npy frames"),
+        ("Reads", reads if model.reads_audio else ".npy frames"),
         *_structure(model),
         ("Parameters", f"{model.parameters:,}"),
         ("Bytes", f"{summary.parameter_bytes:,} as float32, {summary.file_bytes:,} on disk"),
@@ -83,8 +85,11 @@ def _model_summary(summary: ModelSummary) -> list[str]:
     front_end = table([("Front end", "Value"), *settings.items()])
     levels = model.taxonomy.levels
     headings = ("Label", "Parent", *(f"Level {level}" for level in range(2, levels)))[:levels]
-    labels = table([headings, *model.taxonomy.lineages], left=levels)
-    return [table(rows, left=2), front_end, history(model), labels]
+    labels = [headings, *model.taxonomy.lineages]
+    if isinstance(model.head, Sigmoid):
+        thresholds = ("Threshold", *map(str, model.head.thresholds))
+        labels = [(*line, threshold) for line, threshold in zip(labels, thresholds, strict=True)]
+    return [table(rows, left=2), front_end, history(model), table(labels, left=levels)]
 
 
 def _structure(model: Model) -> Iterator[tuple[str, str]]:

@@ -301,8 +301,8 @@ def recording_of(table: Path, root: Path | None) -> Path:
     if len(recordings.paths) == 1 and re.search(r"\d\d", table.name) is None:
         return recordings.paths[0]
     raise InputError(
-        f"{table} has events but names no file, and no recording in {folder.resolve()} has its "
-        "name. Name it after its recording, or use --root to name the folder of the audio."
+        f"{table} names no file, and no recording in {folder.resolve()} has its name. "
+        "Name it after its recording, or use --root to name the folder of the audio."
     )
 
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from fastasc.backend.values import Floats
 from fastasc.data.audio import open_audio
-from fastasc.data.containers import UNKNOWN_LENGTH
 from fastasc.data.dataset import Clip
+from fastasc.data.events import Event
 from fastasc.data.excerpts import excerpts
 from fastasc.errors import InputError
 
@@ -24,6 +24,7 @@ _USEFUL_BAND = 0.42
 """The share of a sample rate that an event's middle frequency must stay under."""
 _CLIPS_A_CLASS, _FEWEST_TO_COUNT = 20, 3
 """The isolated clips that are measured, and the events that a class needs to be the longest."""
+_LONGEST_CLIP_SECONDS, _ENVELOPE_SECONDS = 60.0, 0.005
 _EVENTS_A_CLASS, _MOST_SECONDS, _MARGIN_SECONDS = 5, 5.0, 0.3
 """What is heard, to choose the sample rate."""
 _FFT = 512
@@ -52,7 +53,7 @@ def scale_of(clips: Sequence[Clip], channel: int | None) -> EventScale:
             if not clip.is_isolated:
                 lengths[event.label].append(event.seconds)
             elif len(lengths[event.label]) < _CLIPS_A_CLASS:
-                lengths[event.label].append(_seconds_of(clip))
+                lengths[event.label].append(_seconds_of(clip, channel))
     known = [own for each in lengths.values() if (own := [*filter(None, each)])] or [
         [POINT_SECONDS]
     ]
@@ -61,11 +62,21 @@ def scale_of(clips: Sequence[Clip], channel: int | None) -> EventScale:
     return EventScale(median(chain(*known)), longest, events, _sample_rate(clips, channel))
 
 
-def _seconds_of(clip: Clip) -> float:
-    """Or 0, if its header does not tell."""
-    with suppress(InputError, OSError), open_audio(clip.sound) as audio:
-        if audio.layout.frames != UNKNOWN_LENGTH:
-            return audio.layout.frames / audio.sample_rate
+def sounding(power: Floats) -> tuple[int, int]:
+    """The frames of an isolated clip without its faint ends, or any noise before and after."""
+    least = np.clip(4 * np.quantile(power, 0.1), power.max() / 3000, power.max() / 10)
+    loud = np.flatnonzero(power >= least)
+    return int(loud[0]), int(loud[-1]) + 1
+
+
+def _seconds_of(clip: Clip, channel: int | None) -> float:
+    """Of an isolated clip's sound, or 0 if it cannot be read."""
+    with suppress(InputError, OSError), open_audio(clip.sound, channel) as audio:
+        for _, samples in excerpts(audio, [Event(0, _LONGEST_CLIP_SECONDS, clip.label)]):
+            size = max(round(_ENVELOPE_SECONDS * audio.sample_rate), 1)
+            power = np.add.reduceat(np.square(samples), np.arange(0, len(samples), size))
+            first, stop = sounding(power)
+            return (min(stop * size, len(samples)) - first * size) / audio.sample_rate
     return 0
 
 

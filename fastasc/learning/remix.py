@@ -19,12 +19,12 @@ from fastasc.backend.filters import LOG_FLOOR
 from fastasc.backend.values import Floats, Indices
 from fastasc.data.dataset import Clip
 from fastasc.errors import InputError
-from fastasc.frontend.event_scale import POINT_SECONDS
+from fastasc.frontend.event_scale import POINT_SECONDS, sounding
 from fastasc.frontend.rows import Multiscale
 
 _SCENE_FRAMES = 2304
 """At least. A scene also holds the span of its running background two and a half times."""
-_STRETCH, _SHIFT, _TONE, _DECIBELS = 0.3, 2.5, 0.7, 6.0
+_STRETCH, _SHIFT, _TONE, _DECIBELS = 0.16, 1.3, 0.7, 6.0
 """How far an event changes: in log length, in bands, in nats of each cosine, and in level."""
 _BACKGROUND_SHIFT, _BACKGROUND_TONE, _TWO_BACKGROUNDS = 4, 0.6, 0.3
 _DROPOUTS = 0.2
@@ -94,7 +94,8 @@ def scenes_of(
 
     def scene(clip: Clip, own: Floats) -> Scene:
         if clip.is_isolated:
-            return Scene(own, [Span(*_sounding(own), index[clip.label])], is_isolated=True)
+            bounds = sounding(np.exp(own).sum(axis=1))
+            return Scene(own, [Span(*bounds, index[clip.label])], is_isolated=True)
         times = [
             (e.start, e.start + (e.seconds or typical[e.label]), e.label) for e in clip.events or ()
         ]
@@ -107,14 +108,6 @@ def scenes_of(
         )
 
     return [*map(scene, clips, frames)]
-
-
-def _sounding(frames: Floats) -> tuple[int, int]:
-    """The bounds of a clip without its faint ends, and without any noise before and after."""
-    power = np.exp(frames).sum(axis=1)
-    least = np.clip(4 * np.quantile(power, 0.1), power.max() / 3000, power.max() / 10)
-    loud = np.flatnonzero(power >= least)
-    return int(loud[0]), int(loud[-1]) + 1
 
 
 class _Foreground(NamedTuple):
@@ -247,10 +240,10 @@ class Remix:
         self, power: Floats, rng: np.random.Generator, reach: float = 1.0
     ) -> tuple[Floats, float]:
         """A changed copy, and the factor on its length."""
-        length = max(round(len(power) * math.exp(reach * rng.uniform(-_STRETCH, _STRETCH))), 1)
+        length = max(round(len(power) * math.exp(reach * _STRETCH * _change(rng))), 1)
         rate = length / len(power)
         stretched = power.take(((np.arange(length) + 0.5) / rate).astype(np.intp), axis=0)
-        whole, share = divmod(reach * rng.uniform(-_SHIFT, _SHIFT), 1)
+        whole, share = divmod(reach * _SHIFT * _change(rng), 1)
         tone = self._tone(_TONE, rng)
         low, high = (_shifted(stretched, int(whole) + step) for step in (0, 1))
         return low * (tone * np.float32(1 - share)) + high * (tone * np.float32(share)), rate
@@ -259,6 +252,11 @@ class Remix:
         """A smooth random gain for each band."""
         gains: Floats = np.exp(depth * rng.standard_normal(_COSINES) @ self._cosines)
         return gains.astype(np.float32)
+
+
+def _change(rng: np.random.Generator) -> float:
+    """Most are small, so that classes which differ only a little in pitch or length stay apart."""
+    return min(max(rng.laplace(), -3.5), 3.5)
 
 
 def _level(power: Floats) -> float:

@@ -247,7 +247,9 @@ def _events(
     )
     try:
         for event in finder.events(blocks):
-            event = replace(event, path=path, time=began and began + timedelta(seconds=event.start))
+            event = replace(
+                event, path=path, time=began and began + timedelta(seconds=round(event.start, 3))
+            )
             kept += [event] * bool(outputs.clips or outputs.plot)
             yield event
         if outputs.plot:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from io import TextIOBase
@@ -15,6 +16,7 @@ from fastasc.backend import Device, Precision
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Floats
 from fastasc.data.audio import STREAM, AudioFile, open_audio, open_stream
+from fastasc.data.dataset import is_background
 from fastasc.data.files import PathLike, as_path, holds_frames
 from fastasc.data.limits import require_number
 from fastasc.errors import InputError
@@ -74,6 +76,17 @@ def timeline(
     require_free_plot(plot, force=force, inputs=[path, model])
     model = as_model(model)
     model.require_clip_answers(decision)
+    if model.task == "tags":
+        raise InputError(
+            "A timeline has one label at a time, and the model gives tags. To time sounds that "
+            "may overlap or be absent, train a detector, and use `fastasc detect`."
+        )
+    if any(map(is_background, model.labels)) and smooth == SMOOTH_SECONDS:
+        warnings.warn(
+            f"A timeline passes over sounds of under {smooth:g} s. To find those, train on the "
+            "same clips with --task events, and use `fastasc detect`.",
+            stacklevel=2,
+        )
     require_readable(model, [path])
     device = device_to_score(device, threads, [path], model.front_end, model.predictor)
     job = Job.open(device, threads, precision, channel, None)

@@ -131,7 +131,7 @@ def test_json_has_clock_times_and_a_bad_file_stops_no_other(files):
     (files / "night/a.wav").write_text("no sound")
     result = run("detect", "m.npz", "night", "--json", code=1)
     first, *_, last = map(json.loads, result.stdout.splitlines())
-    assert first["time"] == f"2024-05-14T23:30:{first['start']:09.6f}"[:-3]
+    assert first["time"] == f"2024-05-14T23:30:{first['start']:06.3f}"
     assert (last["path"], last["label"], last["time"]) == ("night/b.wav", "hum", None)
     assert "night/a.wav" in result.stderr
     with pytest.raises(InputError, match=r"night/a\.wav"):
@@ -231,6 +231,8 @@ def test_the_front_end_follows_the_events():
     assert [front_end(d).sample_rate for d in (bats, annotated(1, rate=48000))] == [192000, 16000]
     clicks = Dataset.from_arrays([recording([])], [[Event(1, 1.02, "click")]], RATE)
     assert front_end(clicks).hop_length * 5 < front_end(annotated(1)).hop_length
+    padded = Dataset.from_arrays([np.pad(tone(900, 0.02), RATE)], ["click"], RATE)
+    assert front_end(padded.for_task("events")) == front_end(clicks)
 
 
 def test_a_long_steady_sound_among_short_ones_does_not_become_background():

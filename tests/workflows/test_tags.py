@@ -58,6 +58,11 @@ def test_onnx_gives_the_same_probabilities(model, tmp_path):
     assert_allclose(found, model.probabilities(sound, RATE), atol=1e-4)
 
 
+def test_tags_make_no_timeline(model):
+    with pytest.raises(InputError, match="train a detector"):
+        fastasc.timeline(model, "a.wav")
+
+
 def test_a_gmm_cannot_tag():
     with pytest.raises(InputError, match="cannot learn tags"):
         fastasc.train(tagged(2), recipe="gmm")

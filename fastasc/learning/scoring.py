@@ -21,7 +21,7 @@ if TYPE_CHECKING:  # prediction does not pay for the import
 
 MOST_VALUES = 2**21
 """Of the scores or the outputs of one batch's rows."""
-_BATCH_ROWS, _BATCH_VALUES = 2**16, 2**20
+_BATCH_ROWS = 2**16
 
 
 class ClipScores(NamedTuple):
@@ -129,7 +129,7 @@ def score(
 
 
 def _batches(backend: Backend, rows: Clips) -> Iterator[Batch]:
-    return batches_of(backend, rows, min(_BATCH_ROWS, -(-_BATCH_VALUES // rows.values.shape[1])))
+    return batches_of(backend, rows, min(_BATCH_ROWS, -(-MOST_VALUES // 2 // rows.values.shape[1])))
 
 
 def _by_row(

@@ -65,3 +65,9 @@ def test_every_option_that_a_page_names_exists(page):
 def test_the_docstrings_examples():
     failed, attempted = doctest.testmod(waveforms)
     assert attempted and not failed
+
+
+def test_the_events_pages_example():
+    names = run_examples("docs/events.md")
+    assert [round(event.start, 1) for event in names["events"]] == [1, 4, 7]
+    assert names["heard"] == names["events"]

@@ -11,8 +11,8 @@ import numpy as np
 
 from fastasc.backend.filters import Gate
 from fastasc.backend.protocol import Backend
-from fastasc.backend.texture import LONGEST_WINDOW, TextureLayout
-from fastasc.backend.values import Clips, Floats
+from fastasc.backend.texture import LONGEST_WINDOW
+from fastasc.backend.values import Clips, Floats, Indices
 from fastasc.data.files import PathLike, as_path
 from fastasc.data.frame_files import MOST_DIMS
 from fastasc.data.limits import LARGEST_SAMPLE, require_count, require_type
@@ -21,7 +21,7 @@ from fastasc.errors import InputError
 from fastasc.extras import require_extra
 from fastasc.frontend.logmel import LogMel
 from fastasc.frontend.presets import PRESETS
-from fastasc.frontend.rows import Embeddings, Rows
+from fastasc.frontend.rows import Embeddings, Rows, Textures
 from fastasc.frontend.source import Source
 
 if TYPE_CHECKING:  # it needs the extra
@@ -32,6 +32,7 @@ SETTINGS = ("sample_rate", "window", "hop_length", "output", "textures")
 SILENT_DEVIATION = 2**-15
 """One step of 16-bit audio. A window that varies less holds only zeros, dither or a constant."""
 _USUAL_SECONDS = 2
+_EXPONENT = 0.15
 _LONGEST_WINDOW = 2**22
 
 
@@ -56,7 +57,7 @@ class Backbone(Source):
     width: int
     """The number of values in an embedding."""
     textures: bool
-    """Whether the texture of a window's log-mel frames follows its embedding."""
+    """Whether each embedding is followed by a texture of the log-mel frames around it."""
     context: int = 1
 
     is_slow = True
@@ -157,17 +158,24 @@ class Backbone(Source):
 
     @cached_property
     def log_mel(self) -> LogMel:
-        """What a window's texture is taken of: 40 ms every 20 ms, as in the default recipe."""
+        """What textures are taken of: 40 ms every 20 ms, as in the default recipe."""
         hop = min(self.sample_rate // 50, 8192)
-        n_fft = 1 << (2 * hop - 1).bit_length()
-        frames = self.window // hop + 1
-        require_count("With textures, the frames in a window", frames, 1, LONGEST_WINDOW)
-        sizes = {"n_fft": n_fft, "win_length": 2 * hop, "hop_length": hop}
-        return LogMel(sample_rate=self.sample_rate, bands=60, texture=frames, **sizes)
+        sizes = {"n_fft": 1 << (2 * hop - 1).bit_length(), "win_length": 2 * hop, "hop_length": hop}
+        return LogMel(sample_rate=self.sample_rate, bands=60, **sizes)
+
+    @property
+    def texture_samples(self) -> int:
+        """A texture is of two hops within the window, so that a detector can tell when."""
+        return min(self.window, 2 * self.hop_length, (LONGEST_WINDOW - 1) * self.log_mel.hop_length)
+
+    @cached_property
+    def texture(self) -> Textures:
+        frames = self.texture_samples // self.log_mel.hop_length + 1
+        return Textures(self.log_mel.bands, frames, _EXPONENT)
 
     @property
     def dims(self) -> int:
-        return self.width + (self.log_mel.rows.width if self.textures else 0)
+        return self.rows.width
 
     @property
     def reach(self) -> int:
@@ -179,7 +187,9 @@ class Backbone(Source):
 
     @cached_property
     def rows(self) -> Rows:
-        return Embeddings(self.dims)
+        if self.textures:
+            return Embeddings(self.width + self.texture.width, self.texture)
+        return Embeddings(self.width)
 
     @property
     def gate(self) -> Gate:
@@ -192,35 +202,35 @@ class Backbone(Source):
 
     def transform(self, backend: Backend, samples: Clips, bandwidth: float, keep: slice) -> Clips:
         counts = samples.lengths // self.hop_length + 1
+        frames = np.zeros((counts.sum(), self.dims), np.float32)
         clip = np.arange(len(counts)).repeat(counts)
-        numbers = np.arange(len(clip)) - (counts.cumsum() - counts)[clip]
-        centres = numbers * self.hop_length + self.shift
-        sizes = np.minimum(samples.lengths, self.window)[clip]
-        firsts = (centres - self.window // 2).clip(0, samples.lengths[clip] - sizes)
-        starts = samples.starts[clip] + firsts
-        frames = np.zeros((len(clip), self.dims), np.float32)
-        # Frames at a clip's end share a window, which is computed once.
-        starts, once, again = np.unique(starts[keep], return_index=True, return_inverse=True)
-        if len(starts):
-            windows = Clips(samples.values, starts, sizes[keep][once])
-            frames[keep] = self._frames_of_windows(backend, windows, bandwidth)[again]
-        return Clips.packed(backend.concatenate([frames]), counts)
+        centres = (np.arange(len(clip)) - (counts.cumsum() - counts)[clip]) * self.hop_length
+        on_host = replace(samples, values=backend.to_host(samples.values))
 
-    def _frames_of_windows(self, backend: Backend, windows: Clips, bandwidth: float) -> Floats:
-        on_host = replace(windows, values=backend.to_host(windows.values))
-        with np.errstate(all="ignore"):
-            deviations = np.array([on_host[i].std() for i in range(len(windows))])
-        frames = np.zeros((len(windows), self.dims), np.float32)
-        frames[~(deviations < LARGEST_SAMPLE)] = np.nan  # a quantised graph would hide a NaN
-        (heard,) = ((deviations > SILENT_DEVIATION) & (deviations < LARGEST_SAMPLE)).nonzero()
-        if len(heard):
-            embeddings = self.encoder.embed(on_host.take(heard), self.window, backend.cpu_threads)
-            frames[heard, : self.width] = embeddings
-            if self.textures:
-                frames[heard, self.width :] = self._textures(
-                    backend, windows.take(heard), bandwidth
-                )
-        return frames
+        def around(signal: Clips, chosen: Indices, size: int) -> tuple[Clips, Indices]:
+            """These frames' distinct windows, and each one's. Frames at an end share a window."""
+            own = signal.take(clip[chosen])
+            sizes = np.minimum(own.lengths, size)
+            firsts = (centres[chosen] + self.shift - size // 2).clip(0, own.lengths - sizes)
+            starts, once, each = np.unique(
+                own.starts + firsts, return_index=True, return_inverse=True
+            )
+            return Clips(signal.values, starts, sizes[once]), each
+
+        if len(kept := np.arange(len(clip))[keep]):
+            windows, each = around(on_host, kept, self.window)
+            with np.errstate(all="ignore"):
+                deviations = np.array([windows[i].std() for i in range(len(windows))])[each]
+            frames[kept[~(deviations < LARGEST_SAMPLE)]] = np.nan  # an 8-bit graph would hide it
+            kept = kept[(deviations > SILENT_DEVIATION) & (deviations < LARGEST_SAMPLE)]
+        if len(kept):
+            windows, each = around(on_host, kept, self.window)
+            embeddings = self.encoder.embed(windows, self.window, backend.cpu_threads)
+            frames[kept, : self.width] = embeddings[each]
+        if len(kept) and self.textures:
+            windows, each = around(samples, kept, self.texture_samples)
+            frames[kept, self.width :] = self._textures(backend, windows, bandwidth)[each]
+        return Clips.packed(backend.concatenate([frames]), counts)
 
     def _textures(self, backend: Backend, windows: Clips, bandwidth: float) -> Floats:
         """Of each window's frames of sound, or of them all if it has none."""
@@ -230,7 +240,7 @@ class Backbone(Source):
         sounding = log_mel.gate.is_sound(values)
         sounding |= ~np.logical_or.reduceat(sounding, frames.starts).repeat(frames.lengths)
         kept = Clips.packed(values[sounding], np.add.reduceat(sounding, frames.starts))
-        return backend.to_host(backend.texture(kept, TextureLayout(log_mel.bands)))
+        return backend.to_host(backend.texture(kept, self.texture.layout))
 
 
 def _encoder(name: str, output: str | None, sha256: str | None = None) -> "Encoder":

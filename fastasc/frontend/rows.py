@@ -85,11 +85,14 @@ class Frames(Rows):
 
 @dataclass(frozen=True)
 class Embeddings(Frames):
-    """A row is a backbone's frame. What a gain does to it is not known, so none is applied."""
+    """A row is a backbone's frame, which may end in a ``texture``. A gain moves only that."""
+
+    texture: "Textures | None" = None
 
     @property
     def decibel(self) -> Floats:
-        return np.zeros(self.dims, np.float32)
+        known = self.texture.decibel if self.texture else np.empty(0, np.float32)
+        return np.pad(known, (self.dims - len(known), 0))
 
 
 @dataclass(frozen=True)

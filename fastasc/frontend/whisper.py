@@ -1,7 +1,8 @@
 """Turns Whisper's encoder into a graph from a waveform to an embedding.
 
 The encoder takes 30 s of log-mel frames, but works on less once its table of positions is cut to
-match. The embedding is the mean and the deviation over time of each of the first layers' outputs.
+match. The embedding is the mean and the peak over time of the outputs of its convolutions and of
+its first layers. Each window is brought to one level, so a gain does not change it.
 """
 
 import math
@@ -26,9 +27,9 @@ _BEFORE = """
     nepers = Log (floored)
     bels = Mul (nepers, bels_per_neper)
     peak = ReduceMax <axes = [1, 2]> (bels)
-    lowest = Sub (peak, eight)
-    raised = Max (bels, lowest)
-    shifted = Add (raised, four)
+    relative = Sub (bels, peak)
+    raised = Max (relative, lowest)
+    shifted = Add (raised, five)
     input_features = Div (shifted, four)
 
     loudest = ReduceMax <axes = [1]> (bels)
@@ -46,12 +47,11 @@ _BEFORE = """
 """Whisper's own features, each token's share in the pooling, and as many positions as tokens."""
 _AFTER = """
     means = MatMul (shares, states)
-    centred = Sub (states, means)
-    spread = Mul (centred, centred)
-    variances = MatMul (shares, spread)
-    deviations = Sqrt (variances)
-    moments = Concat <axis = 2> (means, deviations)
-    embedding = Flatten (moments)
+    marks = Transpose <perm = [0, 2, 1]> (sounding)
+    sounds = Where (marks, states, means)
+    peaks = ReduceMax <axes = [1]> (sounds)
+    both = Concat <axis = 2> (means, peaks)
+    embedding = Flatten (both)
 """
 
 
@@ -66,8 +66,9 @@ def wrap_whisper(model: onnx.ModelProto, layers: int) -> None:
         "filters": np.tile(bank.filters, 2),
         "floor": 1e-10,
         "bels_per_neper": 1 / math.log(10),
-        "eight": 8,
+        "lowest": -8,
         "four": 4,
+        "five": 5,
         "silent": _SILENT,
     }
     constants = {name: np.asarray(value, np.float32) for name, value in floats.items()}
@@ -79,7 +80,7 @@ def wrap_whisper(model: onnx.ModelProto, layers: int) -> None:
     before = onnx.parser.parse_graph(f"before (float[batch, samples] waveform) => () {{{_BEFORE}}}")
     before.node[-1].output[0] = _POSITIONS
     after = onnx.parser.parse_graph(f"after () => (float[batch, ?] embedding) {{{_AFTER}}}")
-    outputs = [f"/layers.{layer}/Add_1_output_0" for layer in range(layers)]
+    outputs = ["/Transpose_output_0", *(f"/layers.{n}/Add_1_output_0" for n in range(layers))]
     join = onnx.helper.make_node("Concat", outputs, ["states"], axis=2)
     nodes = [*before.node, *graph.node, join, *after.node]
     del graph.node[:], graph.input[:], graph.output[:]

@@ -1,6 +1,7 @@
 """A backbone's frames in ONNX: its own graph, in a loop over the windows of the waveform."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 
 import numpy as np
 import onnx
@@ -35,27 +36,37 @@ def inner_model(source: Backbone) -> onnx.ModelProto:
 
 def embeddings(waveform: Tensor, source: Backbone) -> Tensor:
     """Frames × dims, as ``Backbone.transform`` gives them."""
-    window, hop = source.window, source.hop_length
-    size = waveform.length.op("Min", window)
+    window = source.window
+
+    def embedded(samples: Tensor) -> Tensor:
+        """With the samples' variance at its end."""
+        values = _embedding(samples.pad(0, samples.length * -1 + window), source)
+        centred = samples - samples.mean(axis=0)
+        return concatenate([values, (centred * centred).mean(axis=0, keepdims=True)])
+
+    both = _by_window(embedded, waveform, source, window)
+    frames, variances = both[:, :-1], both[:, -1:]
+    if source.textures:
+        textures = _by_window(partial(_texture, source), waveform, source, source.texture_samples)
+        frames = concatenate([frames, textures], axis=1)
+    heard = (variances > SILENT_DEVIATION**2).op("Where", frames, frames.like(0), dtype=np.float32)
+    zero_or_nan = waveform.sum(axis=0) * 0  # an 8-bit graph would hide a NaN
+    return (heard + zero_or_nan).reshape(-1, source.dims)
+
+
+def _by_window(
+    function: Callable[[Tensor], Tensor], waveform: Tensor, source: Backbone, window: int
+) -> Tensor:
+    """For each frame, the vector that ``function`` makes of so many samples around it."""
+    size, hop = waveform.length.op("Min", window), source.hop_length
     numbers = (waveform.length // hop + 1).arange()
     starts = (numbers * hop + (source.shift - window // 2)).within(waveform.length - size + 1)
-
-    def frame(start: Tensor) -> Tensor:
-        samples = waveform[start : start + size]
-        values = _embedding(samples.pad(0, samples.like(window, np.int64) - size), source)
-        if source.textures:
-            values = concatenate([values, _texture(samples, source)])
-        centred = samples - samples.mean(axis=0)
-        variance = (centred * centred).mean(axis=0)
-        heard = (variance > SILENT_DEVIATION**2).op(
-            "Where", values, values.like(0), dtype=np.float32
-        )
-        return heard + samples.sum(axis=0) * 0  # a quantised graph would hide a NaN
-
     # Frames at an end share a window, which is computed once.
     is_new = (starts - starts.pad(1, 0)[:-1] > 0) | (numbers < 1)
-    distinct = waveform.graph.scan(frame, starts.op("Compress", is_new))
-    return distinct.take(is_new.astype(np.int64).op("CumSum", 0) - 1).reshape(-1, source.dims)
+    distinct = waveform.graph.scan(
+        lambda start: function(waveform[start : start + size]), starts.op("Compress", is_new)
+    )
+    return distinct.take(is_new.astype(np.int64).op("CumSum", 0) - 1)
 
 
 def _embedding(samples: Tensor, source: Backbone) -> Tensor:
@@ -71,9 +82,9 @@ def _embedding(samples: Tensor, source: Backbone) -> Tensor:
     return own.mean(axis=2).mean(axis=0)
 
 
-def _texture(samples: Tensor, source: Backbone) -> Tensor:
+def _texture(source: Backbone, samples: Tensor) -> Tensor:
     log_mel = source.log_mel
     frames = logmel(samples, log_mel.bank)
     sounding: Tensor = log_mel.gate.is_sound(frames)
     kept = sounding | (sounding.astype(np.float32).max(axis=0) < 1)
-    return rows_of(log_mel.rows, frames.op("Compress", kept, axis=0)).take(0)
+    return rows_of(source.texture, frames.op("Compress", kept, axis=0)).take(0)

@@ -70,7 +70,7 @@ def test_textures_follow_the_embedding_on_each_backend(tmp_path, backend):
         NOISE[:WINDOW], RATE, n_fft=1024, win_length=640, hop_length=320, n_mels=60
     )
     np.testing.assert_allclose(frames[0, :WIDTH], embedding_of(NOISE[:WINDOW]), rtol=1e-5)
-    np.testing.assert_allclose(frames[0, WIDTH:], plain.texture(mel), atol=2e-3)
+    np.testing.assert_allclose(frames[0, WIDTH:], plain.texture(mel, 0.15), atol=2e-3)
 
 
 @pytest.mark.parametrize(("length", "hop"), [(90_000, 4000), (88_200, 2000), (61_234, 333)])

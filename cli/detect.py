@@ -228,7 +228,9 @@ def detect(
 
     stamp, loaded = stamp_of(model), with_threshold(fastasc.load(model), chosen["threshold"])
     formatter, threads = _FORMATS[form](loaded, files), chosen["threads"]
-    device = device_to_score(chosen["device"], threads, files, loaded.front_end, loaded.predictor)
+    device = device_to_score(
+        chosen["device"], threads, files, loaded.recipe.source, loaded.predictor
+    )
     job = Job.open(device, threads, chosen["precision"], chosen["channel"], ProgressBar())
     with writing_results(
         output,

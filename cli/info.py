@@ -100,6 +100,8 @@ def _structure(model: Model) -> Iterator[tuple[str, str]]:
     if kept := model.recipe.source_layers:
         clips = counted(len(model.source_trained_on), "clip")
         yield "From a source", f"{counted(kept, 'layer')}, learnt from {clips}"
+    if backbone := model.recipe.backbone:
+        yield "Relabels by", f"{backbone.backbone}, SHA-256 {backbone.sha256}"
     if model.mixtures:
         components, dims = model.mixtures.components, model.mixtures.dims
         yield "Mixtures", f"{counted(components, 'Gaussian')} a class, of {counted(dims, 'value')}"

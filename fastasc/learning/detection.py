@@ -19,6 +19,7 @@ from fastasc.errors import InputError
 from fastasc.frontend.blocks import Batch, Halo
 from fastasc.learning.head import Detector, Smoothing
 from fastasc.learning.predictor import NetworkPredictor
+from fastasc.learning.relabel import Relabeller
 
 if TYPE_CHECKING:
     from fastasc.frontend.source import Source
@@ -136,6 +137,7 @@ class EventFinder:
         self._halo, self._runs = self._source.rows.halo(), Runs(self._head.smoothing)
         self._labels, self._frames = model.labels, 0
         self._waiting: list[Event] = []
+        self._relabeller = Relabeller.of(model, backend)
 
     @property
     def seconds(self) -> float:
@@ -144,12 +146,15 @@ class EventFinder:
 
     def add(self, frames: Batch) -> list[Event]:
         """Take the next block. Digital silence is not dropped, so rows keep their times."""
+        frames = self._relabeller.take(frames) if self._relabeller else frames
         backend, self._frames = self._backend, self._frames + len(frames.values)
         block = self._halo.around(frames, backend.concatenate)
         probabilities = np.empty((0, len(self._labels)), np.float32)
         if len(block.values):
             rows = self._source.rows.of(backend, block).clips
             probabilities = backend.to_host(self._predictor.outputs(backend, rows))
+        if self._relabeller:
+            probabilities = self._relabeller.relabel(probabilities)
         for run in self._runs.add(probabilities, last=frames.last):
             if run.peak >= self._head.thresholds[run.label]:
                 heapq.heappush(self._waiting, self._event(run))

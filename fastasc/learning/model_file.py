@@ -22,6 +22,7 @@ from fastasc.learning.novelty import GAUSSIAN_ARRAYS, Gaussians, OpenSetPredicto
 from fastasc.learning.predictor import MIXTURE_ARRAYS, NetworkPredictor, Predictor, predictor_of
 from fastasc.learning.recipe import MOST_PARAMETERS, Recipe, StageRecord
 from fastasc.learning.recipe_file import as_table, from_table
+from fastasc.learning.relabel import PREFIX, RelabellingPredictor
 
 FORMAT = 3
 _HEADER = "fastasc"
@@ -101,6 +102,7 @@ def _read(archive: Archive, folder: Path) -> Model:
     recipe = from_table(header["recipe"], LogMel(), None)
     if isinstance(recipe.front_end, Backbone):
         recipe = replace(recipe, front_end=recipe.front_end.beside(folder))
+    recipe = replace(recipe, backbone=recipe.backbone and recipe.backbone.beside(folder))
     inherited = array("source_trained_on").tolist() if recipe.source_layers else ()
     head = head_from(header, Taxonomy(tuple(map(tuple, header["taxonomy"]))))
     return Model(
@@ -132,6 +134,11 @@ def _predictor(archive: Archive, header: Header, recipe: Recipe, link: Link) -> 
         first = NetworkPredictor(_network(archive, recipe, link))
         of_rows = gaussians("row") if "row_centre" in archive else None
         return OpenSetPredictor(first, gaussians("hidden"), of_rows, **header["novelty"])
+    if recipe.backbone:
+        layers = archive.layers(2, PREFIX)
+        mean, scale = (archive.array(PREFIX + name) for name in ("mean", "scale"))
+        of_embeddings = NetworkPredictor(Network(mean, scale, 1, layers, (layers[-1].outputs,)))
+        return RelabellingPredictor(_network(archive, recipe, link), of_embeddings)
     mixtures = Mixtures(*map(archive.array, MIXTURE_ARRAYS)) if recipe.gmm else None
     return predictor_of(
         _network(archive, recipe, link) if recipe.network_stages else None, mixtures

@@ -11,6 +11,9 @@ from fastasc.data.taxonomy import LEAF
 from fastasc.errors import InputError
 from fastasc.frontend.backbone import Backbone
 from fastasc.frontend.logmel import LogMel
+from fastasc.frontend.paired import Paired
+from fastasc.frontend.rows import Multiscale
+from fastasc.frontend.source import Source
 
 MOST_PARAMETERS = 2**27
 _MOST_LAYERS = 64
@@ -151,6 +154,9 @@ class Recipe:
     novelty: bool = False
     """Whether the network also tells sounds that are unlike its training clips. It needs
     ``calibrate``, whose held-out clips set the threshold."""
+    backbone: Backbone | None = None
+    """For a detector, one whose embeddings help to label what it finds. A classifier's backbone is
+    its front end."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "stages", tuple(as_list(self.stages)))
@@ -175,8 +181,24 @@ class Recipe:
                 raise InputError("A GMM reads one row at a time, so context must be 1.")
         elif not self.stages or not self.network_stages[-1].heads.get(LEAF):
             raise InputError("A network's last stage must have a head on the labels, level 0.")
+        if self.backbone is not None:
+            require_type("backbone", self.backbone, Backbone, "a Backbone")
+            if not isinstance(self.front_end.rows, Multiscale):
+                raise InputError("Only a detector has a backbone beside its front end.")
+            if (rate := self.backbone.sample_rate) != self.front_end.sample_rate:
+                raise InputError(
+                    f"The backbone hears {rate} Hz, so the detector's front end must too, and not "
+                    f"{self.front_end.sample_rate}."
+                )
         self._require_inheritance()
         self.require_size(classes=0)  # they are not known yet
+
+    @property
+    def source(self) -> Source:
+        """What audio passes through: the front end, together with any backbone beside it."""
+        if self.backbone and isinstance(self.front_end, LogMel):
+            return Paired.of(self.front_end, self.backbone)
+        return self.front_end
 
     @property
     def network_stages(self) -> list[Stage]:

@@ -19,7 +19,8 @@ from fastasc.frontend.logmel import DEFAULT_FRONT_END, LogMel
 from fastasc.learning.recipe import FrontEnd, Gmm, Recipe, Stage
 
 FRONT_END_KEYS = tuple(field.name for field in fields(LogMel))
-RECIPE_KEYS = tuple(f.name for f in fields(Recipe) if f.name not in ("front_end", "stages"))
+_TABLES = ("front_end", "backbone", "stages")
+RECIPE_KEYS = tuple(field.name for field in fields(Recipe) if field.name not in _TABLES)
 _BACKBONE_KEYS = tuple(field.name for field in fields(Backbone))
 _BACKBONE = "backbone."
 _KINDS = ("network", "gmm")
@@ -98,15 +99,22 @@ def as_table(recipe: Recipe) -> dict[str, Any]:
 
 def from_table(table: Mapping[str, Any], front_end: FrontEnd, source_layers: int | None) -> Recipe:
     """The recipe that a table describes. The other arguments stand for what it leaves out."""
-    _require_in_place(table, ("front_end", "stages", *RECIPE_KEYS))
+    _require_in_place(table, (*_TABLES, *RECIPE_KEYS))
     changes, stages = table.get("front_end", {}), table.get("stages")
     if not isinstance(stages, list) or not all(isinstance(t, dict) for t in (changes, *stages)):
         raise InputError("A recipe has a [[stages]] table for each stage, and one [front_end].")
     with _within("front_end"):
         front_end = _front_end(changes, front_end)
+    if (backbone := table.get("backbone")) is not None:
+        if not (isinstance(backbone, dict) and "backbone" in backbone):
+            raise InputError(
+                "backbone = FILE belongs under [front_end], or a detector's [backbone]."
+            )
+        backbone = _backbone(backbone)
     return Recipe(
         front_end,
         [_stage(stage, number) for number, stage in enumerate(stages, start=1)],
+        backbone=backbone,
         **_chosen({"source_layers": source_layers, **table}, RECIPE_KEYS),
     )
 
@@ -132,6 +140,7 @@ def as_toml(recipe: Recipe) -> str:
     require_type("recipe", recipe, Recipe, 'a Recipe, such as info(recipe="dnn") or model.recipe')
     table = as_table(recipe)
     sections = [("[front_end]\n", table.pop("front_end"))]
+    sections += [("[backbone]\n", table.pop("backbone"))] if recipe.backbone else []
     sections += [("[[stages]]\n", stage) for stage in table.pop("stages")]
     return "\n".join(
         heading + "".join(f"{key} = {_toml(value)}\n" for key, value in settings.items())
@@ -195,10 +204,14 @@ def _toml(value: object) -> str:
 
 
 def _front_end(table: Mapping[str, Any], base: FrontEnd) -> FrontEnd:
-    if "backbone" not in table:
-        _require_in_place(table, FRONT_END_KEYS)
-        _require_known(table, _changeable(base))
-        return replace(base, **_chosen(table, FRONT_END_KEYS))
+    if "backbone" in table:
+        return _backbone(table)
+    _require_in_place(table, FRONT_END_KEYS)
+    _require_known(table, _changeable(base))
+    return replace(base, **_chosen(table, FRONT_END_KEYS))
+
+
+def _backbone(table: Mapping[str, Any]) -> Backbone:
     if {*table} == {*_BACKBONE_KEYS}:  # as a model records it, so its file is not needed yet
         return Backbone(**table)
     _require_known(table, ("backbone", *SETTINGS, "context"))

@@ -10,10 +10,12 @@ from onnx import helper
 from fastasc.backend.values import Network
 from fastasc.errors import InputError
 from fastasc.frontend.backbone import Backbone
+from fastasc.frontend.paired import Paired
 from fastasc.learning.head import Detector, Softmax, tempered
 from fastasc.learning.model import Model
 from fastasc.learning.novelty import OpenSetPredictor, with_doubt
 from fastasc.learning.predictor import Predictor
+from fastasc.learning.relabel import RelabellingPredictor, hops_of
 from fastasc.onnx.backbone import embeddings, inner_model
 from fastasc.onnx.graph import OPSET, Graph, Tensor, concatenate, in_blocks
 from fastasc.onnx.logmel import logmel
@@ -24,8 +26,9 @@ _VALUES_PER_BLOCK = 2**17
 
 
 def to_onnx(model: Model, producer: str) -> onnx.ModelProto:
-    front_end = model.front_end
-    inner = inner_model(front_end) if isinstance(front_end, Backbone) else None
+    front_end, source = model.front_end, model.recipe.source
+    backbone = source.backbone if isinstance(source, Paired) else source
+    inner = inner_model(backbone) if isinstance(backbone, Backbone) else None
     opsets = {entry.domain: entry.version for entry in inner.opset_import} if inner else {"": OPSET}
     graph = Graph(opsets[""])
     waveform = Tensor(graph, "waveform", np.dtype(np.float32))
@@ -64,7 +67,8 @@ def _answers(waveform: Tensor, model: Model) -> tuple[Tensor, Tensor | None]:
         else logmel(waveform, source.bank)
     )
     if isinstance(model.head, Detector):  # silence stays, so that the rows keep their times
-        return _by_row(rows_of(source.rows, frames), network, model.predictor), None
+        detected = _by_row(rows_of(source.rows, frames), network, model.predictor)
+        return _relabelled(detected, waveform, model), None
     sounding: Tensor = model.front_end.gate.is_sound(frames)
     heard = sounding.astype(np.float32).max(axis=0)
     # Silence keeps its frames, so that no array is empty.
@@ -82,6 +86,17 @@ def _answers(waveform: Tensor, model: Model) -> tuple[Tensor, Tensor | None]:
     if novelty := model.predictor.novelty(means):
         probabilities = with_doubt(probabilities, novelty, len(model.labels))
     return answer(probabilities), novelty and answer(novelty)
+
+
+def _relabelled(detected: Tensor, waveform: Tensor, model: Model) -> Tensor:
+    source, predictor = model.recipe.source, model.predictor
+    if not (isinstance(source, Paired) and isinstance(predictor, RelabellingPredictor)):
+        return detected
+    classifier = predictor.of_embeddings
+    weights = _by_row(embeddings(waveform, source.backbone), classifier.network, classifier)
+    by_row = weights.take(hops_of(source, detected.length.arange()))
+    relabelled: Tensor = predictor.relabelled(detected, by_row)
+    return relabelled
 
 
 def _exportable(model: Model) -> Network:

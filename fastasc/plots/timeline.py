@@ -15,6 +15,7 @@ from fastasc.data.files import PathLike
 from fastasc.errors import InputError
 from fastasc.frontend.blocks import Batch
 from fastasc.frontend.logmel import LogMel
+from fastasc.frontend.paired import Paired
 from fastasc.plots import canvas
 
 if TYPE_CHECKING:
@@ -76,14 +77,17 @@ class EventPlot:
         assert isinstance(model.front_end, LogMel)
         self._sound, self._start, self._end = Spectrogram(model.front_end), start, end
         self._parents = {line[0]: (*line, None)[1] for line in model.taxonomy.lineages}
-        self._frames = 0
+        self._source, self._frames = model.recipe.source, 0
 
     def add(self, backend: Backend, block: Batch) -> Batch:
         """Take the next frames, and hand them on."""
-        times = (self._frames + np.arange(len(block.values))) / self._sound.front_end.frame_rate
+        frames = backend.to_host(block.values)
+        if isinstance(self._source, Paired):
+            frames, _ = self._source.split(frames)
+        times = (self._frames + np.arange(len(frames))) / self._sound.front_end.frame_rate
         self._frames += len(times)
         if (shown := (times >= self._start) & (times <= self._end)).any():
-            self._sound.add(backend.to_host(block.values)[shown])
+            self._sound.add(frames[shown])
         return block
 
     def draw(self, path: PathLike, title: str, events: Sequence[Event], seconds: float) -> None:

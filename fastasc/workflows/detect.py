@@ -79,7 +79,7 @@ def detect(
     sounds = [STREAM] if stream else sounds_to_label(recordings, sample_rate, None, None)
     outputs = Outputs.checked(sounds, clips, plot, between, report, force=force, inputs=[model])
     model = with_threshold(as_model(model), threshold)
-    device = device_to_score(device, threads, sounds, model.front_end, model.predictor)
+    device = device_to_score(device, threads, sounds, model.recipe.source, model.predictor)
     job = Job.open(device, threads, precision, channel, progress)
     live = stream and live_frames(job, model, stream, sample_rate, channels, sample_format)
     found = []
@@ -185,7 +185,7 @@ def search(
     if frames := next(filter(holds_frames, sounds), None):
         raise InputError(f"{frames} holds frames, which have no times. A detector reads audio.")
     blocks = live or (
-        each for batch in job.frames(model.front_end, sounds) for each in _apart(batch)
+        each for batch in job.frames(model.recipe.source, sounds) for each in _apart(batch)
     )
     for sound in sounds:
         finder = EventFinder(model, job.backend, in_order=not live)
@@ -209,7 +209,10 @@ def _noted(events: Iterator[Event], note: Callable[[list[Event]], None]) -> Iter
 def live_frames(
     job: Job, model: Model, stream: BinaryIO, rate: int | None, channels: int, sample_format: str
 ) -> Iterator[Batch]:
-    audio, source = open_stream(stream, rate, channels, sample_format, job.channel), model.front_end
+    audio, source = (
+        open_stream(stream, rate, channels, sample_format, job.channel),
+        model.recipe.source,
+    )
     for piece in source.pieces(audio, _LIVE_SECONDS):
         yield source.frames_of(job.backend, [piece])
 
@@ -279,7 +282,7 @@ class EventStream:
         threads: int | None = None,
     ) -> None:
         model = with_threshold(as_model(model), threshold)
-        self._source, self._backend = model.front_end, select_backend("cpu", threads=threads)
+        self._source, self._backend = model.recipe.source, select_backend("cpu", threads=threads)
         self._finder = EventFinder(model, self._backend, in_order=False)
         self._grid = grid_of(self._source, sample_rate)
         self._halo, self._waiting = self._grid.halo(), list[Array]()

@@ -68,7 +68,7 @@ def device_to_train(
     def of_all(rows: float) -> float:
         return sum(operations(int(share * rows) + 1) for share in shares)
 
-    return _chosen(device, threads, sounds, recipe.front_end, of_all)
+    return _chosen(device, threads, sounds, recipe.source, of_all)
 
 
 def _chosen(

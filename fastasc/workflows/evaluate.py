@@ -81,7 +81,7 @@ def evaluate(
         )
 
     sounds = [clip.sound for clip in clips]
-    device = device_to_score(device, threads, sounds, model.front_end, model.predictor)
+    device = device_to_score(device, threads, sounds, model.recipe.source, model.predictor)
     job = Job.open(device, threads, precision, channel, progress, executor)
     result: Report | TagReport | EventReport
     if model.task == "label":

@@ -69,15 +69,18 @@ def configure(
         require_readable(model, [clip.sound for clip in clips])
 
     if task == "events":
-        recipe = _detector_recipe(recipe, clips, model, settings, taxonomy.levels, channel)
+        levels = taxonomy.levels
+        recipe = _detector_recipe(recipe, clips, model, settings, levels, channel, backbone)
     elif recipe == "default" and not (model or backbone):
         settings = _band_settings(clips, settings, channel) | settings
     if recipe == "default" and task == "tags":
         settings.setdefault("novelty", False)  # a sound that has no tag is unknown as it is
+    beside = backbone if task == "events" else None
     recipe, pretrained = resolve_recipe(
-        recipe, model, settings, taxonomy.levels, _npy_shape(clips), backbone
+        recipe, model, settings, taxonomy.levels, _npy_shape(clips), None if beside else backbone
     )
     _require_fit(recipe, task)
+    recipe = replace(recipe, backbone=beside) if beside else recipe
     recipe.require_size(len(labels), pretrained.widths if pretrained else ())
     if recipe.levels > taxonomy.levels:
         raise InputError(
@@ -94,6 +97,7 @@ def _detector_recipe(
     settings: Mapping[str, object],
     levels: int,
     channel: int | None,
+    backbone: Backbone | None,
 ) -> PathLike | Recipe:
     """What the names ``default`` and ``hierarchical`` stand for where there are events."""
     if frames := next((clip for clip in clips if holds_frames(clip.sound)), None):
@@ -103,7 +107,15 @@ def _detector_recipe(
     if recipe not in ("default", "hierarchical"):
         return recipe
     scale = scale_of(clips, channel)
-    if "sample_rate" in settings:
+    if backbone:
+        if scale.sample_rate > backbone.sample_rate:
+            warnings.warn(
+                f"Some events call for a sample rate of {scale.sample_rate:,} Hz, and with this "
+                f"backbone the detector has {backbone.sample_rate:,}. It may do better without.",
+                stacklevel=4,
+            )
+        scale = scale._replace(sample_rate=backbone.sample_rate)
+    elif "sample_rate" in settings:
         rate = with_settings(dnn(), {"sample_rate": settings["sample_rate"]}).front_end.sample_rate
         scale = scale._replace(sample_rate=rate)
     levels = max(levels, 2) if recipe == "hierarchical" else 1
@@ -120,7 +132,7 @@ def _require_fit(recipe: Recipe, task: Task) -> None:
     if task == "events" and not (is_multiscale and recipe.front_end.context == 1):
         raise InputError(
             "A detector reads multiscale rows of log-mel frames, with a context of 1. "
-            "Leave out --backbone, and use the recipe default or hierarchical, or a file like them."
+            "Use the recipe default or hierarchical, or a file like them."
         )
     if task != "events" and is_multiscale:
         raise InputError("Multiscale rows are a detector's, and the data has no events.")

@@ -21,6 +21,7 @@ from fastasc.data.taxonomy import Taxonomy
 from fastasc.data.wording import some_of
 from fastasc.errors import InputError
 from fastasc.frontend.backbone import Backbone
+from fastasc.frontend.paired import Paired
 from fastasc.learning.callbacks import Callback, LearningCurves, ReportProgress
 from fastasc.learning.checkpoint import Checkpoint
 from fastasc.learning.fit import FittedStage, fit_recipe, total_steps
@@ -28,7 +29,9 @@ from fastasc.learning.fit_detector import detector_steps, fit_detector
 from fastasc.learning.head import Detector, Head
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import is_model, save
+from fastasc.learning.predictor import NetworkPredictor
 from fastasc.learning.recipe import Recipe
+from fastasc.learning.relabel import RelabellingPredictor
 from fastasc.learning.splits import Split
 from fastasc.plots.canvas import require_free_plot
 from fastasc.plots.curves import draw_curves
@@ -36,6 +39,7 @@ from fastasc.workflows.devices import device_to_train
 from fastasc.workflows.job import Job
 from fastasc.workflows.progress import Meter, Progress
 from fastasc.workflows.recipes import configure
+from fastasc.workflows.relabel import fit_relabeller
 
 _FITS: dict[bool, tuple[Callable[..., tuple[list[FittedStage], Head]], Callable[..., int]]] = {
     False: (fit_recipe, total_steps),
@@ -126,6 +130,10 @@ def train(
     known = pretrained.trained_on if pretrained else frozenset()
     split = Split(np.arange(len(examples.clips))).with_held_out(recipe, examples.clips, known)
 
+    of_embeddings = None
+    if isinstance(paired := recipe.source, Paired):
+        of_embeddings = fit_relabeller(job, paired, head.taxonomy.labels, examples, seed)
+
     curves = LearningCurves(0 if plot is None else len(recipe.network_stages))
     with checkpoint.running(examples, head.taxonomy) if checkpoint else nullcontext():
         fit, count = _FITS[isinstance(head, Detector)]
@@ -144,10 +152,13 @@ def train(
             pretrained=pretrained,
             callbacks=callbacks,
         )
+        predictor = fitted[-1].predictor
+        if of_embeddings and isinstance(predictor, NetworkPredictor):
+            predictor = RelabellingPredictor(predictor.network, of_embeddings)
         model = Model(
             recipe,
             head,
-            fitted[-1].predictor,
+            predictor,
             seed,
             tuple(stage.record for stage in fitted),
             not all(holds_frames(clip.sound) for clip in clips),

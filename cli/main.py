@@ -3,6 +3,7 @@
 import gc
 import io
 import logging
+import os
 import signal
 import sys
 import warnings
@@ -44,6 +45,8 @@ class _LazyCommands(UserDict[str, Any]):
 def _import_command(place: str) -> Any:
     """Modules are never garbage, and searching them for it takes a tenth of a short run."""
     module, function = place.split(".")
+    if "numpy" not in sys.modules:  # its threads would start, and spin, for products of no size
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()
     try:
         return getattr(import_module(f"fastasc.cli.{module}"), function)

@@ -2,12 +2,15 @@
 
 import math
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from fastasc.backend.multiscale import BACKGROUND_CELLS
 from fastasc.data.taxonomy import LEAF
-from fastasc.frontend.event_scale import EventScale
 from fastasc.frontend.logmel import DEFAULT_FRONT_END, LogMel
 from fastasc.learning.recipe import FrontEnd, Gmm, Recipe, Stage
+
+if TYPE_CHECKING:  # prediction does not pay for the import
+    from fastasc.frontend.event_scale import EventScale
 
 NAMES = ("default", "dnn", "hierarchical", "transfer", "gmm", "dnn-gmm")
 ALPHA = 0.6
@@ -49,7 +52,7 @@ def default(
     )
 
 
-def detector(scale: EventScale, *, levels: int = 1, has_source: bool = False) -> Recipe:
+def detector(scale: "EventScale", *, levels: int = 1, has_source: bool = False) -> Recipe:
     """Two hidden layers, or a source's, on multiscale rows, for events of this scale.
 
     A row stands for 30 ms where events last a second, 6 ms where they last 85 ms, and at most 100.

@@ -39,13 +39,16 @@ class Augmentation:
     textures: Textures
     early_copies: int
     """Of each of a clip's first two windows. Later windows bring variety of their own."""
+    halved: bool = False
+    """Whether half of the windows go without, so that a very large set needs less memory."""
 
     @classmethod
     def of(cls, source: Source, clips: int) -> Self | None:
         """For a training set of so many clips, or None if the source's rows are not textures."""
         if not (isinstance(source, LogMel) and isinstance(source.rows, Textures)):
             return None
-        return cls(source, source.rows, 8 if clips <= 2000 else 4 if clips <= 10_000 else 1)
+        early_copies = 8 if clips <= 2000 else 4 if clips <= 10_000 else 1
+        return cls(source, source.rows, early_copies, halved=clips > 20_000)
 
     def rows_of(self, backend: Backend, frames: Batch) -> Batch:
         """The rows of frames that have passed through their halo, with their ``copies``."""
@@ -53,10 +56,11 @@ class Augmentation:
         places = frames.position // self.textures.stride + _places_within(counts)
         copies = np.where(places < 2, self.early_copies, max(self.early_copies // 4, 1))
         copies[(places % 2 == 1) & (self.early_copies == 1)] = 0  # a large set has variety enough
-        originals = np.arange(len(windows)).repeat(copies)
-        keys = _keys(backend.to_host(rows.values))[originals] + _places_within(copies).view(
-            np.uint64
-        )
+        keys = _keys(backend.to_host(rows.values))
+        copies[(keys % 2 == 1) & self.halved] = 0
+        if not len(originals := np.arange(len(windows)).repeat(copies)):
+            return rows
+        keys = keys[originals] + _places_within(copies).view(np.uint64)
         parts = []
         for start in range(0, len(keys), _COPIES_A_CALL):
             some = slice(start, start + _COPIES_A_CALL)

@@ -154,8 +154,9 @@ def collect_examples(
         by_clip = tuple(_mapped(moments_file, np.float64, len(kept), 2, width))
 
     frames, degraded = Clips(values, *spans[has_rows].T.copy()), None
-    if copy_spans.any():  # a clip that has no copies stands in for them
-        degraded = Clips(values, *np.where(copy_spans[:, 1:], copy_spans, spans)[has_rows].T.copy())
+    if copy_spans.any():  # where a clip has no copies, its first row stands in for them
+        starts, lengths = copy_spans[has_rows].T
+        degraded = Clips(values, np.where(lengths, starts, frames.starts), lengths.clip(1))
     return Examples(kept, frames, by_clip, in_memory, copies=degraded).held_by(backend), bad, silent
 
 

@@ -16,11 +16,11 @@ from fastasc.learning.examples import collect_examples
 LENGTHS = 30, 0, 950, 3
 
 
-def examples_of(backend, lengths, most):
+def examples_of(backend, lengths, most, size=9):
     """Of clips in blocks of ``most`` frames. A clip's frames follow from its length."""
     frames = [np.random.default_rng(n).normal(-8, 2, (n, 60)).astype(np.float32) for n in lengths]
     batches = Batch(np.concatenate(frames), np.array(lengths)).split(most)
-    halo, make = DEFAULT_FRONT_END.rows.halo(), Augmentation.of(DEFAULT_FRONT_END, 9).rows_of
+    halo, make = DEFAULT_FRONT_END.rows.halo(), Augmentation.of(DEFAULT_FRONT_END, size).rows_of
     rows = (DEFAULT_FRONT_END.rows_of(backend, batch, halo, make) for batch in batches)
     clips = [Clip(f"{length}.wav", "a") for length in lengths]
     return collect_examples(backend, clips, rows)[0]
@@ -41,6 +41,13 @@ def test_copies_differ_from_each_other_and_stay_with_their_clip():
     examples = examples_of(CpuBackend(), LENGTHS, 9999)
     assert len(np.unique(examples.copies[1], axis=0)) == 30
     assert_array_equal(examples.at(np.array([2, 1])).copies[1], examples.copies[1])
+
+
+def test_half_the_clips_of_a_very_large_set_have_a_copy_however_they_are_batched():
+    together, apart = (examples_of(CpuBackend(), range(20, 120), n, 50_000) for n in (9999, 120))
+    assert 35 < np.count_nonzero(together.copies.starts != together.frames.starts) < 65
+    for clip in range(100):
+        assert_array_equal(together.copies[clip], apart.copies[clip])
 
 
 @pytest.fixture(scope="module")

@@ -82,13 +82,11 @@ def test_rows_that_do_not_fit_go_to_the_host_in_order(free_bytes):
     np.testing.assert_array_equal(np.array(examples.moments)[:, 0], rows.sum(axis=1))
 
 
-def test_a_clip_without_copies_stands_in_for_them():
+def test_the_first_row_of_a_clip_without_copies_stands_in_for_them():
     rows, copies = np.arange(8, dtype=np.float32).reshape(4, 2), np.full((2, 2), -1, np.float32)
     batch = Batch(rows, np.array([1, 0, 3]), copies=Batch(copies, np.array([2, 0, 0])))
     clips = [Clip(name, "a") for name in "xyz"]
     examples, _, silent = collect_examples(CpuBackend(1), clips, [batch], in_memory=True)
     assert silent == [clips[1]]
-    assert [examples.copies[0].tolist(), examples.copies[1].tolist()] == [
-        copies.tolist(),
-        rows[1:].tolist(),
-    ]
+    np.testing.assert_array_equal(examples.copies[0], copies)
+    np.testing.assert_array_equal(examples.copies[1], rows[1:2])

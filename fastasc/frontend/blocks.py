@@ -94,6 +94,8 @@ class Halo:
     """A block's own values start at a multiple of this."""
     least: int = 0
     """No block is given until the clip has so many values, or ends."""
+    fewest: int = 0
+    """Every block but the last has at least so many values of its own."""
     _kept: Array = ()
     _position: int = 0
     _done: int = 0
@@ -118,7 +120,7 @@ class Halo:
             self._kept, self._position, self._done = (), 0, 0
         else:
             ready = max(stop - self.after - start, 0) if position + stop >= self.least else 0
-            stop = start + ready // self.stride * self.stride
+            stop = start + ready * (ready >= self.fewest) // self.stride * self.stride
             spent = max(stop - self.before, 0)
             self._kept, self._position, self._done = values[spent:], position + spent, stop - spent
             if isinstance(values, np.ndarray):  # a view would keep the whole block in memory

@@ -58,7 +58,7 @@ class Runs:
 
     def __init__(self, smoothing: Sequence[Smoothing]) -> None:
         self._reach = np.array([each.reach for each in smoothing])
-        self._floors = np.array([each.floor for each in smoothing]) * _ONE * (2 * self._reach + 1)
+        self._floors = np.array([each.floor for each in smoothing]) * _ONE
         self._gaps = [each.gap for each in smoothing]
         self._margin = int(self._reach.max())
         self._halo = Halo(self._margin, self._margin)
@@ -87,11 +87,11 @@ class Runs:
         places = np.arange(-margin - 1, count + margin) + block.before
         totals = block.values[places.clip(0, len(block.values) - 1)].cumsum(axis=0)
         offset, ended = self._sums - totals[margin], []
-        for label, reach in enumerate(self._reach.tolist()):
-            column = totals[:, label]
+        for label in np.flatnonzero(block.values.max(axis=0) > self._floors).tolist():
+            column, reach = totals[:, label], int(self._reach[label])
             smooth = column[margin + reach + 1 :][:count] - column[margin - reach :][:count]
             above = np.zeros(count + 2, bool)
-            above[1:-1] = smooth > self._floors[label]
+            above[1:-1] = smooth > self._floors[label] * (2 * reach + 1)
             edges = np.flatnonzero(above[1:] != above[:-1])
             peaks = np.maximum.reduceat(smooth, edges[::2]) / (_ONE * (2 * reach + 1))
             for (start, stop), peak in zip(
@@ -135,6 +135,8 @@ class EventFinder:
         self._head, self._predictor = require_detector(model)
         self._backend, self._source, self._in_order = backend, model.front_end, in_order
         self._halo, self._runs = self._source.rows.halo(), Runs(self._head.smoothing)
+        # Each block repeats the work for its halo, so live sound is gathered for a while.
+        self._halo.fewest = self._halo.after // 4
         self._labels, self._frames = model.labels, 0
         self._waiting: list[Event] = []
         self._relabeller = Relabeller.of(model, backend)

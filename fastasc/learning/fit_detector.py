@@ -31,7 +31,7 @@ from fastasc.learning.weights import Pretrained, initial_weights
 _EVERY = 3
 """Neighbouring rows are much alike, so training takes one in so many."""
 _FRAMES_PER_BATCH = 2**13
-_VALIDATION_SHARE = 3
+_VALIDATION_SHARE = 4
 """The network that finds the thresholds trains for one epoch in so many."""
 _MOST_VALIDATION_FRAMES = 2**20
 _VALIDATION_SCENES = 24

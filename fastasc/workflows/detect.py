@@ -270,7 +270,7 @@ class EventStream:
     """Finds events in a mono waveform that comes in chunks, on the CPU and in bounded memory.
 
     The events are those that ``detect`` finds in the whole. Each is given once it is over and
-    about 160 more rows of sound have come, which is 5 s for events of a second.
+    the sound that its rows depend on has come, which takes 6 s for events of a second.
     """
 
     def __init__(

@@ -6,12 +6,13 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from fastasc.backend.protocol import Backend, Trainer
 from fastasc.backend.training import Training
-from fastasc.backend.values import Floats, Network, Scores
+from fastasc.backend.values import Floats, Network
 from fastasc.learning.callbacks import (
     Callback,
     Divergence,
@@ -25,7 +26,7 @@ from fastasc.learning.callbacks import (
 from fastasc.learning.examples import Examples
 from fastasc.learning.head import Head
 from fastasc.learning.mixtures import fit_mixtures
-from fastasc.learning.novelty import OpenSetPredictor, log_novelty_by_row, with_novelty
+from fastasc.learning.novelty import OpenSetPredictor, calibrated_open_set, with_novelty
 from fastasc.learning.predictor import NetworkPredictor, Predictor, predictor_of
 from fastasc.learning.recipe import Gmm, Recipe, Stage, StageRecord
 from fastasc.learning.schedule import AUGMENTED, AUGMENTED_CALIBRATION, PLAIN, Limits, Schedule
@@ -203,28 +204,30 @@ def fit_recipe(
             monitored=monitored if part is split else None,
         )
         if recipe.novelty and isinstance(last.predictor, NetworkPredictor):
-            labels = head.taxonomy.targets(train.labels)
-            predictor = with_novelty(backend, last.predictor, rows, train, labels)
+            predictor = with_novelty(backend, last.predictor, rows, train, head.taxonomy)
             last = replace(last, predictor=predictor)
         return [*earlier, last]
 
     *earlier, last = fit_on(split)
-    held_out: list[tuple[Scores, Examples]] = []
-    of_clips: list[float] = []
-    of_copies: list[float] = []
+    folds: list[tuple[Any, Examples]] = []
     for fold in split.calibration:
         stages = fit_on(fold)
         if fold.watched is not None:
             *earlier, last = map(_with_curves_of, stages, [*earlier, last])
-        predictor, test = stages[-1].predictor, examples.at(fold.test)
-        means = mean_scores(backend, predictor, test.frames, progress)
-        held_out.append((calibrated(predictor, head, means.astype(np.float32)), test))
-        if isinstance(predictor, OpenSetPredictor):
-            of_clips += means[0, :, -1].tolist()
-            of_copies += log_novelty_by_row(backend, predictor, test.copies) if test.copies else []
-    if of_clips and isinstance(last.predictor, OpenSetPredictor):
-        last = replace(last, predictor=last.predictor.calibrated(of_clips, of_copies))
-    return [*earlier, last], head.calibrated(held_out) if held_out else head
+        folds.append((stages[-1].predictor, examples.at(fold.test)))
+    if not folds:
+        return [*earlier, last], head
+
+    predictor, scores_of = last.predictor, partial(mean_scores, backend, advance=progress)
+    if isinstance(predictor, OpenSetPredictor):
+        predictor, means = calibrated_open_set(backend, predictor, folds, head.taxonomy, scores_of)
+    else:
+        means = [scores_of(own, test.frames) for own, test in folds]
+    held_out = [
+        (calibrated(own, head, each.astype(np.float32)), test)
+        for (own, test), each in zip(folds, means, strict=True)
+    ]
+    return [*earlier, replace(last, predictor=predictor)], head.calibrated(held_out)
 
 
 def _with_curves_of(validated: FittedStage, stage: FittedStage) -> FittedStage:

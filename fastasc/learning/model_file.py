@@ -16,9 +16,10 @@ from fastasc.errors import InputError
 from fastasc.frontend.backbone import Backbone
 from fastasc.frontend.logmel import LogMel
 from fastasc.learning.archive import DAMAGE, Archive, Header, write_archive
+from fastasc.learning.gaussians import Gaussians
 from fastasc.learning.head import head_from
 from fastasc.learning.model import Model
-from fastasc.learning.novelty import GAUSSIAN_ARRAYS, Gaussians, OpenSetPredictor
+from fastasc.learning.novelty import OpenSetPredictor
 from fastasc.learning.predictor import MIXTURE_ARRAYS, NetworkPredictor, Predictor, predictor_of
 from fastasc.learning.recipe import MOST_PARAMETERS, Recipe, StageRecord
 from fastasc.learning.recipe_file import as_table, from_table
@@ -127,13 +128,10 @@ def _record(entry: Header) -> StageRecord:
 
 
 def _predictor(archive: Archive, header: Header, recipe: Recipe, link: Link) -> Predictor:
-    def gaussians(prefix: str) -> Gaussians:
-        return Gaussians(*(archive.array(f"{prefix}_{name}") for name in GAUSSIAN_ARRAYS))
-
     if "novelty" in header:
         first = NetworkPredictor(_network(archive, recipe, link))
-        of_rows = gaussians("row") if "row_centre" in archive else None
-        return OpenSetPredictor(first, gaussians("hidden"), of_rows, **header["novelty"])
+        arrays = [archive.array(name) for name in ("class_means", "whitenings") if name in archive]
+        return OpenSetPredictor(first, Gaussians(*arrays) if arrays else None, **header["novelty"])
     if recipe.backbone:
         layers = archive.layers(2, PREFIX)
         mean, scale = (archive.array(PREFIX + name) for name in ("mean", "scale"))

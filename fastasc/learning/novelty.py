@@ -1,119 +1,79 @@
 """A predictor that also says how unlike its training clips a sound is.
 
-Each class gets a Gaussian among the rows, and one among the outputs of the last hidden layer. A
-known sound lies much nearer to one class than to the others, and a stranger does not: novelty is
-that ratio of Mahalanobis distances, after Ren et al. (2021). The rows' Gaussians learn from clean
-clips alone, so they also give back the fine detail that a network learns to ignore among degraded
-copies.
+A known sound lies much nearer to one class's Gaussian than to the others, as in the relative
+Mahalanobis distance of Ren et al. (2021), and its hidden units agree on that class. A stranger
+does neither. The Gaussians also tell a clean sound from a degraded one, and for a clean one they
+give back the fine timbre that a network learns to ignore among degraded copies.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastasc.backend.cpu.linear import inverse_cholesky, product
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Array, Clips, Floats, Indices, Layer, Network, require
 from fastasc.data.limits import require_number
+from fastasc.data.taxonomy import Taxonomy
+from fastasc.learning.gaussians import Gaussians
 from fastasc.learning.predictor import Means, NetworkPredictor, Predictor, run_means, softmax
 
 if TYPE_CHECKING:  # prediction does not pay for the imports
     from fastasc.frontend.rows import Rows
     from fastasc.learning.examples import Examples
 
-_ROW_SHARE = 0.5
-"""The weight of the rows' log ratio, beside 1 for that of the hidden layer."""
-_DETAIL = 4.0
-"""How far a class's logit falls with the logarithm of the row's squared distance from it."""
-_ROW_SHRINKAGE, _HIDDEN_SHRINKAGE = 0.3, 0.1
-"""Added to each standardised variance, since a few hundred clips cannot settle a covariance."""
-_GAIN = 7.0
-"""The deviation, in decibels, that the rows' Gaussians allow in a sound's level."""
-_ROWS_TO_FIT, _ROWS_TO_CHECK, _WIDEST_ROW = 3072, 256, 1024
+_RATIO_WEIGHT, _AGREEMENT_WEIGHT = 0.3, 1.0
+_CLEAN_RATIO, _CLEAN_SLOPE = 1.8, 10
+"""A row is as likely degraded as clean if the clean covariance puts it so many times as far off."""
+_LOGIT_SCALE = 12
+"""Brings the logarithms of squared distances to the size of a network's logits."""
+_DETAILS, _COST_OF_DETAIL = (0.0, 0.25, 0.5, 0.85), 0.04
+"""Detail must earn its share, as the network holds better in conditions that no copy showed."""
+_ROWS_TO_FIT, _COPIES_TO_FIT, _ROWS_TO_CHECK, _WIDEST_ROW = 3072, 1536, 256, 1024
 _KNOWN_KEPT, _COPIES_KEPT = 0.925, 0.6
-_LOWEST_THRESHOLD = -0.55
-"""Textures that lie this much nearer to one of many classes are known, whatever the clips show."""
-_MOST_DOUBT, _DOUBT_SLOPE = 0.7, 13
-_TINY = 1e-6
+_LOWEST_THRESHOLD = -1.0
+"""Textures that score under this among many classes are known, whatever the clips show."""
+_MOST_DOUBT, _DOUBT_SLOPE = 0.55, 8
 
 
-@dataclass(frozen=True, eq=False)
-class Gaussians:
-    """A Gaussian for each class, all with one covariance."""
+class Evidence(NamedTuple):
+    """What is known of some rows, as arrays or as ONNX's tensors."""
 
-    centre: Floats
-    whitening: Floats
-    """Width × width. Under ``(x - centre) @ whitening`` the covariance is the identity."""
-    means: Floats
-    """Classes × width, whitened."""
+    log_novelty: Array
+    """A value for each row, before any threshold."""
+    network_logits: Array
+    """Rows × classes."""
+    correction: Array
+    """What turns those into the Gaussians' logits, times the chance that the row is clean."""
 
-    def __post_init__(self) -> None:
-        width = self.centre.shape
-        require(
-            self.whitening.shape == width * 2 and self.means.shape[1:] == width,
-            "The Gaussians' centre, whitening and means do not fit together.",
-        )
-
-    @classmethod
-    def of(
-        cls, rows: Floats, labels: Indices, shrinkage: float, resolution: float, jitter: Array = 0
-    ) -> Self:
-        """``jitter`` is one more deviation that all classes have, along that direction."""
-        deviation = np.hypot(rows.std(axis=0), resolution)
-        scale = 1 / deviation.clip(0.1 * deviation.mean() or 1)
-        means = np.array([rows[labels == label].mean(axis=0) for label in range(labels.max() + 1)])
-        offsets, jitter = (rows - means[labels]) * scale, jitter * scale
-        covariance = product(offsets.T, offsets) / len(rows) + np.outer(jitter, jitter)
-        covariance[np.diag_indices_from(covariance)] += shrinkage
-        whitening = scale[:, None] * inverse_cholesky(covariance)
-        centre = means.mean(axis=0)
-        arrays = centre, whitening, product(means - centre, whitening)
-        return cls(*(np.ascontiguousarray(array, np.float32) for array in arrays))
-
-    @cached_property
-    def projection(self) -> Floats:
-        """From centred values to their whitened values, and those times each class's mean."""
-        return np.hstack([self.whitening, np.einsum("iw,cw->ic", self.whitening, self.means)])
-
-    def distances(self, projected: Array) -> Array:
-        """Rows × classes: the squared Mahalanobis distances, of arrays or of ONNX's tensors."""
-        width = len(self.centre)
-        white, products = projected[:, :width], projected[:, width:]
-        squares = (white * white).sum(axis=1, keepdims=True)
-        return abs(squares - products * 2 + self._squares) + _TINY
-
-    @cached_property
-    def _squares(self) -> Floats:
-        return np.asarray((self.means**2).sum(axis=1))
+    def logits(self, detail: float) -> Array:
+        return self.network_logits + self.correction * detail
 
 
 @dataclass(frozen=True, eq=False)
 class OpenSetPredictor(Predictor):
-    """A row's scores are a network's probabilities, and in one more column its log novelty."""
+    """A row's scores are its probabilities, and in one more column its log novelty."""
 
     first: NetworkPredictor
-    of_hidden: Gaussians
-    of_rows: Gaussians | None
+    gaussians: Gaussians | None
     """None for rows so wide that their covariance would dwarf the network."""
-    detail: float
-    """How far the rows' Gaussians move the logits. At 0 the probabilities are the network's."""
+    detail: float = 0.0
+    """The Gaussians' share of a clean row's logits. At 0 the probabilities are the network's."""
     threshold: float | None = None
     """The log novelty that is reported as 1. None unless held-out clips have set it."""
 
     def __post_init__(self) -> None:
-        require_number("The weight of detail", self.detail, 0, 1000)
+        require_number("The share of detail", self.detail, 0, 1)
         require_number("The threshold of novelty", self.threshold or 0, -100, 100)
         _, width, classes = self.shape
         require(
             len(self.network.layers) > 1
-            and self.of_hidden.means.shape == (classes, self.network.layers[-1].inputs)
-            and (not self.of_rows or self.of_rows.means.shape == (classes, width)),
+            and (not self.gaussians or self.gaussians.means.shape == (classes, width)),
             "The Gaussians do not fit the network.",
         )
 
@@ -131,69 +91,58 @@ class OpenSetPredictor(Predictor):
 
     @property
     def arrays(self) -> dict[str, Floats]:
-        arrays = self.first.arrays
-        for prefix, gaussians in ("hidden", self.of_hidden), ("row", self.of_rows):
-            for name in GAUSSIAN_ARRAYS if gaussians else ():
-                arrays[f"{prefix}_{name}"] = getattr(gaussians, name)
-        return arrays
+        if not (gaussians := self.gaussians):
+            return self.first.arrays
+        return self.first.arrays | {
+            "class_means": gaussians.means,
+            "whitenings": gaussians.whitenings,
+        }
 
     @cached_property
     def projectors(self) -> tuple[NetworkPredictor, ...]:
-        """Networks whose logits are all that ``combined`` needs, so the kernels do the products.
+        """Networks whose outputs are all that ``evidence`` needs, so the kernels do the products.
 
-        The hidden outputs are to be divided by their sum. Since that is linear in them, it is one
-        more logit, and the division can wait until after the product.
+        The first gives centred logits, and then the size that they would have if all the hidden
+        units pulled one way.
         """
         *hidden, head = self.network.layers
-        projection, centre = self.of_hidden.projection, self.of_hidden.centre
-        centred = projection - np.einsum("i,io->o", centre, projection)
-        weights = np.hstack([head.weights, np.ones((head.inputs, 1), np.float32), centred])
-        last = Layer(weights, np.pad(head.bias, (0, weights.shape[1] - head.outputs)))
-        networks = [replace(self.network, layers=(*hidden, last), heads=(last.outputs,))]
-        if rows := self.of_rows:
-            layer = Layer(rows.projection, np.zeros_like(rows.projection[0]))
-            ones = np.ones_like(rows.centre)
-            networks.append(Network(rows.centre, ones, 1, (layer,), (layer.outputs,)))
-        return tuple(map(NetworkPredictor, networks))
+        weights, bias = (x - x.mean(axis=-1, keepdims=True) for x in (head.weights, head.bias))
+        sizes = np.full_like(weights[:, :1], weights.std())
+        last = Layer(np.hstack([weights, sizes]), np.append(bias, np.float32(1)))
+        own = NetworkPredictor(replace(self.network, layers=(*hidden, last), heads=(last.outputs,)))
+        return (own, self.gaussians.projector) if self.gaussians else (own,)
 
-    def combined(self, projected: Sequence[Array]) -> tuple[Array, Array]:
-        """Rows' logits and log novelty from their ``projectors``, as arrays or ONNX's tensors."""
-        outputs, classes = projected[0], self.shape[2]
-        logits, total = outputs[:, :classes], outputs[:, classes : classes + 1]
-        ratios = _log_ratios(self.of_hidden.distances(outputs[:, classes + 1 :] / (total + _TINY)))
-        if self.of_rows:
-            distances = self.of_rows.distances(projected[1])
-            logits = logits - np.log(distances) * self.detail
-            ratios = ratios + _log_ratios(distances) * _ROW_SHARE
-        return logits, ratios.min(axis=1)
+    def evidence(self, projected: Sequence[Array]) -> Evidence:
+        """From the outputs of the ``projectors``, as arrays or as ONNX's tensors."""
+        logits, sizes = projected[0][:, :-1], projected[0][:, -1:]
+        by_class, correction = logits / sizes * -_AGREEMENT_WEIGHT, logits * 0
+        if self.gaussians:
+            clean, *others = self.gaussians.distances(projected[1])
+            ratios = _log_ratios(clean.discriminant)
+            for degraded in others:
+                excess = np.log(clean.whole.min(axis=1) / degraded.whole.min(axis=1) / _CLEAN_RATIO)
+                is_clean = (np.tanh(excess * (-_CLEAN_SLOPE / 2)) + 1).reshape(-1, 1) / 2
+                theirs = _log_ratios(degraded.discriminant)
+                ratios = theirs + (ratios - theirs) * is_clean
+                correction = (np.log(clean.whole) * -_LOGIT_SCALE - logits) * is_clean
+            by_class = by_class + ratios * _RATIO_WEIGHT
+        return Evidence(by_class.min(axis=1), logits, correction)
+
+    def evidence_of(self, backend: Backend, rows: Clips) -> Evidence:
+        """Of each row of the clips, on the host."""
+        projected = [each.logits(backend, rows) for each in self.projectors]
+        return self.evidence([*map(backend.to_host, projected)])
 
     def row_scores(self, backend: Backend, rows: Clips, starts: Indices, lengths: Indices) -> Means:
-        projected = [each.logits(backend, rows) for each in self.projectors]
-        logits, novelty = self.combined([*map(backend.to_host, projected)])
-        scores = np.concatenate([softmax(logits), novelty[:, None]], axis=1)
+        evidence = self.evidence_of(backend, rows)
+        logits = evidence.logits(self.detail)
+        scores = np.concatenate([softmax(logits), evidence.log_novelty[:, None]], axis=1)
         return run_means(scores, logits.argmax(axis=1), starts, lengths)
 
     def novelty(self, means: Array) -> Array | None:
         if self.threshold is None:
             return None
         return np.exp(means.take([self.shape[2]], axis=-1) - self.threshold).reshape(-1)
-
-    def calibrated(self, clips: Sequence[float], copies: Sequence[float]) -> Self:
-        """With the threshold that the log novelties of held-out clips and copies call for.
-
-        The fewer the clips, the less they show of how far known sounds stray. The copies keep the
-        threshold off classes so uniform that any other microphone would make them strangers.
-        """
-        known = np.array(clips)
-        kept = min(_KNOWN_KEPT * (len(known) + 1) / len(known), 1)
-        threshold = np.quantile(known, kept) + 4 * known.std() / len(known)
-        if copies:
-            lowest = _LOWEST_THRESHOLD * (1 - 1 / self.shape[2])
-            threshold = max(threshold, np.quantile(copies, _COPIES_KEPT), lowest)
-        return replace(self, threshold=round(float(threshold), 4))
-
-
-GAUSSIAN_ARRAYS = ("centre", "whitening", "means")
 
 
 def with_doubt(probabilities: Array, novelty: Array, classes: int) -> Array:
@@ -202,55 +151,87 @@ def with_doubt(probabilities: Array, novelty: Array, classes: int) -> Array:
     Calibration sees only known classes, so it would stay sure of a stranger just under the
     threshold. The order of the classes does not change.
     """
-    odds = novelty**_DOUBT_SLOPE
-    doubt = odds / (odds + 1) * _MOST_DOUBT
+    doubt = (np.tanh(np.log(novelty) * (_DOUBT_SLOPE / 2)) + 1) * (_MOST_DOUBT / 2)
     return probabilities - (probabilities - 1 / classes) * doubt
 
 
 def with_novelty(
-    backend: Backend,
-    first: NetworkPredictor,
-    kind: Rows,
-    examples: Examples,
-    labels: NDArray[np.integer],
+    backend: Backend, first: NetworkPredictor, kind: Rows, examples: Examples, taxonomy: Taxonomy
 ) -> Predictor:
-    """The network with Gaussians of the examples that it learnt from. ``labels`` are their classes.
-
-    A network with no hidden layer stays as it is.
-    """
-    network = first.network
-    if (last_hidden := len(network.layers) - 2) < 0:
+    """The network with the Gaussians of its training examples, if it has a hidden layer."""
+    if len(first.network.layers) < 2:
         return first
-    clean, copies = examples.frames, examples.copies
-    rows, classes = _sample(clean, labels, network.context)
-    of_rows = None
-    if kind.width <= _WIDEST_ROW:
-        values = backend.to_host(backend.pack(rows))[rows.offsets[:-1] + rows.lengths // 2]
-        of_rows = Gaussians.of(
-            values, classes, _ROW_SHRINKAGE, kind.resolution, _GAIN * kind.decibel
-        )
-    if copies:
-        rows, classes = _sample(clean.followed_by(copies), np.tile(labels, 2), network.context)
-    hidden = backend.to_host(first.classifier(backend).activations(rows, last_hidden))
-    hidden = hidden[rows.offsets[:-1] + rows.lengths // 2]
-    shares = hidden / (hidden.sum(axis=1, keepdims=True) + _TINY)
-    of_hidden = Gaussians.of(shares, classes, _HIDDEN_SHRINKAGE, 0.15 * float(shares.std()))
-    return OpenSetPredictor(first, of_hidden, of_rows, _DETAIL if copies and of_rows else 0.0)
+    if kind.width > _WIDEST_ROW:
+        return OpenSetPredictor(first, None)
+    labels, samples = taxonomy.targets(examples.labels), []
+    for clips, count in (examples.frames, _ROWS_TO_FIT), (examples.copies, _COPIES_TO_FIT):
+        if clips:
+            rows, classes = _sample(clips, labels, 1, count)
+            samples.append((backend.to_host(backend.pack(rows)), classes))
+    shrinkage = min(2.5 / len(labels) ** 0.5, 0.4)  # few clips cannot settle a covariance
+    return OpenSetPredictor(first, Gaussians.of(kind, shrinkage, *samples))
 
 
-def log_novelty_by_row(backend: Backend, predictor: Predictor, clips: Clips) -> list[float]:
-    """Of some of the clips' rows, each on its own."""
-    rows, _ = _sample(clips, np.zeros(len(clips), np.int64), predictor.shape[0], _ROWS_TO_CHECK)
-    return [*predictor.clip_scores(backend, rows)[0, :, -1]]
+def calibrated_open_set(
+    backend: Backend,
+    predictor: OpenSetPredictor,
+    folds: Sequence[tuple[OpenSetPredictor, Examples]],
+    taxonomy: Taxonomy,
+    mean_scores: Callable[[Predictor, Clips], Means],
+) -> tuple[OpenSetPredictor, list[Means]]:
+    """The predictor with the detail and threshold that suit held-out clips, and their scores.
+
+    Each of the ``folds`` is a predictor like it, and the examples that were kept from that one.
+    """
+    detail, floor = 0.0, -math.inf
+    if folds[0][1].copies:
+        clean, copies = (_held_out(backend, folds, taxonomy, kind) for kind in ("frames", "copies"))
+        # The Gaussians win a large share where classes differ in timbre alone.
+        errors = [2 * _brier_score(*clean, x) + _brier_score(*copies, x) for x in _DETAILS]
+        detail = _DETAILS[np.argmin(np.add(errors, np.multiply(_DETAILS, _COST_OF_DETAIL)))]
+        # Classes may be so uniform that any other microphone would make them strangers.
+        lowest = _LOWEST_THRESHOLD * (1 - 1 / predictor.shape[2])
+        floor = max(float(np.quantile(copies[0].log_novelty, _COPIES_KEPT)), lowest)
+
+    means = [mean_scores(replace(own, detail=detail), test.frames) for own, test in folds]
+    known = np.concatenate([each[0, :, -1] for each in means])
+    # The fewer the clips, the less they show of how far known sounds stray.
+    kept = min(_KNOWN_KEPT * (len(known) + 1) / len(known), 1)
+    threshold = max(float(np.quantile(known, kept) + 4 * known.std() / len(known)), floor)
+    return replace(predictor, detail=detail, threshold=round(threshold, 4)), means
 
 
-def _sample(
-    clips: Clips, labels: NDArray[np.integer], context: int, count: int = _ROWS_TO_FIT
-) -> tuple[Clips, Indices]:
+def _held_out(
+    backend: Backend,
+    folds: Sequence[tuple[OpenSetPredictor, Examples]],
+    taxonomy: Taxonomy,
+    kind: Literal["frames", "copies"],
+) -> tuple[Evidence, Indices]:
+    """The evidence of some of the held-out rows of one kind, and their classes."""
+    parts = []
+    for predictor, test in folds:
+        labels, context = taxonomy.targets(test.labels), predictor.shape[0]
+        rows, classes = _sample(getattr(test, kind), labels, context, _ROWS_TO_CHECK)
+        centres = rows.offsets[:-1] + rows.lengths // 2
+        parts.append([*(each[centres] for each in predictor.evidence_of(backend, rows)), classes])
+    *evidence, classes = map(np.concatenate, zip(*parts, strict=True))
+    return Evidence(*evidence), classes
+
+
+def _brier_score(evidence: Evidence, classes: Indices, detail: float) -> float:
+    """With this share of detail, at the temperature that suits it best."""
+    logits = evidence.logits(detail)
+    truth = classes[:, None] == np.arange(logits.shape[1])
+    errors = (softmax(logits * power) - truth for power in (0.7, 1, 1.4, 2, 2.8))
+    return min(float((error**2).sum(axis=1).mean()) for error in errors)
+
+
+def _sample(clips: Clips, labels: Array, context: int, count: int) -> tuple[Clips, Indices]:
     """Rows spread evenly over each class, each as a clip with its context, and their classes."""
-    most = max(count // (labels.max() + 1), 16)
+    present = np.unique(labels)
+    most = max(count // len(present), 16)
     owners, places = [], []
-    for label in range(labels.max() + 1):
+    for label in present:
         (members,) = (labels == label).nonzero()
         stops = clips.lengths[members].cumsum()
         picks = np.linspace(0, stops[-1] - 1, min(most, stops[-1])).astype(np.int64)
@@ -259,10 +240,9 @@ def _sample(
     owner, place = np.concatenate(owners), np.concatenate(places)
     lengths = np.minimum(context, clips.lengths[owner])
     firsts = (place - context // 2).clip(0, clips.lengths[owner] - lengths)
-    return Clips(clips.values, clips.starts[owner] + firsts, lengths), labels[owner].astype(
-        np.int64
-    )
+    return Clips(clips.values, clips.starts[owner] + firsts, lengths), labels[owner]
 
 
 def _log_ratios(distances: Array) -> Array:
-    return np.log(distances / distances.mean(axis=1, keepdims=True))
+    """Of each class's distance to their mean. The floor keeps copies of one sound from ruling."""
+    return np.log(distances / distances.mean(axis=1, keepdims=True) + 0.01)

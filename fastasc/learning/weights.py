@@ -113,9 +113,7 @@ def initial_weights(recipe: Recipe, examples: Examples, pretrained: Pretrained |
     if pretrained and recipe.source_clips is None:
         return pretrained.weights
     gain = np.float32(max((stage.gain for stage in stages), default=0))
-    # Degraded copies stray further than the clips do, and must not be blown up.
-    resolution = front_end.rows.resolution * (2 if examples.copies else 1)
-    noise = np.hypot(gain * front_end.rows.decibel, resolution)
+    noise = np.hypot(gain * front_end.rows.decibel, front_end.rows.resolution)
     mean, scale = examples.normaliser(noise)
     if not pretrained:
         return Weights(mean, scale, front_end.context)

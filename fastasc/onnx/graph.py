@@ -93,8 +93,8 @@ class Tensor:
     __or__ = _operator("Or")
 
     def __array_ufunc__(self, function: np.ufunc, *_: Any) -> Tensor:
-        """``np.log`` and ``np.exp``."""
-        return self.op({"log": "Log", "exp": "Exp"}[function.__name__])
+        """``np.log``, ``np.exp`` and ``np.tanh``."""
+        return self.op({"log": "Log", "exp": "Exp", "tanh": "Tanh"}[function.__name__])
 
     def __abs__(self) -> Tensor:
         return self.op("Abs")

@@ -129,10 +129,9 @@ def _by_row(rows: Tensor, network: Network, predictor: Predictor) -> Tensor:
     def scores(row: Tensor) -> Tensor:
         if not isinstance(predictor, OpenSetPredictor):
             return logits(network, row).op(network.link.capitalize())
-        refined, novelty = predictor.combined(
-            [logits(p.network, row) for p in predictor.projectors]
-        )
-        return concatenate([refined.op("Softmax"), novelty.reshape(-1, 1)], axis=1)
+        evidence = predictor.evidence([logits(each.network, row) for each in predictor.projectors])
+        probabilities = evidence.logits(predictor.detail).op("Softmax")
+        return concatenate([probabilities, evidence.log_novelty.reshape(-1, 1)], axis=1)
 
     most = _VALUES_PER_BLOCK // max(layer.inputs for layer in network.layers) + 1
     return in_blocks(scores, count.arange(), most, predictor.columns)

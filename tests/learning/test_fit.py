@@ -48,9 +48,11 @@ def test_a_band_that_never_changes_is_not_blown_up():
 
 def test_dnn2_gets_a_new_head_and_dnn3_keeps_it():
     empty = Weights(np.zeros(4, np.float32), np.ones(4, np.float32), 3)
-    dnn1 = empty.for_stage(Stage("dnn1", {PARENT: 1}, hidden=(8,)), TAXONOMY, RNG)
-    dnn2 = dnn1.for_stage(Stage("dnn2", {LEAF: 1}, hidden=(8,)), TAXONOMY, RNG)
-    dnn3 = dnn2.for_stage(Stage("dnn3", {LEAF: 0.6, PARENT: 0.4}, hidden=(8,)), TAXONOMY, RNG)
+    dnn1 = empty.for_stage(Stage("dnn1", {PARENT: 1}, hidden=(8,)), Softmax(TAXONOMY), RNG)
+    dnn2 = dnn1.for_stage(Stage("dnn2", {LEAF: 1}, hidden=(8,)), Softmax(TAXONOMY), RNG)
+    dnn3 = dnn2.for_stage(
+        Stage("dnn3", {LEAF: 0.6, PARENT: 0.4}, hidden=(8,)), Softmax(TAXONOMY), RNG
+    )
     assert dnn1.hidden == dnn2.hidden == dnn3.hidden
     assert dnn3.outputs[LEAF] is dnn2.outputs[LEAF]
     assert not np.array_equal(dnn3.outputs[PARENT].weights, dnn1.outputs[PARENT].weights)

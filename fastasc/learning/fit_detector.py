@@ -193,11 +193,11 @@ class _RemixTrainer:
 
     def _begin(self, training: Training) -> None:
         self._epoch = self._step // training.steps_per_epoch
-        rows, activity = self._draw([training.seed, self._epoch, 2])
-        targets = self._head.on_levels(activity, self._stage.levels)
-        self._trainer = self._backend.trainer(
-            replace(training, frames=rows, targets=targets, first_step=self._step)
-        )
+        if self._epoch:  # the first is on the rows that gave the normaliser
+            rows, activity = self._draw([training.seed, self._epoch, 2])
+            targets = self._head.on_levels(activity, self._stage.levels)
+            training = replace(training, frames=rows, targets=targets)
+        self._trainer = self._backend.trainer(replace(training, first_step=self._step))
 
 
 def _probabilities(

@@ -30,7 +30,7 @@ _BACKGROUND_SHIFT, _BACKGROUND_TONE, _TWO_BACKGROUNDS = 4, 0.6, 0.3
 _DROPOUTS = 0.2
 """The share of backgrounds that fall quiet or silent for a while, which is no event."""
 _COSINES = 5
-_COVERAGE, _OVERLAPS, _APART = 0.5, 0.15, 8
+_COVERAGE, _OVERLAPS, _APART = 0.5, 0.25, 8
 """The share of a scene that is offered events, of overlaps that stay, and the frames between."""
 _ISOLATED_DECIBELS = (0, 5, 10, 15, 25)
 """Isolated clips do not say how far above the background their sounds will be."""

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 import fastasc
 from fastasc import Dataset, Event, InputError
 from fastasc.cli.main import main
-from fastasc.learning import checkpoint
+from fastasc.learning import checkpoint, fit_detector
 from tests.backend.cases import assert_identical
 
 RATE, PITCHES = 16000, {"hum": 300, "=whistle": 2500}
@@ -211,12 +211,13 @@ def test_isolated_clips_and_a_background_make_a_detector(files):
 
 
 def test_one_long_recording_is_cut_to_fit_the_thresholds():
-    from fastasc.learning.fit_detector import _parted
     from fastasc.learning.remix import Scene, Span
     from fastasc.learning.splits import Split
 
     spans = [Span(100 * n + 20, 100 * n + 60, 0) for n in range(10)]
-    (heard,), (held_out,) = _parted([Scene(np.zeros((1000, 8)), spans)], Split(np.arange(1)))
+    (heard,), (held_out,) = fit_detector._parted(
+        [Scene(np.zeros((1000, 8)), spans)], Split(np.arange(1))
+    )
     assert (len(heard.frames), heard.spans) == (790, spans[:8])
     assert (len(held_out.frames), held_out.spans) == (210, [(30, 70, 0), (130, 170, 0)])
 

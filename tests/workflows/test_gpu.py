@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import fastasc
+from fastasc.learning import fit_detector
 from fastasc.workflows import job
 from tests.conftest import open_backend
 from tests.sounds import SMALL, tone, weights_of, write, write_classes
@@ -32,6 +33,27 @@ def test_the_whole_job_on_an_emulated_gpu_matches_the_cpu(tmp_path, monkeypatch)
     for found, wanted in zip(whole_job(), expected, strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-5)
     assert all(call.called for call in calls.values())
+
+
+@pytest.mark.filterwarnings("ignore:There is only one")
+def test_every_backend_trains_and_runs_a_detector_alike(backend, monkeypatch):
+    sound = np.random.default_rng(0).normal(0, 0.02, 32000).astype(np.float32)
+    sound[8000:16000] += np.sin(np.arange(8000)) / 10
+    data = fastasc.Dataset.from_arrays([sound], [[fastasc.Event(0.5, 1, "beep")]], 16000)
+
+    def whole_job(backend):
+        monkeypatch.setattr(job, "select_backend", lambda *_, **__: backend)
+        settings = {"hidden": [16], "bands": 8, "batch_size": 64, "calibrate": False}
+        model = fastasc.train(data, epochs=2, settings=settings)
+        events = fastasc.detect(model, sound, 16000)
+        return weights_of(model), [(e.start, e.end, e.confidence) for e in events]
+
+    monkeypatch.setattr(fit_detector, "REMIXED_ROWS", 128)
+    monkeypatch.setattr(fit_detector, "_FRAMES_PER_BATCH", 1)
+    expected = whole_job(open_backend("cpu", "fp32"))
+    for found, wanted in zip(whole_job(backend), expected, strict=True):
+        assert len(wanted)
+        np.testing.assert_allclose(found, wanted, atol=2e-4)
 
 
 @pytest.mark.gpu

@@ -26,6 +26,8 @@ _SCENE_FRAMES = 2304
 """At least. A scene also holds the span of its running background two and a half times."""
 _STRETCH, _SHIFT, _TONE, _DECIBELS = 0.16, 1.3, 0.7, 6.0
 """How far an event changes: in log length, in bands, in nats of each cosine, and in level."""
+_REAL_CHANGE = 0.3
+"""The share of that change in length and pitch which a stretch of a real recording gets."""
 _BACKGROUND_SHIFT, _BACKGROUND_TONE, _TWO_BACKGROUNDS = 4, 0.6, 0.3
 _DROPOUTS = 0.2
 """The share of backgrounds that fall quiet or silent for a while, which is no event."""
@@ -185,7 +187,8 @@ class Remix:
         first = int(span.start - rng.uniform(0, self._frames))
         first = max(min(first, len(scene.frames) - self._frames), 0)
         part = scene.between(first, first + self._frames)
-        power, rate = self._warped(np.exp(part.frames), rng, reach=0.3)
+        length, rate = _stretch(len(part.frames), rng, _REAL_CHANGE)
+        power = self._warped(np.exp(part.frames), length, rng, _REAL_CHANGE)
         if self._noises:
             quiet = float(np.quantile(power[::8].sum(axis=1), 0.2))
             power += self._background(len(power), rng, quiet * 10 ** rng.uniform(-1.5, 0.3))
@@ -204,21 +207,18 @@ class Remix:
         for _ in range(math.ceil(self._tries * rng.uniform(0.3, 1.7))):
             own = self._foregrounds[rng.integers(len(self._foregrounds))]
             event = own[rng.integers(len(own))]
-            sound, rate = self._warped(event.power, rng)
-            at = int(rng.integers(self._frames - len(sound)))
-            start, stop, label = (
-                at + event.span.start * rate,
-                at + event.span.stop * rate,
-                event.span.label,
-            )
+            length, rate = _stretch(len(event.power), rng)
+            at, label = int(rng.integers(self._frames - length)), event.span.label
+            start, stop = at + event.span.start * rate, at + event.span.stop * rate
             met = (s.label for s in spans if s.start < stop + _APART and start < s.stop + _APART)
             if any(other == label or rng.random() > _OVERLAPS for other in met):
                 continue
             # Far above its own noise, an event would show the holes that the noise has left.
             ratio = min(4 * event.ratio, self._ratios[rng.integers(len(self._ratios))])
             level = noise * ratio * 10 ** (rng.uniform(-_DECIBELS, _DECIBELS) / 10)
+            sound = self._warped(event.power, length, rng)
             sound *= np.float32(level / max(_level(sound), LOG_FLOOR))
-            power[at : at + len(sound)] += sound
+            power[at : at + length] += sound
             spans.append(Span(start, stop, label))
         return power, spans
 
@@ -237,16 +237,16 @@ class Remix:
         return power
 
     def _warped(
-        self, power: Floats, rng: np.random.Generator, reach: float = 1.0
-    ) -> tuple[Floats, float]:
-        """A changed copy, and the factor on its length."""
-        length = max(round(len(power) * math.exp(reach * _STRETCH * _change(rng))), 1)
-        rate = length / len(power)
-        stretched = power.take(((np.arange(length) + 0.5) / rate).astype(np.intp), axis=0)
+        self, power: Floats, length: int, rng: np.random.Generator, reach: float = 1.0
+    ) -> Floats:
+        """A copy of this length, in another pitch and tone."""
+        stretched = power.take((2 * np.arange(length) + 1) * len(power) // (2 * length), axis=0)
         whole, share = divmod(reach * _SHIFT * _change(rng), 1)
         tone = self._tone(_TONE, rng)
         low, high = (_shifted(stretched, int(whole) + step) for step in (0, 1))
-        return low * (tone * np.float32(1 - share)) + high * (tone * np.float32(share)), rate
+        low *= tone * np.float32(1 - share)
+        high *= tone * np.float32(share)
+        return np.add(low, high, out=low)
 
     def _tone(self, depth: float, rng: np.random.Generator) -> Floats:
         """A smooth random gain for each band."""
@@ -257,6 +257,12 @@ class Remix:
 def _change(rng: np.random.Generator) -> float:
     """Most are small, so that classes which differ only a little in pitch or length stay apart."""
     return min(max(rng.laplace(), -3.5), 3.5)
+
+
+def _stretch(frames: int, rng: np.random.Generator, reach: float = 1.0) -> tuple[int, float]:
+    """A new length for so many frames, and its ratio to the old."""
+    length = max(round(frames * math.exp(reach * _STRETCH * _change(rng))), 1)
+    return length, length / frames
 
 
 def _level(power: Floats) -> float:

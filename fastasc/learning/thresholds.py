@@ -20,8 +20,8 @@ _USUAL_THRESHOLD = 0.5
 _AXES = (_REACHES, _FLOORS, _GAPS, _THRESHOLDS)
 _SHAPE = (*map(len, _AXES),)
 _SMOOTHINGS = [Smoothing(*each) for each in product(_REACHES, _FLOORS, _GAPS)]
-_STEP_COST = 0.1
-"""What a step along an axis must gain in events, over the root of their number, as noise grows."""
+_STEP_COST = 0.2
+"""The events that a step along an axis must gain, for each root of the errors, which are noisy."""
 _EVENTS_TO_DIFFER = 4
 """What a class must gain besides, to leave the settings of the others."""
 
@@ -67,7 +67,7 @@ def _best(counts: _Counts, marked: float, start: Sequence[int], cost: float) -> 
     """The place on each axis that gains most over ``start``, if leaving it costs so many events."""
     f1 = counts.hits / counts.events.clip(1) + counts.shared_rows / counts.rows.clip(1)
     steps = np.abs(np.indices(_SHAPE).T - start).sum(axis=-1).T
-    costs = cost * (steps > 0) + _STEP_COST * math.sqrt(marked + 1) * steps
+    costs = cost * (steps > 0) + _STEP_COST * math.sqrt(marked * (1 - f1.max()) + 1) * steps
     return [*map(int, np.unravel_index((marked * f1.reshape(_SHAPE) - costs).argmax(), _SHAPE))]
 
 

@@ -27,11 +27,12 @@ from fastasc.frontend.source import Source
 if TYPE_CHECKING:  # it needs the extra
     from fastasc.frontend.encoder import Encoder
 
-SETTINGS = ("sample_rate", "window", "hop_length", "output", "textures")
+SETTINGS = ("sample_rate", "window", "hop_length", "output", "textures", "pooled")
 """What ``Backbone.open`` takes, and ``--set`` after ``backbone.``."""
 SILENT_DEVIATION = 2**-15
 """One step of 16-bit audio. A window that varies less holds only zeros, dither or a constant."""
-_USUAL_SECONDS = 2
+_USUAL_SECONDS = 4
+"""Of a window that may have any length, and of the frames that a row pools."""
 _EXPONENT = 0.15
 _LONGEST_WINDOW = 2**22
 
@@ -58,6 +59,8 @@ class Backbone(Source):
     """The number of values in an embedding."""
     textures: bool
     """Whether each embedding is followed by a texture of the log-mel frames around it."""
+    pooled: int
+    """How many neighbouring frames are averaged to make a row."""
     context: int = 1
 
     is_slow = True
@@ -70,6 +73,7 @@ class Backbone(Source):
         require_count("backbone.hop_length", self.hop_length, 1, self.window)
         require_type("backbone.textures", self.textures, bool, "true or false")
         require_count("The width of a backbone's frames", self.dims, 1, MOST_DIMS)
+        require_count("backbone.pooled", self.pooled, 1, 255)
         require_count("context", self.context, 1, 255)
 
     @classmethod
@@ -82,19 +86,21 @@ class Backbone(Source):
         hop_length: int | None = None,
         output: str | None = None,
         textures: bool = True,
+        pooled: int | None = None,
     ) -> Self:
         """A preset by its name, or an ONNX file that takes a mono waveform from -1 to 1.
 
         ``sample_rate`` is in hertz, and is needed unless the file's metadata has it. ``window``
-        is in samples: by default what the graph takes, or 2 s if it takes any length.
-        ``hop_length`` is by default the window, but at most 2 s. ``output`` names the embedding
-        among several outputs, or an inner tensor. ``textures`` joins fastasc's own features to it.
+        is in samples: by default what the graph takes, or 4 s if it takes any length.
+        ``hop_length`` is by default the window. ``output`` names the embedding among several
+        outputs, or an inner tensor. ``textures`` joins fastasc's own features to it. A row is the
+        mean of ``pooled`` frames: by default the largest odd number that lies within 4 s.
         """
         path = as_path(backbone, "a backbone's name or its ONNX file")
         if preset := PRESETS.get(name := os.fspath(backbone)):
             if sample_rate not in (None, preset.sample_rate):
                 raise InputError(f"{name} hears {preset.sample_rate} Hz, not {sample_rate}.")
-            sample_rate, window = preset.sample_rate, preset.window if window is None else window
+            sample_rate = preset.sample_rate
         elif path.is_file():
             name = str(path.absolute())
         else:
@@ -118,15 +124,20 @@ class Backbone(Source):
             raise InputError(
                 f"{path} takes {encoder.window} samples, not {window}. Leave out backbone.window."
             )
+        hop_length = window if hop_length is None else hop_length
+        require_count("backbone.hop_length", hop_length, 1, window)
+        if pooled is None:
+            pooled = 1 + 2 * min(max(usual - window, 0) // (2 * hop_length), 127)
         return cls(
             backbone=name,
             sha256=encoder.sha256,
             sample_rate=sample_rate,
             window=window,
-            hop_length=min(window, usual) if hop_length is None else hop_length,
+            hop_length=hop_length,
             output=encoder.output,
             width=encoder.pooled_shape(window)[1],
             textures=textures,
+            pooled=pooled,
         )
 
     @property
@@ -165,8 +176,8 @@ class Backbone(Source):
 
     @property
     def texture_samples(self) -> int:
-        """A texture is of two hops within the window, so that a detector can tell when."""
-        return min(self.window, 2 * self.hop_length, (LONGEST_WINDOW - 1) * self.log_mel.hop_length)
+        """A texture is of the window, or of the middle of a very long one."""
+        return min(self.window, (LONGEST_WINDOW - 1) * self.log_mel.hop_length)
 
     @cached_property
     def texture(self) -> Textures:
@@ -187,9 +198,8 @@ class Backbone(Source):
 
     @cached_property
     def rows(self) -> Rows:
-        if self.textures:
-            return Embeddings(self.width + self.texture.width, self.texture)
-        return Embeddings(self.width)
+        texture = self.texture if self.textures else None
+        return Embeddings(self.width + (texture.width if texture else 0), texture, self.pooled)
 
     @property
     def gate(self) -> Gate:
@@ -198,7 +208,7 @@ class Backbone(Source):
     @property
     def cache_key(self) -> Hashable:
         # By way of the file, so that a missing or changed one is refused even if all is cached.
-        return replace(self, backbone="", sha256=self.encoder.sha256, context=1)
+        return replace(self, backbone="", sha256=self.encoder.sha256, pooled=1, context=1)
 
     def transform(self, backend: Backend, samples: Clips, bandwidth: float, keep: slice) -> Clips:
         counts = samples.lengths // self.hop_length + 1

@@ -20,7 +20,6 @@ class Preset:
     layers: int
     """How many of the first layers are pooled. Later ones know words better than sounds."""
     sample_rate: int = 16000
-    window: int = 64000
 
     def file(self) -> Path:
         """Its ONNX file in the hub's cache. The network is used only if it is not there yet."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastasc.backend.cepstra import DELTA_FRAMES, CepstrumLayout
 from fastasc.backend.filters import DECIBEL
-from fastasc.backend.multiscale import BACKGROUND_CELLS, MultiscaleLayout
+from fastasc.backend.multiscale import BACKGROUND_CELLS, MultiscaleLayout, Pool, Pools
 from fastasc.backend.protocol import Backend
 from fastasc.backend.texture import TextureLayout
 from fastasc.backend.values import Clips, Floats, Indices
@@ -17,6 +17,9 @@ from fastasc.frontend.blocks import Batch, Halo
 
 EDGE_FRAMES = 2
 """At each end of a sound, so many frames may straddle the cut, which they hear as a click."""
+
+WIDEST_PLAIN_ROW = 1024
+"""Wider rows are embeddings, which take fewer steps to learn and have no room for a covariance."""
 
 
 class Rows(ABC):
@@ -41,6 +44,10 @@ class Rows(ABC):
     def resolution(self) -> float:
         """The size of differences in a row that mean little, however steady the training sounds."""
         return 0.0
+
+    def scale(self, inverse_deviations: Floats) -> Floats:
+        """What a network multiplies a row by, once it is centred."""
+        return inverse_deviations
 
     def halo(self) -> Halo:
         """A new halo of the frames that a row depends on."""
@@ -85,14 +92,34 @@ class Frames(Rows):
 
 @dataclass(frozen=True)
 class Embeddings(Frames):
-    """A row is a backbone's frame, which may end in a ``texture``. A gain moves only that."""
+    """A row is the mean of so many of a backbone's frames, ``pooled`` around its own.
+
+    A frame may end in a ``texture``. A gain moves only that.
+    """
 
     texture: "Textures | None" = None
+    pooled: int = 1
+
+    @cached_property
+    def pools(self) -> Pools:
+        return Pools((Pool("mean", range(self.dims), -(self.pooled // 2), self.pooled),))
 
     @property
     def decibel(self) -> Floats:
         known = self.texture.decibel if self.texture else np.empty(0, np.float32)
         return np.pad(known, (self.dims - len(known), 0))
+
+    def scale(self, inverse_deviations: Floats) -> Floats:
+        """Many of a backbone's units seldom fire, and their own deviation would blow them up."""
+        width = self.dims - (self.texture.width if self.texture else 0)
+        own, others = np.split(inverse_deviations, [width])
+        return np.concatenate([1 / np.hypot(1 / own, np.mean(1 / own) / 2), others])
+
+    def halo(self) -> Halo:
+        return Halo(self.pooled // 2, (self.pooled - 1) // 2)
+
+    def of(self, backend: Backend, frames: Batch) -> Batch:
+        return frames.with_values(backend.pool_frames(frames.clips, self.pools).values)
 
 
 @dataclass(frozen=True)

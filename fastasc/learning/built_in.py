@@ -41,7 +41,10 @@ def default(
         mixup=0.5,
         gain=7.0,
     )
-    if embeddings:
+    if embeddings and audio:  # a backbone's
+        small = {"hidden": () if source else (64,), "hidden_dropout": 0.0, "batch_size": 64}
+        stage = replace(stage, **small, learning_rate=4 * _RATE, weight_decay=0.1)
+    elif embeddings:
         front_end, stage = replace(front_end, texture=0), replace(stage, gain=0, weight_decay=0.03)
     # A source that reads frames loses by the full rate.
     if isinstance(source, LogMel) and source.texture:
@@ -94,8 +97,8 @@ def _multi_level(levels: int) -> dict[int, float]:
 def stable_rate(recipe: Recipe) -> float:
     """The default recipe's rate, less for a smaller batch or for more inputs, which pull harder."""
     inputs = recipe.front_end.context * recipe.front_end.rows.width
-    batch_size = recipe.network_stages[0].batch_size
-    return _RATE * min(batch_size / _BATCH_SIZE, 1) * min(_INPUTS / inputs, 1)
+    stage = recipe.network_stages[0]
+    return stage.learning_rate * min(stage.batch_size / _BATCH_SIZE, 1) * min(_INPUTS / inputs, 1)
 
 
 def dnn() -> Recipe:

@@ -13,6 +13,7 @@ import numpy as np
 from fastasc.backend.protocol import Backend, Trainer
 from fastasc.backend.training import Training
 from fastasc.backend.values import Floats, Network
+from fastasc.frontend.rows import WIDEST_PLAIN_ROW
 from fastasc.learning.callbacks import (
     Callback,
     Divergence,
@@ -29,7 +30,15 @@ from fastasc.learning.mixtures import fit_mixtures
 from fastasc.learning.novelty import OpenSetPredictor, calibrated_open_set, with_novelty
 from fastasc.learning.predictor import NetworkPredictor, Predictor, predictor_of
 from fastasc.learning.recipe import Gmm, Recipe, Stage, StageRecord
-from fastasc.learning.schedule import AUGMENTED, AUGMENTED_CALIBRATION, PLAIN, Limits, Schedule
+from fastasc.learning.schedule import (
+    AUGMENTED,
+    AUGMENTED_CALIBRATION,
+    PLAIN,
+    WIDE,
+    WIDE_CALIBRATION,
+    Limits,
+    Schedule,
+)
 from fastasc.learning.scoring import calibrated, mean_scores, probabilities_by_row, score
 from fastasc.learning.splits import Split
 from fastasc.learning.weights import Pretrained, Weights, initial_weights
@@ -251,6 +260,8 @@ def total_steps(recipe: Recipe, head: Head, examples: Examples, split: Split) ->
 
 
 def _limits(examples: Examples, split: Split) -> Limits:
+    if examples.frames.values.shape[1] > WIDEST_PLAIN_ROW:
+        return WIDE_CALIBRATION if split.calibrates else WIDE
     if not examples.copies:
         return PLAIN
     return AUGMENTED_CALIBRATION if split.calibrates else AUGMENTED

@@ -31,6 +31,8 @@ AUGMENTED = Limits(7, 300)
 """An epoch of copies shows each sound many times."""
 AUGMENTED_CALIBRATION = Limits(3, 150)
 """These fits only set a temperature and a threshold, and would take most of the time."""
+WIDE, WIDE_CALIBRATION = Limits(6, 200), Limits(3, 100)
+"""Embeddings leave a network little to learn."""
 
 
 @dataclass(frozen=True)

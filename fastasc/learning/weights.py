@@ -115,6 +115,7 @@ def initial_weights(recipe: Recipe, examples: Examples, pretrained: Pretrained |
     gain = np.float32(max((stage.gain for stage in stages), default=0))
     noise = np.hypot(gain * front_end.rows.decibel, front_end.rows.resolution)
     mean, scale = examples.normaliser(noise)
+    scale = front_end.rows.scale(scale)
     if not pretrained:
         return Weights(mean, scale, front_end.context)
     source_clips = recipe.source_clips or 0

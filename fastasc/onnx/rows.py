@@ -9,7 +9,7 @@ from fastasc.backend.cepstra import DELTA_FRAMES
 from fastasc.backend.multiscale import GROUP, Pool, Pools
 from fastasc.backend.texture import BANDS_PER_GROUP, LONGEST_WINDOW, STATISTICS, TextureLayout
 from fastasc.errors import InputError
-from fastasc.frontend.rows import EDGE_FRAMES, Frames, Mfccs, Multiscale, Rows, Textures
+from fastasc.frontend.rows import EDGE_FRAMES, Embeddings, Frames, Mfccs, Multiscale, Rows, Textures
 from fastasc.onnx.graph import Tensor, concatenate, in_blocks
 
 _MFCCS_PER_BLOCK = 512
@@ -27,6 +27,11 @@ def rows_of(kind: Rows, frames: Tensor) -> Tensor:
 @rows_of.register
 def _frames(kind: Frames, frames: Tensor) -> Tensor:
     return frames
+
+
+@rows_of.register
+def _embeddings(kind: Embeddings, frames: Tensor) -> Tensor:
+    return _pooled(frames, kind.pools)
 
 
 @rows_of.register

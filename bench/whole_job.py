@@ -1,9 +1,10 @@
-"""Times a whole job, from audio files to cross-validated scores, beside librosa and an SVM.
+"""Times a whole job, from audio files to cross-validated scores, beside a script.
 
-    python bench/whole_job.py DATA
+    python bench/whole_job.py DATA [--backbone NAME|FILE.onnx [--sample-rate HZ]]
 
 DATA is a data set, such as ESC-10. Each contender is a process of its own, and all test on the same
 folds. They take turns. A first round, which is not timed, fills the system's and Numba's caches.
+With a backbone, the peer is a script of soundfile, soxr, onnxruntime and scikit-learn.
 """
 
 import json
@@ -24,7 +25,7 @@ from fastasc.backend.cpu.machine import usable_cores
 from fastasc.data.folds import folds_of
 
 _FASTASC = Path(sysconfig.get_path("scripts"), "fastasc")
-_PEER = Path(__file__).with_name("peers") / "librosa_and_svm.py"
+_PEERS = Path(__file__).with_name("peers")
 
 
 class Run(NamedTuple):
@@ -51,7 +52,9 @@ def _cpu_seconds_of_children() -> float:
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.option("--rounds", type=click.IntRange(min=1), default=3, show_default=True)
-def main(data: Path, rounds: int) -> None:
+@click.option("--backbone")
+@click.option("--sample-rate", type=int, help="The backbone's, if its file does not say.")
+def main(data: Path, rounds: int, backbone: str | None, sample_rate: int | None) -> None:
     dataset, cores = fastasc.open_dataset(data), usable_cores()
     clips = [
         (str(clip.path), clip.label, fold.number)
@@ -61,14 +64,21 @@ def main(data: Path, rounds: int) -> None:
     with TemporaryDirectory() as scratch:
         listed = Path(scratch, "clips.json")
         listed.write_text(json.dumps(clips))
-        ours, peer = (_FASTASC, "crossval", data, "--json", "--device=cpu"), (sys.executable, _PEER)
+        ours: list[str | Path] = [_FASTASC, "crossval", data, "--json", "--device=cpu"]
+        peer: list[str | Path] = [sys.executable, _PEERS / "librosa_and_svm.py", listed]
+        name = "librosa and an SVM"
+        if backbone:
+            opened = fastasc.Backbone.open(backbone, sample_rate=sample_rate)
+            # The peer is spared the work of making a preset's graph take waveforms.
+            (graph := Path(scratch, "b.onnx")).write_bytes(opened.encoder.model.SerializeToString())
+            ours += [f"--backbone={backbone}", f"--set=backbone.sample_rate={opened.sample_rate}"]
+            peer[1], name = _PEERS / "onnxruntime_and_sklearn.py", "onnxruntime and scikit-learn"
+            peer += [graph, str(opened.sample_rate), str(opened.window)]
         contenders = {
             "fastasc": lambda: run(*ours, FASTASC_CACHE_MB="0"),
             "fastasc, with its frames cached": lambda: run(*ours, FASTASC_CACHE_DIR=scratch),
-            "librosa and an SVM, as usually written": lambda: run(*peer, listed),
-            f"librosa and an SVM, tuned, on {cores} threads": lambda: run(
-                *peer, listed, str(cores)
-            ),
+            f"{name}, as usually written": lambda: run(*peer),
+            f"{name}, tuned, on {cores} threads": lambda: run(*peer, str(cores)),
         }
         _, *timed = ([job() for job in contenders.values()] for _ in range(1 + rounds))
 

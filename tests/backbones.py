@@ -26,6 +26,7 @@ def write_backbone(
     *,
     opset=17,
     scale=1,
+    basis=BASIS,
     metadata=None,
     **saving,
 ):
@@ -47,7 +48,11 @@ def write_backbone(
             logs = Log (embedding)
         }}"""
     )
-    constants = {"basis": scale * BASIS, "shape": [int(rank == 1), -1, BLOCK], "one": [1]}
+    constants = {
+        "basis": np.float32(scale * basis),
+        "shape": [int(rank == 1), -1, BLOCK],
+        "one": [1],
+    }
     model.graph.initializer.extend(
         onnx.numpy_helper.from_array(np.array(value), name) for name, value in constants.items()
     )

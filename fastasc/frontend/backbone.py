@@ -144,8 +144,9 @@ class Backbone(Source):
     def description(self) -> str:
         """How it is read, in a line."""
         seconds = (f"{n / self.sample_rate:.3g} s" for n in (self.window, self.hop_length))
+        licence = f" ({preset.licence})" if (preset := PRESETS.get(self.backbone)) else ""
         return (
-            f"{Path(self.backbone).name}: {self.width:,} values of {self.output!r}"
+            f"{Path(self.backbone).name}{licence}: {self.width:,} values of {self.output!r}"
             f"{' and a texture' * self.textures} for {' every '.join(seconds)}, "
             f"at {self.sample_rate:,} Hz."
         )

@@ -108,6 +108,7 @@ class Encoder:
         With no ``cpu_threads`` it runs on the GPU, if onnxruntime has one.
         """
         on_gpu = not cpu_threads and _GPU in _runtime().get_available_providers()
+        on_gpu = on_gpu and _GPU in self._session(_GPU).get_providers()  # CUDA may fail to load
         size = self.fixed_batch or (-(-_GPU_SAMPLES // window) if on_gpu else 1)
         batches = [range(len(windows))[at : at + size] for at in range(0, len(windows), size)]
         run = partial(self._embed, _GPU if on_gpu else _CPU, windows, window)
@@ -146,9 +147,8 @@ class Encoder:
                 options.intra_op_num_threads, options.log_severity_level = 1, 4
                 if provider == _GPU:
                     runtime.preload_dlls()  # CUDA's libraries, if pip installed them
-                model = self.model
-                if provider == _CPU and overflows(runtime):
-                    model = with_unsigned_weights(model)
+                # A GPU leaves some 8-bit operators to the CPU too.
+                model = with_unsigned_weights(self.model) if overflows(runtime) else self.model
                 with _refusing(f"onnxruntime cannot load {self.path}"):
                     self._sessions[provider] = runtime.InferenceSession(
                         model.SerializeToString(), options, [*dict.fromkeys([provider, _CPU])]

@@ -41,9 +41,6 @@ class Archive:
     def unpacked_bytes(self) -> int:
         return sum(member.file_size for member in self._members.infolist())
 
-    def __contains__(self, name: str) -> bool:
-        return f"{name}.npy" in self._members.namelist()
-
     def array(self, name: str) -> NDArray[Any]:
         with self._members.open(f"{name}.npy") as member:
             values = np.lib.format.read_array(member, allow_pickle=False)

@@ -15,6 +15,8 @@ if TYPE_CHECKING:  # prediction does not pay for the import
 NAMES = ("default", "dnn", "hierarchical", "transfer", "gmm", "dnn-gmm")
 ALPHA = 0.6
 """The labels' share of the multi-level loss: Xu's Eq. 4."""
+BACKBONE_WIDTH = 64
+"""Of the hidden layer on a backbone, unless there are many classes."""
 
 _MUNS_WIDTH = 512
 """The paper gives none."""
@@ -42,8 +44,8 @@ def default(
         gain=7.0,
     )
     if embeddings and audio:  # a backbone's
-        small = {"hidden": () if source else (64,), "hidden_dropout": 0.0, "batch_size": 64}
-        stage = replace(stage, **small, learning_rate=4 * _RATE, weight_decay=0.1)
+        stage = replace(stage, hidden=() if source else (BACKBONE_WIDTH,), hidden_dropout=0.0)
+        stage = replace(stage, batch_size=64, learning_rate=4 * _RATE, weight_decay=0.1)
     elif embeddings:
         front_end, stage = replace(front_end, texture=0), replace(stage, gain=0, weight_decay=0.03)
     # A source that reads frames loses by the full rate.

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from fastasc.backend.cpu.linear import inverse_cholesky, product
 from fastasc.backend.values import Array, Floats, Indices, Layer, Network, require
+from fastasc.frontend.rows import WIDEST_PLAIN_ROW, Rows
 from fastasc.learning.predictor import NetworkPredictor
-
-if TYPE_CHECKING:
-    from fastasc.frontend.rows import Rows
 
 _GAIN = 7.0
 """The deviation, in decibels, that the covariances allow in a sound's level."""
 _RESIDUAL_SHARE = 0.03
+_MAIN_AXES = 128
+"""The covariance of wide rows would dwarf the network, so only so many axes are kept."""
 
 
 class Distances(NamedTuple):
@@ -35,12 +35,12 @@ class Gaussians:
     means: Floats
     """Classes × width."""
     whitenings: Floats
-    """Covariances × width × width. Each turns its covariance into the identity."""
+    """Covariances × width × axes. Each turns its covariance into the identity."""
 
     def __post_init__(self) -> None:
-        square = self.means.shape[1:] * 2
+        width = self.means.shape[1:]
         require(
-            self.means.ndim == 2 and self.whitenings.shape in ((1, *square), (2, *square)),
+            self.means.ndim == 2 and self.whitenings.shape[:-1] in ((1, *width), (2, *width)),
             "The Gaussians' means and whitenings do not fit together.",
         )
 
@@ -54,12 +54,17 @@ class Gaussians:
         means = np.array([clean[labels == label].mean(axis=0) for label in range(labels.max() + 1)])
         deviation = np.hypot(clean.std(axis=0), kind.resolution)
         scale = 1 / deviation.clip(0.1 * deviation.mean() or 1)
-        gain, whitenings = _GAIN * kind.decibel * scale, []
+        axes, whitenings = None, []
         for rows, classes in samples:
-            offsets = (rows - means[classes]) * scale
+            offsets, gain = (rows - means[classes]) * scale, _GAIN * kind.decibel * scale
+            if axes is None and kind.width > WIDEST_PLAIN_ROW:
+                axes = _main_axes(offsets, (means - means.mean(axis=0)) * scale)
+            if axes is not None:
+                offsets, gain = product(offsets, axes), product(gain[None], axes)[0]
             covariance = product(offsets.T, offsets) / len(rows) + np.outer(gain, gain)
             covariance[np.diag_indices_from(covariance)] += shrinkage
-            whitenings.append(scale[:, None] * inverse_cholesky(covariance))
+            own = inverse_cholesky(covariance)
+            whitenings.append(scale[:, None] * (own if axes is None else product(axes, own)))
         return cls(means, np.array(whitenings, np.float32))
 
     @cached_property
@@ -83,7 +88,7 @@ class Gaussians:
 
     def distances(self, projected: Array) -> list[Distances]:
         """Under each covariance, from the outputs of the ``projector``."""
-        (classes, width), found = self.means.shape, []
+        classes, width, found = len(self.means), self.whitenings.shape[2], []
         for index in range(len(self.whitenings)):
             own = projected[:, index * (width + 2 * classes) :]
             white, spanned = own[:, :width], own[:, width : width + classes]
@@ -93,3 +98,19 @@ class Gaussians:
             # Rounding can take a distance of 0 below it.
             found.append(Distances(*(abs(by_class + x) + 1e-3 for x in (length, reduced))))
         return found
+
+
+def _main_axes(offsets: Floats, means: Floats) -> Floats:
+    """Width × axes: a basis of the class means, and of most of the spread around them.
+
+    The spread's axes come from one step of subspace iteration, which starts at some of the rows.
+    """
+
+    def orthonormal(columns: Floats) -> Floats:
+        """Or shorter, where they depend on each other."""
+        columns = columns / np.linalg.norm(columns, axis=0).clip(1e-6)
+        ridge = 1e-3 * np.eye(columns.shape[1], dtype=np.float32)
+        return product(columns, inverse_cholesky(product(columns.T, columns) + ridge))
+
+    start = orthonormal(offsets[:: -(-len(offsets) // _MAIN_AXES)].T)
+    return orthonormal(np.hstack([product(offsets.T, product(offsets, start)), means.T]))

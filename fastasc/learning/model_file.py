@@ -130,8 +130,8 @@ def _record(entry: Header) -> StageRecord:
 def _predictor(archive: Archive, header: Header, recipe: Recipe, link: Link) -> Predictor:
     if "novelty" in header:
         first = NetworkPredictor(_network(archive, recipe, link))
-        arrays = [archive.array(name) for name in ("class_means", "whitenings") if name in archive]
-        return OpenSetPredictor(first, Gaussians(*arrays) if arrays else None, **header["novelty"])
+        gaussians = Gaussians(*map(archive.array, ("class_means", "whitenings")))
+        return OpenSetPredictor(first, gaussians, **header["novelty"])
     if recipe.backbone:
         layers = archive.layers(2, PREFIX)
         mean, scale = (archive.array(PREFIX + name) for name in ("mean", "scale"))

@@ -20,21 +20,22 @@ from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Array, Clips, Floats, Indices, Layer, Network, require
 from fastasc.data.limits import require_number
 from fastasc.data.taxonomy import Taxonomy
+from fastasc.frontend.rows import WIDEST_PLAIN_ROW, Rows
 from fastasc.learning.gaussians import Gaussians
 from fastasc.learning.predictor import Means, NetworkPredictor, Predictor, run_means, softmax
 
 if TYPE_CHECKING:  # prediction does not pay for the imports
-    from fastasc.frontend.rows import Rows
     from fastasc.learning.examples import Examples
 
-_RATIO_WEIGHT, _AGREEMENT_WEIGHT = 0.3, 1.0
+_RATIO_WEIGHT, _AGREEMENT_WEIGHT, _WIDE_AGREEMENT_WEIGHT = 0.3, 1.0, 0.5
 _CLEAN_RATIO, _CLEAN_SLOPE = 1.8, 10
 """A row is as likely degraded as clean if the clean covariance puts it so many times as far off."""
 _LOGIT_SCALE = 12
 """Brings the logarithms of squared distances to the size of a network's logits."""
 _DETAILS, _COST_OF_DETAIL = (0.0, 0.25, 0.5, 0.85), 0.04
 """Detail must earn its share, as the network holds better in conditions that no copy showed."""
-_ROWS_TO_FIT, _COPIES_TO_FIT, _ROWS_TO_CHECK, _WIDEST_ROW = 3072, 1536, 256, 1024
+_ROWS_TO_FIT, _COPIES_TO_FIT, _ROWS_TO_CHECK = 3072, 1536, 256
+_WIDE_ROWS_TO_FIT, _WIDE_SHRINKAGE, _WIDE_DETAIL = 1024, 2.0, 0.5
 _KNOWN_KEPT, _COPIES_KEPT = 0.925, 0.6
 _LOWEST_THRESHOLD = -1.0
 """Textures that score under this among many classes are known, whatever the clips show."""
@@ -60,8 +61,7 @@ class OpenSetPredictor(Predictor):
     """A row's scores are its probabilities, and in one more column its log novelty."""
 
     first: NetworkPredictor
-    gaussians: Gaussians | None
-    """None for rows so wide that their covariance would dwarf the network."""
+    gaussians: Gaussians
     detail: float = 0.0
     """The Gaussians' share of a clean row's logits. At 0 the probabilities are the network's."""
     threshold: float | None = None
@@ -72,8 +72,7 @@ class OpenSetPredictor(Predictor):
         require_number("The threshold of novelty", self.threshold or 0, -100, 100)
         _, width, classes = self.shape
         require(
-            len(self.network.layers) > 1
-            and (not self.gaussians or self.gaussians.means.shape == (classes, width)),
+            len(self.network.layers) > 1 and self.gaussians.means.shape == (classes, width),
             "The Gaussians do not fit the network.",
         )
 
@@ -91,8 +90,7 @@ class OpenSetPredictor(Predictor):
 
     @property
     def arrays(self) -> dict[str, Floats]:
-        if not (gaussians := self.gaussians):
-            return self.first.arrays
+        gaussians = self.gaussians
         return self.first.arrays | {
             "class_means": gaussians.means,
             "whitenings": gaussians.whitenings,
@@ -110,22 +108,22 @@ class OpenSetPredictor(Predictor):
         sizes = np.full_like(weights[:, :1], weights.std())
         last = Layer(np.hstack([weights, sizes]), np.append(bias, np.float32(1)))
         own = NetworkPredictor(replace(self.network, layers=(*hidden, last), heads=(last.outputs,)))
-        return (own, self.gaussians.projector) if self.gaussians else (own,)
+        return own, self.gaussians.projector
 
     def evidence(self, projected: Sequence[Array]) -> Evidence:
         """From the outputs of the ``projectors``, as arrays or as ONNX's tensors."""
         logits, sizes = projected[0][:, :-1], projected[0][:, -1:]
-        by_class, correction = logits / sizes * -_AGREEMENT_WEIGHT, logits * 0
-        if self.gaussians:
-            clean, *others = self.gaussians.distances(projected[1])
-            ratios = _log_ratios(clean.discriminant)
-            for degraded in others:
-                excess = np.log(clean.whole.min(axis=1) / degraded.whole.min(axis=1) / _CLEAN_RATIO)
-                is_clean = (np.tanh(excess * (-_CLEAN_SLOPE / 2)) + 1).reshape(-1, 1) / 2
-                theirs = _log_ratios(degraded.discriminant)
-                ratios = theirs + (ratios - theirs) * is_clean
-                correction = (np.log(clean.whole) * -_LOGIT_SCALE - logits) * is_clean
-            by_class = by_class + ratios * _RATIO_WEIGHT
+        clean, *others = self.gaussians.distances(projected[1])
+        ratios = _log_ratios(clean.discriminant)
+        correction = np.log(clean.whole) * -_LOGIT_SCALE - logits
+        for degraded in others:
+            excess = np.log(clean.whole.min(axis=1) / degraded.whole.min(axis=1) / _CLEAN_RATIO)
+            is_clean = (np.tanh(excess * (-_CLEAN_SLOPE / 2)) + 1).reshape(-1, 1) / 2
+            theirs = _log_ratios(degraded.discriminant)
+            ratios, correction = theirs + (ratios - theirs) * is_clean, correction * is_clean
+        by_class = logits / sizes * -_AGREEMENT_WEIGHT + ratios * _RATIO_WEIGHT
+        if self.shape[1] > WIDEST_PLAIN_ROW:  # a stranger lies off the classes' span too
+            by_class = logits / sizes * -_WIDE_AGREEMENT_WEIGHT + _log_ratios(clean.whole)
         return Evidence(by_class.min(axis=1), logits, correction)
 
     def evidence_of(self, backend: Backend, rows: Clips) -> Evidence:
@@ -161,15 +159,16 @@ def with_novelty(
     """The network with the Gaussians of its training examples, if it has a hidden layer."""
     if len(first.network.layers) < 2:
         return first
-    if kind.width > _WIDEST_ROW:
-        return OpenSetPredictor(first, None)
     labels, samples = taxonomy.targets(examples.labels), []
-    for clips, count in (examples.frames, _ROWS_TO_FIT), (examples.copies, _COPIES_TO_FIT):
+    shrinkage = min(2.5 / len(labels) ** 0.5, 0.4)  # few clips cannot settle a covariance
+    most, detail = _ROWS_TO_FIT, 0.0
+    if kind.width > WIDEST_PLAIN_ROW:
+        most, shrinkage, detail = _WIDE_ROWS_TO_FIT, _WIDE_SHRINKAGE, _WIDE_DETAIL
+    for clips, count in (examples.frames, most), (examples.copies, _COPIES_TO_FIT):
         if clips:
             rows, classes = _sample(clips, labels, 1, count)
             samples.append((backend.to_host(backend.pack(rows)), classes))
-    shrinkage = min(2.5 / len(labels) ** 0.5, 0.4)  # few clips cannot settle a covariance
-    return OpenSetPredictor(first, Gaussians.of(kind, shrinkage, *samples))
+    return OpenSetPredictor(first, Gaussians.of(kind, shrinkage, *samples), detail)
 
 
 def calibrated_open_set(
@@ -183,7 +182,7 @@ def calibrated_open_set(
 
     Each of the ``folds`` is a predictor like it, and the examples that were kept from that one.
     """
-    detail, floor = 0.0, -math.inf
+    detail, floor = predictor.detail, -math.inf
     if folds[0][1].copies:
         clean, copies = (_held_out(backend, folds, taxonomy, kind) for kind in ("frames", "copies"))
         # The Gaussians win a large share where classes differ in timbre alone.

@@ -24,7 +24,7 @@ from fastasc.frontend.bandwidth import fitted_to
 from fastasc.frontend.event_scale import scale_of
 from fastasc.frontend.logmel import DEFAULT_FRONT_END, LogMel
 from fastasc.frontend.rows import Multiscale
-from fastasc.learning.built_in import NAMES, built_in, detector, dnn, stable_rate
+from fastasc.learning.built_in import BACKBONE_WIDTH, NAMES, built_in, detector, dnn, stable_rate
 from fastasc.learning.head import HEADS, Head
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model
@@ -73,6 +73,8 @@ def configure(
         recipe = _detector_recipe(recipe, clips, model, settings, levels, channel, backbone)
     elif recipe == "default" and not (model or backbone):
         settings = _band_settings(clips, settings, channel) | settings
+    elif recipe == "default" and not model:
+        settings.setdefault("hidden", [min(max(BACKBONE_WIDTH, 4 * len(labels)), 512)])
     if recipe == "default" and task == "tags":
         settings.setdefault("novelty", False)  # a sound that has no tag is unknown as it is
     beside = backbone if task == "events" else None

@@ -11,7 +11,8 @@ from fastasc import Backbone, InputError, extras
 from fastasc.backend import select_backend
 from fastasc.backend.values import Clips
 from fastasc.benchmark import plain
-from fastasc.frontend import extractor, source
+from fastasc.frontend import encoder, extractor, source
+from fastasc.frontend.blocks import Batch
 from tests.backbones import RATE, WIDTH, WINDOW, embedding_of, onnx, write_backbone
 from tests.sounds import tone, write
 
@@ -46,6 +47,62 @@ def test_each_layout_gives_the_embeddings_of_its_windows(tmp_path, waveform, out
     assert (backbone.window, backbone.hop_length, backbone.dims) == (WINDOW, WINDOW, WIDTH)
     expected = [embedding_of(NOISE[start : start + WINDOW]) for start in (0, 4000, 5000)]
     np.testing.assert_allclose(frames_of(backbone, NOISE), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("waveform", "outputs", "rate", "window", "pooled"),
+    [
+        ("float[samples]", {"output_0": "n, 521", "embeddings": "n, 1024"}, 16000, 64000, 1),
+        ("float[1, 15600]", {"embedding": "1, 1024"}, 16000, 15600, 3),
+        ("float[n, t]", {"clipwise_output": "n, 527", "embedding": "n, 2048"}, 32000, 128000, 1),
+        ("float[n, 144000]", {"output": "n, 6522"}, 48000, 144000, 1),
+        (
+            "float[n, 160000]",
+            {"spatial_embedding": "n, 1, 1, 1536", "label": "n, 14795", "embedding": "n, 1536"},
+            *(32000, 160000, 1),
+        ),
+    ],
+    ids=["YAMNet", "one window of YAMNet", "PANNs", "BirdNET", "Perch"],
+)
+def test_the_shapes_of_public_models(tmp_path, waveform, outputs, rate, window, pooled):
+    """Each output here is the first samples of the window. The last one is the embedding."""
+    widths = {name: int(shape.split()[-1]) for name, shape in outputs.items()}
+    steps = (
+        f"""{name}_end = Constant <value_ints = [{widths[name]}]> ()
+        {name}_size = Constant <value_ints = [{shape.replace("n", "-1")}]> ()
+        {name}_cut = Slice (audio, zero, {name}_end, last)
+        {name} = Reshape ({name}_cut, {name}_size)"""
+        for name, shape in outputs.items()
+    )
+    declared = ", ".join(f"float[{shape}] {name}" for name, shape in outputs.items())
+    model = onnx.parser.parse_model(
+        f"""<ir_version: 9, opset_import: ["" : 17]>
+        public ({waveform} audio) => ({declared}) <int64[1] zero = {{0}}, int64[1] last = {{-1}}>
+        {{ {" ".join(steps)} }}"""
+    )
+    onnx.save(model, tmp_path / "b.onnx")
+    backbone = Backbone.open(tmp_path / "b.onnx", sample_rate=rate)
+    output, width = widths.popitem()
+    assert (backbone.output, backbone.width) == (output, width)
+    assert (backbone.window, backbone.hop_length, backbone.pooled) == (window, window, pooled)
+    samples = np.resize(NOISE, window + 77)
+    frames = backbone.frames(CPU, Clips.single(samples), rate).values
+    np.testing.assert_array_equal(frames[:, :width], [samples[:width], samples[77:][:width]])
+
+
+def test_batches_for_a_gpu_give_the_same_embeddings(tmp_path, monkeypatch):
+    loaded = opened(tmp_path).encoder
+    monkeypatch.setattr(encoder, "_GPU", "CPUExecutionProvider")
+    monkeypatch.setattr(encoder, "_GPU_SAMPLES", 2 * WINDOW)
+    windows = Clips.packed(NOISE, [4000, 1000, 4000])
+    expected = [embedding_of(windows[index]) for index in range(3)]
+    np.testing.assert_allclose(loaded.embed(windows, WINDOW, cpu_threads=0), expected, rtol=1e-5)
+
+
+def test_a_row_is_the_mean_of_the_frames_around_it(tmp_path, backend):
+    frames = np.arange(4, dtype=np.float32)[:, None].repeat(WIDTH, axis=1) * 3
+    rows = opened(tmp_path, pooled=3).rows.of(backend, Batch.single(backend.concatenate([frames])))
+    np.testing.assert_allclose(backend.to_host(rows.values)[:, 0], [1, 3, 6, 8], rtol=1e-6)
 
 
 def test_windows_lie_around_their_hops_and_within_the_clip(tmp_path):
@@ -85,10 +142,10 @@ def test_a_file_in_pieces_gives_the_frames_of_the_whole(tmp_path, monkeypatch, l
     np.testing.assert_array_equal(np.load(written), whole)
 
 
-def test_the_metadata_gives_the_rate_and_a_free_window_is_two_seconds(tmp_path):
+def test_the_metadata_gives_the_rate_and_a_free_window_is_four_seconds(tmp_path):
     path = write_backbone(tmp_path / "b.onnx", "float[n, t]", metadata={"sample_rate": "8000"})
     backbone = Backbone.open(path)
-    assert (backbone.sample_rate, backbone.window) == (8000, 16000)
+    assert (backbone.sample_rate, backbone.window) == (8000, 32000)
 
 
 @pytest.mark.parametrize("zero_point", ["", ", zero"])

@@ -9,7 +9,7 @@ import soundfile
 
 import fastasc
 from fastasc import InputError
-from tests.backbones import RATE, SETTINGS, embedding_of, onnx, write_backbone
+from tests.backbones import BLOCK, RATE, SETTINGS, embedding_of, onnx, write_backbone
 from tests.sounds import PITCHES, tone, weights_of, write, write_classes
 
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -79,6 +79,7 @@ def test_it_takes_the_place_of_any_recipes_front_end(data, tiny, recipe):
     assert result.pooled.accuracy == 1
 
 
+@pytest.mark.filterwarnings("ignore:The source model was trained")
 def test_its_recipe_is_a_file_and_its_model_a_source(data, tiny, model, tmp_path):
     (recipe := tmp_path / "r.toml").write_text(fastasc.as_toml(model.recipe))
     assert tomllib.loads(recipe.read_text())["front_end"]["backbone"] == str(tiny)
@@ -121,6 +122,32 @@ def test_a_timeline_changes_on_time_and_ends_with_the_recording(model, tmp_path,
         stretches = [*fastasc.timeline(model, file if live else path, smooth=0.5)]
     expected = [(3, "hum"), (4, None), (6, "beep"), (8.1, "whistle")]
     assert [(stretch.end, stretch.label) for stretch in stretches] == expected
+
+
+def test_wide_rows_tell_strangers_in_python_and_in_an_export(data, tmp_path):
+    waves = np.random.default_rng(0).normal(0, 0.1, (BLOCK, 1100))
+    path = write_backbone(tmp_path / "b.onnx", outputs="float[batch, 1100] embedding", basis=waves)
+    fastasc.train(data, tmp_path / "m.npz", backbone=path, settings=SETTINGS)
+    model = fastasc.load(tmp_path / "m.npz")
+    assert model.predictor.gaussians.whitenings.shape[2] < 140
+    known, stranger = tone(450, seed=7), tone(6000, seed=7)
+    assert model.labels[model.probabilities(known, RATE).argmax()] == "drone"
+    assert model.novelty(known, RATE) < 1 < model.novelty(stranger, RATE)
+    session = onnxruntime.InferenceSession(fastasc.export(model, tmp_path / "m.onnx"))
+    (novelty,) = session.run(["novelty"], {"waveform": stranger})
+    assert novelty == pytest.approx(model.novelty(stranger, RATE), rel=1e-2)
+
+
+def test_it_learns_tags(tiny):
+    tags = [["hum"], ["beep"], ["beep", "hum"]] * 4
+
+    def sound(own, seed):
+        return sum(tone(PITCHES[tag], seed=seed) for tag in own) / 2
+
+    data = fastasc.Dataset.from_arrays([*map(sound, tags, range(12))], tags, RATE)
+    model = fastasc.train(data, backbone=tiny, settings=SETTINGS)
+    found = [model.probabilities(sound(own, 99), RATE) > model.head.thresholds for own in tags[:3]]
+    assert np.array(found).tolist() == [[False, True], [True, False], [True, True]]
 
 
 def test_a_timelines_plot_takes_its_spectrogram_from_the_file(model, data, tmp_path):

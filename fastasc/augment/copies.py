@@ -64,13 +64,14 @@ class Augmentation:
         parts = []
         for start in range(0, len(keys), _COPIES_A_CALL):
             some = slice(start, start + _COPIES_A_CALL)
-            changes = self._drawn(windows.take(originals[some]), _Draws(keys[some]))
+            changes = self.drawn(windows.take(originals[some]), keys[some])
             parts.append(backend.texture(backend.degrade(*changes), self.textures.layout))
         by_clip = np.diff(np.append(0, copies.cumsum())[counts.cumsum()], prepend=0)
         return replace(rows, copies=Batch(backend.concatenate(parts), by_clip))
 
-    def _drawn(self, windows: Clips, draws: "_Draws") -> tuple[Clips, Degradations]:
+    def drawn(self, windows: Clips, keys: NDArray[np.uint64]) -> tuple[Clips, Degradations]:
         """The part of each window that its copy holds, and what happens to it."""
+        draws = _Draws(keys)
         # A padded sound has faint noise around it, and the window may then cut it off.
         longest, padded = self.textures.window, draws.chance(_PADDED)
         before, after = (padded * draws.whole(0.6 * longest) for _ in range(2))

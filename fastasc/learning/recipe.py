@@ -150,7 +150,8 @@ class Recipe:
     """How many clips a source counts for. Its share of these and the target's is its share of the
     normaliser, and is taken off the rate of the layers on top. None keeps both as they are."""
     augment: bool = False
-    """Whether textures are also learnt as other rooms, devices, codecs and noise give them."""
+    """Whether textures or a backbone's embeddings are also learnt as other rooms, devices, codecs
+    and noise give them."""
     novelty: bool = False
     """Whether the network also tells sounds that are unlike its training clips. It needs
     ``calibrate``, whose held-out clips set the threshold."""

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastasc.augment.copies import Augmentation
 from fastasc.backend import Device, Precision
 from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Clips, Indices, Scores
@@ -142,8 +141,7 @@ def crossval(
     device = device_to_train(device, threads, sounds, recipe, len(head.taxonomy.labels), shares)
     job = Job.open(device, threads, precision, channel, progress, executor)
     fewest = min(len(fold.train) for fold in folds)
-    copies = Augmentation.of(recipe.front_end, fewest) if recipe.augment else None
-    examples = job.examples(recipe.front_end, list(used), skip_bad=skip_bad, augmentation=copies)
+    examples = job.training_examples(recipe, list(used), fewest, skip_bad=skip_bad)
     splits = [_split_of(fold, examples.clips) for fold in folds]
     parts = [(examples.at(split.train), examples.at(split.test)) for split in splits]
     known = pretrained.trained_on if pretrained else frozenset()

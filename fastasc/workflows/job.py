@@ -26,6 +26,7 @@ from fastasc.frontend.source import Source
 from fastasc.learning.head import Head
 from fastasc.learning.model import READS_NO_AUDIO, Model
 from fastasc.learning.predictor import Predictor
+from fastasc.learning.recipe import Recipe
 from fastasc.learning.scoring import ClipScores, Scorer, scores_by_clip
 from fastasc.workflows.progress import Meter, Progress
 
@@ -139,6 +140,19 @@ class Job:
         report_left_out(clips, bad, [], skip_bad=skip_bad)
         assert examples
         return examples
+
+    def training_examples(
+        self, recipe: Recipe, clips: Sequence[Clip], trained: int, *, skip_bad: bool
+    ) -> Examples:
+        """With the degraded copies that the recipe wants, if a fit is to so many of the clips."""
+        from fastasc.augment.waveforms import with_copies  # prediction does not pay for it
+
+        if not recipe.augment:
+            return self.examples(recipe.front_end, clips, skip_bad=skip_bad)
+        source, augmentation = with_copies(recipe.front_end, trained)
+        if source is not recipe.front_end and any(holds_frames(clip.sound) for clip in clips):
+            raise InputError("A backbone's copies are made of audio, not frames. Turn augment off.")
+        return self.examples(source, clips, skip_bad=skip_bad, augmentation=augmentation)
 
     def examples(
         self,

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from fastasc.augment.copies import Augmentation
 from fastasc.backend import Device, Precision
 from fastasc.data.dataset import Clip, Dataset, Sounds, Task, is_background, labels_of
 from fastasc.data.files import PathLike, as_path, as_paths, find_clips, holds_frames
@@ -123,8 +122,7 @@ def train(
     if isinstance(head, Detector):
         examples = job.recordings(recipe.front_end, clips, skip_bad=skip_bad)
     else:
-        copies = Augmentation.of(recipe.front_end, len(clips)) if recipe.augment else None
-        examples = job.examples(recipe.front_end, clips, skip_bad=skip_bad, augmentation=copies)
+        examples = job.training_examples(recipe, clips, len(clips), skip_bad=skip_bad)
     require_every_class(clips, examples.clips)
     trained_on = frozenset(clip.fingerprint for clip in examples.clips)
     known = pretrained.trained_on if pretrained else frozenset()

@@ -1,7 +1,7 @@
 """A model on a backbone does all that another does, and knows which file it needs."""
 
 import tomllib
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -136,6 +136,23 @@ def test_wide_rows_tell_strangers_in_python_and_in_an_export(data, tmp_path):
     session = onnxruntime.InferenceSession(fastasc.export(model, tmp_path / "m.onnx"))
     (novelty,) = session.run(["novelty"], {"waveform": stranger})
     assert novelty == pytest.approx(model.novelty(stranger, RATE), rel=1e-2)
+
+
+def test_augmentation_embeds_copies_once_and_holds_in_noise(data, tiny, model, monkeypatch):
+    settings = QUICK | {"augment": True}
+    with ThreadPoolExecutor(1) as pool:
+        result = fastasc.crossval(data, backbone=tiny, settings=settings, executor=pool)
+    assert result.pooled.accuracy == 1
+    with monkeypatch.context() as patch:
+        patch.delattr("fastasc.frontend.encoder.Encoder.embed")
+        augmented = fastasc.train(data, backbone=tiny, settings=settings)
+    noise = np.random.default_rng(0).normal(0, 0.05, RATE // 2).astype(np.float32)
+
+    def least_sure(model):
+        sounds = (tone(PITCHES[label], 0.5, seed=7) + noise for label in model.labels)
+        return np.diag([model.probabilities(samples, RATE) for samples in sounds]).min()
+
+    assert least_sure(augmented) > max(least_sure(model), 0.5)
 
 
 def test_it_learns_tags(tiny):

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastasc.backend.cpu.linear import inverse_cholesky, product
+from fastasc.backend.cpu.linear import gram, inverse_cholesky, product
 from fastasc.backend.values import Array, Floats, Indices, Layer, Network, require
 from fastasc.frontend.rows import WIDEST_PLAIN_ROW, Rows
 from fastasc.learning.predictor import NetworkPredictor
@@ -61,7 +61,7 @@ class Gaussians:
                 axes = _main_axes(offsets, (means - means.mean(axis=0)) * scale)
             if axes is not None:
                 offsets, gain = product(offsets, axes), product(gain[None], axes)[0]
-            covariance = product(offsets.T, offsets) / len(rows) + np.outer(gain, gain)
+            covariance = gram(offsets) / len(rows) + np.outer(gain, gain)
             covariance[np.diag_indices_from(covariance)] += shrinkage
             own = inverse_cholesky(covariance)
             whitenings.append(scale[:, None] * (own if axes is None else product(axes, own)))
@@ -77,10 +77,10 @@ class Gaussians:
         centre, weights, biases = self.means.mean(axis=0), [], []
         for whitening in self.whitenings:
             means = product(self.means - centre, whitening)
-            gram, products = product(means, means.T), product(whitening, means.T)
-            ridge = 1e-4 * (gram.diagonal().max() + 1) * np.eye(len(gram), dtype=np.float32)
-            weights += [whitening, product(products, inverse_cholesky(gram + ridge)), -2 * products]
-            biases += [np.zeros(sum(means.shape), np.float32), gram.diagonal()]
+            dots, products = gram(means.T), product(whitening, means.T)
+            ridge = 1e-4 * (dots.diagonal().max() + 1) * np.eye(len(dots), dtype=np.float32)
+            weights += [whitening, product(products, inverse_cholesky(dots + ridge)), -2 * products]
+            biases += [np.zeros(sum(means.shape), np.float32), dots.diagonal()]
         layer = Layer(np.hstack(weights), np.concatenate(biases))
         return NetworkPredictor(
             Network(centre, np.ones_like(centre), 1, (layer,), (layer.outputs,))
@@ -110,7 +110,7 @@ def _main_axes(offsets: Floats, means: Floats) -> Floats:
         """Or shorter, where they depend on each other."""
         columns = columns / np.linalg.norm(columns, axis=0).clip(1e-6)
         ridge = 1e-3 * np.eye(columns.shape[1], dtype=np.float32)
-        return product(columns, inverse_cholesky(product(columns.T, columns) + ridge))
+        return product(columns, inverse_cholesky(gram(columns) + ridge))
 
     start = orthonormal(offsets[:: -(-len(offsets) // _MAIN_AXES)].T)
     return orthonormal(np.hstack([product(offsets.T, product(offsets, start)), means.T]))

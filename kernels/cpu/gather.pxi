@@ -50,7 +50,7 @@ cdef class Gather(Pass):
         self.scratch_floats = 2 * self.context * self.bands
 
     cdef repeated(self, by_band):
-        return by_band[None].repeat(self.context, axis=0).ravel()
+        return by_band[None].repeat(self.context, axis=0).ravel() if self.context > 1 else by_band
 
     cdef void run(self, Py_ssize_t task, int64_t step, float* scratch) noexcept nogil:
         cdef Window[GATHERED_ROWS] own, partners

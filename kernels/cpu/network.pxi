@@ -16,6 +16,7 @@ include "convolve.pxi"
 include "softmax.pxi"
 include "backward.pxi"
 include "update.pxi"
+include "multiply.pxi"
 include "pool.pxi"
 
 PANEL_WIDTH = PANEL

@@ -6,7 +6,7 @@ NumPy's BLAS ignores ``threads``, and its threads spin on beside ours long after
 import numpy as np
 
 from fastasc.backend.cpu.machine import Machine
-from fastasc.backend.cpu.panels import PanelLayer, from_panels, to_panels, zero_panels
+from fastasc.backend.cpu.panels import zero_panels
 from fastasc.backend.values import Floats
 
 _LARGEST_FOR_LAPACK = 64
@@ -15,14 +15,17 @@ _LARGEST_FOR_LAPACK = 64
 
 def product(left: Floats, right: Floats) -> Floats:
     """``left @ right``, on the caller's thread."""
-    machine, (rows, terms), columns = Machine(threads=1), left.shape, right.shape[1]
-    kernels, width = machine.kernels, machine.kernels.PANEL_WIDTH
-    layer = PanelLayer(to_panels(right, terms, width), right[:0], inputs=columns, outputs=terms)
-    out = zero_panels(rows, columns, width)
-    machine.team.complete(
-        kernels.Backward(layer, None, to_panels(left, rows, width), out, hidden=False, dropout=0)
-    )
-    return from_panels(out, rows, columns)
+    machine, out = Machine(threads=1), np.empty((len(left), right.shape[1]), np.float32)
+    factors = _packed(machine, left), _packed(machine, right)
+    machine.team.complete(machine.kernels.Multiply(*factors, out))
+    return out
+
+
+def gram(matrix: Floats) -> Floats:
+    """``matrix.T @ matrix``, in half the time of ``product``."""
+    machine, out = Machine(threads=1), np.empty(matrix.shape[1:] * 2, np.float32)
+    machine.team.complete(machine.kernels.Gram(_packed(machine, matrix), out))
+    return np.where(np.tri(len(out), dtype=bool), out.T, out)
 
 
 def inverse_cholesky(covariance: Floats) -> Floats:
@@ -32,6 +35,13 @@ def inverse_cholesky(covariance: Floats) -> Floats:
     half = len(covariance) // 2
     first = inverse_cholesky(covariance[:half, :half])
     explained = product(first.T, covariance[:half, half:])
-    second = inverse_cholesky(covariance[half:, half:] - product(explained.T, explained))
+    second = inverse_cholesky(covariance[half:, half:] - gram(explained))
     corner = -product(first, product(explained, second))
     return np.block([[first, corner], [np.zeros_like(corner.T), second]])
+
+
+def _packed(machine: Machine, matrix: Floats) -> Floats:
+    rows, columns = matrix.shape
+    panels = zero_panels(rows, columns, machine.kernels.PANEL_WIDTH)
+    machine.team.complete(machine.kernels.Pack(np.ascontiguousarray(matrix, np.float32), panels))
+    return panels

@@ -374,7 +374,8 @@ def _agreed(
 ) -> Dataset:
     """The table's reading, which may add folds and groups, if it labels the clips as folders do.
 
-    So too if it lists nothing in the folders that look like ``classes``, but only in ``audio``.
+    So too if it lists nothing in the folders that look like ``classes``, but only in ``audio``,
+    or if one of its other columns says what the folders are, such as sites or conditions.
     """
     place_of, readings = _place_finder(), []
 
@@ -385,6 +386,17 @@ def _agreed(
         names = some_of(map(repr, labels_of(dataset.clips)))
         how = "with events of" if dataset.task == "events" else "labelled"
         return f"{counted(len(dataset.clips), 'clip')}, {how} {names}"
+
+    def explains_folders(dataset: Dataset, found: dict[str, str]) -> bool:
+        if found.keys() != expected.keys() or {*found.values()} & {*expected.values()}:
+            return False
+        return any(
+            all(
+                spelling_key(as_label(clip.columns.get(name, ""))) == expected[nfc(place_of(clip))]
+                for clip in dataset.clips
+            )
+            for name in dataset.clips[0].columns
+        )
 
     folder, expected = by_folder.source, labels(by_folder)
     elsewhere = {*expected.values()} - {spelling_key(as_label(name)) for name in classes}
@@ -397,6 +409,7 @@ def _agreed(
             continue
         found = labels(by_table)
         agrees = task == "events" if by_table.task == "events" else found == expected
+        agrees = agrees or explains_folders(by_table, found)
         if not found:
             warnings.warn(f"{table} is ignored, as it lists no clip that is here.", stacklevel=5)
         elif len(tables) == 1 and (agrees or {*map(expected.get, found)} <= elsewhere):

@@ -239,6 +239,7 @@ def classes(tmp_path):
         "bus/a.wav,bus\nbus/b.wav,car\ncar/c.wav,car\n",
         "file,species\nbus/a.wav,wren\n",
         "file,split\nbus/a.wav,test\n",
+        "file,label,truth\nbus/a.wav,bus,bus\nbus/b.wav,car,bus\ncar/c.wav,car,car\n",
     ],
 )
 def test_a_table_that_disagrees_with_the_folders_is_refused(classes, name, rows):
@@ -293,6 +294,12 @@ def test_times_beside_class_folders_are_events_only_if_that_is_asked_for(classes
         open_dataset(classes)
     assert open_dataset(classes, task="events").task == "events"
     assert open_dataset(classes, label_column="folders").task == "label"
+
+
+def test_a_table_whose_other_column_names_the_folders_gives_the_labels(classes):
+    rows = "file,label,site\nbus/a.wav,talk,bus\nbus/b.wav,music,bus\ncar/c.wav,talk,car\n"
+    (classes / "meta.csv").write_text(rows)
+    assert [clip.label for clip in open_dataset(classes).clips] == ["talk", "music", "talk"]
 
 
 def test_a_table_that_agrees_with_the_folders_adds_its_columns(classes):

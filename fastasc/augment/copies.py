@@ -22,7 +22,7 @@ from fastasc.frontend.rows import Textures
 from fastasc.frontend.source import Source
 
 # The share of the copies that each change reaches. A copy may have several, or none.
-_PADDED, _IN_A_ROOM, _NOISY, _COLOURED, _LOW_PASSED, _HIGH_PASSED = 0.2, 0.25, 0.5, 0.25, 0.4, 0.15
+_PADDED, _IN_A_ROOM, _NOISY, _COLOURED, _LOW_PASSED, _HIGH_PASSED = 0.2, 0.25, 0.6, 0.25, 0.4, 0.25
 _NYQUIST = 8000
 """The cut-offs below suit this, in hertz. They grow with a wider front end."""
 _FLICKERS = 2048
@@ -50,6 +50,13 @@ class Augmentation:
         early_copies = 8 if clips <= 2000 else 4 if clips <= 10_000 else 1
         return cls(source, source.rows, early_copies, halved=clips > 20_000)
 
+    def count(self, clips: float, rows: float) -> float:
+        """About how many copies it makes of clips that have so many rows in all."""
+        if self.early_copies == 1:
+            return rows / (4 if self.halved else 2)
+        early = min(rows, 2 * clips)
+        return early * self.early_copies + (rows - early) * (self.early_copies // 4)
+
     def rows_of(self, backend: Backend, frames: Batch) -> Batch:
         """The rows of frames that have passed through their halo, with their ``copies``."""
         rows, (windows, counts) = self.textures.of(backend, frames), self.textures.windows(frames)
@@ -72,24 +79,27 @@ class Augmentation:
     def drawn(self, windows: Clips, keys: NDArray[np.uint64]) -> tuple[Clips, Degradations]:
         """The part of each window that its copy holds, and what happens to it."""
         draws = _Draws(keys)
-        # A padded sound has faint noise around it, and the window may then cut it off.
+        # A padded sound has faint noise around it, and one in a room may have time to die away.
+        # The window may then cut it off.
         longest, padded = self.textures.window, draws.chance(_PADDED)
         before, after = (padded * draws.whole(0.6 * longest) for _ in range(2))
+        in_a_room = draws.chance(_IN_A_ROOM)
+        reverberation_frames = draws.uniform(0.2, 1.8) * self.front_end.frame_rate
+        after = after + (in_a_room & draws.chance(0.5)) * draws.whole(0.7 * reverberation_frames)
         lengths = np.minimum(before + windows.lengths + after, longest)
         first = draws.whole(before + windows.lengths + after - lengths + 1) - before
         starts, stops = first.clip(0), np.minimum(first + lengths, windows.lengths)
         floor = np.where(padded, draws.uniform(-65, -15), draws.uniform(-100, -50))
 
-        # Noise, from brown to a little brighter than white, passes through the device too.
+        # Noise, from brown to white, passes through the device too.
         gains = self._gains(draws)
-        colours = _powers(np.outer(draws.uniform(-7, 1), self._octaves))
-        levels = draws.chance(_NOISY) * _powers(draws.uniform(-28, -2)) / (colours @ self._widths)
+        colours = _powers(np.outer(draws.uniform(-6, 0), self._octaves))
+        levels = draws.chance(_NOISY) * _powers(draws.uniform(-25, -4)) / (colours @ self._widths)
         noises = levels[:, None] * colours * gains + _powers(floor)[:, None]
-        reverberation_frames = draws.uniform(0.2, 1.2) * self.front_end.frame_rate
         return Clips(windows.values, windows.starts + starts, stops - starts), Degradations(
             lengths=lengths,
             delays=starts - first,
-            wets=(draws.chance(_IN_A_ROOM) * draws.uniform(0.3, 0.9)).astype(np.float32),
+            wets=(in_a_room * draws.uniform(0.4, 1.0)).astype(np.float32),
             decays=_powers(-60 / reverberation_frames).astype(np.float32),
             gains=gains.astype(np.float32),
             noises=noises.astype(np.float32),
@@ -112,8 +122,8 @@ class Augmentation:
         top = np.where(narrow, draws.uniform(3300, 4100), draws.uniform(2500, 7500))
         slope = np.where(draws.chance(0.4), draws.uniform(18, 60), draws.uniform(100, 600))
         above = slope[:, None] * (self._octaves - np.log2(top)[:, None])
-        thin = draws.chance(np.where(narrow, 0.5, _HIGH_PASSED))
-        bottom = draws.uniform(np.log2(80), np.log2(500))
+        thin = draws.chance(np.where(narrow, 0.65, _HIGH_PASSED))
+        bottom = draws.uniform(np.log2(120), np.log2(600))
         below = draws.uniform(6, 30)[:, None] * (bottom[:, None] - self._octaves)
         losses = (
             1 + limited[:, None] * _powers(above.clip(max=120)) + thin[:, None] * _powers(below)
@@ -150,11 +160,11 @@ class _Draws:
     def __init__(self, keys: NDArray[np.uint64]) -> None:
         self._states = _mixed(keys)
 
-    def uniform(self, low: float, high: float | Indices) -> Values:
+    def uniform(self, low: float, high: float | Indices | Values) -> Values:
         self._states += np.uint64(0x9E3779B97F4A7C15)
         return low + (high - low) * ((_mixed(self._states) >> np.uint64(11)) / 2.0**53)
 
-    def whole(self, stop: float | Indices) -> Indices:
+    def whole(self, stop: float | Indices | Values) -> Indices:
         return self.uniform(0, stop).astype(np.int64)
 
     def chance(self, probability: float | Values) -> NDArray[np.bool_]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from fastasc.backend.multiscale import BACKGROUND_CELLS
 from fastasc.data.taxonomy import LEAF
 from fastasc.frontend.logmel import DEFAULT_FRONT_END, LogMel
+from fastasc.frontend.rows import Textures
 from fastasc.learning.recipe import FrontEnd, Gmm, Recipe, Stage
 
 if TYPE_CHECKING:  # prediction does not pay for the import
@@ -100,7 +101,10 @@ def stable_rate(recipe: Recipe) -> float:
     """The default recipe's rate, less for a smaller batch or for more inputs, which pull harder."""
     inputs = recipe.front_end.context * recipe.front_end.rows.width
     stage = recipe.network_stages[0]
-    return stage.learning_rate * min(stage.batch_size / _BATCH_SIZE, 1) * min(_INPUTS / inputs, 1)
+    # Copies of textures make many rows, which a higher rate learns in fewer steps.
+    has_copies = recipe.augment and isinstance(recipe.front_end.rows, Textures)
+    rate = stage.learning_rate * (1.5 if has_copies else 1)
+    return rate * min(stage.batch_size / _BATCH_SIZE, 1) * min(_INPUTS / inputs, 1)
 
 
 def dnn() -> Recipe:

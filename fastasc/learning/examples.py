@@ -17,9 +17,9 @@ from fastasc.backend.protocol import Backend
 from fastasc.backend.values import Array, Clips, Floats, Indices
 from fastasc.data.dataset import Clip
 from fastasc.frontend.blocks import Batch
+from fastasc.learning.schedule import repeats_among
 
 _CLIPS_IN_MEMORY = 2048
-_CLEAN_TO_COPIES = 0.6
 _LEAST_DEVIATION = 0.01
 """As a share of the bands' mean, so that a band that hardly varies is not blown up.
 
@@ -60,7 +60,7 @@ class Examples:
         """What a network learns from: the copies, and the clips often enough not to be drowned."""
         if not self.copies:
             return self
-        repeats = max(round(_CLEAN_TO_COPIES * self.copies.total / self.frames.total), 1)
+        repeats = repeats_among(self.copies.total, self.frames.total)
         frames = self.copies.followed_by(*[self.frames] * repeats)
         return replace(
             self, clips=self.clips * (1 + repeats), frames=frames, moments=(), copies=None

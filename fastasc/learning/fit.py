@@ -13,7 +13,6 @@ import numpy as np
 from fastasc.backend.protocol import Backend, Trainer
 from fastasc.backend.training import Training
 from fastasc.backend.values import Floats, Network
-from fastasc.frontend.rows import WIDEST_PLAIN_ROW
 from fastasc.learning.callbacks import (
     Callback,
     Divergence,
@@ -30,15 +29,7 @@ from fastasc.learning.mixtures import fit_mixtures
 from fastasc.learning.novelty import OpenSetPredictor, calibrated_open_set, with_novelty
 from fastasc.learning.predictor import NetworkPredictor, Predictor, predictor_of
 from fastasc.learning.recipe import Gmm, Recipe, Stage, StageRecord
-from fastasc.learning.schedule import (
-    AUGMENTED,
-    AUGMENTED_CALIBRATION,
-    PLAIN,
-    WIDE,
-    WIDE_CALIBRATION,
-    Limits,
-    Schedule,
-)
+from fastasc.learning.schedule import Schedule
 from fastasc.learning.scoring import calibrated, mean_scores, probabilities_by_row, score
 from fastasc.learning.splits import Split
 from fastasc.learning.weights import Pretrained, Weights, initial_weights
@@ -89,7 +80,7 @@ def fit(
             continue
 
         # Build the network, and what it learns from.
-        train = train.augmented()
+        schedule, train = _schedule(stage, train, split), train.augmented()
         weights = weights.for_stage(stage, head, rng)
         training = Training(
             weights.network(stage.levels),
@@ -119,7 +110,6 @@ def fit(
         stage_callbacks += [monitor] if monitor else []
 
         # Take the steps.
-        schedule = Schedule(stage, train.frames.total, _limits(examples, split))
         state = State(schedule, training.network.layers)
         start = partial(trainer_of, stage) if trainer_of else backend.trainer
         _run_sgd(start, training, head, state, stage_callbacks)
@@ -254,17 +244,13 @@ def total_steps(recipe: Recipe, head: Head, examples: Examples, split: Split) ->
         if isinstance(stage, Gmm):
             steps += stage.epochs * len(head.taxonomy.labels)
         else:
-            rows = examples.at(split.for_stage(stage)[0]).augmented().frames.total
-            steps += Schedule(stage, rows, _limits(examples, split)).steps
+            steps += _schedule(stage, examples.at(split.for_stage(stage)[0]), split).steps
     return steps
 
 
-def _limits(examples: Examples, split: Split) -> Limits:
-    if examples.frames.values.shape[1] > WIDEST_PLAIN_ROW:
-        return WIDE_CALIBRATION if split.calibrates else WIDE
-    if not examples.copies:
-        return PLAIN
-    return AUGMENTED_CALIBRATION if split.calibrates else AUGMENTED
+def _schedule(stage: Stage, train: Examples, split: Split) -> Schedule:
+    rows, copies = train.frames, train.copies.total if train.copies else 0
+    return Schedule.of(stage, rows.total, copies, rows.values.shape[1], calibrates=split.calibrates)
 
 
 def _fit_gmm(

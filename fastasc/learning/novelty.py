@@ -36,10 +36,11 @@ _DETAILS, _COST_OF_DETAIL = (0.0, 0.25, 0.5, 0.85), 0.04
 """Detail must earn its share, as the network holds better in conditions that no copy showed."""
 _ROWS_TO_FIT, _COPIES_TO_FIT, _ROWS_TO_CHECK = 3072, 1536, 256
 _WIDE_ROWS_TO_FIT, _WIDE_SHRINKAGE, _WIDE_DETAIL = 1024, 2.0, 0.5
-_KNOWN_KEPT, _COPIES_KEPT = 0.925, 0.6
+_KNOWN_KEPT, _COPIES_KEPT = 0.935, 0.6
 _LOWEST_THRESHOLD = -1.0
 """Textures that score under this among many classes are known, whatever the clips show."""
-_MOST_DOUBT, _DOUBT_SLOPE = 0.55, 8
+_MOST_DOUBT, _DOUBTFUL, _DOUBT_SLOPE = 0.35, 0.8, 25
+"""The ceiling of confidence falls from 1 by so much, and is half way down at that novelty."""
 
 
 class Evidence(NamedTuple):
@@ -144,13 +145,16 @@ class OpenSetPredictor(Predictor):
 
 
 def with_doubt(probabilities: Array, novelty: Array, classes: int) -> Array:
-    """The probabilities, with a share spread evenly for the chance that the sound is a stranger.
+    """The probabilities, evened out until the best is under a ceiling that falls with novelty.
 
     Calibration sees only known classes, so it would stay sure of a stranger just under the
     threshold. The order of the classes does not change.
     """
-    doubt = (np.tanh(np.log(novelty) * (_DOUBT_SLOPE / 2)) + 1) * (_MOST_DOUBT / 2)
-    return probabilities - (probabilities - 1 / classes) * doubt
+    doubt = (np.tanh(np.log(novelty / _DOUBTFUL) * (_DOUBT_SLOPE / 2)) + 1) * (_MOST_DOUBT / 2)
+    best = probabilities.max(axis=-1, keepdims=True)
+    excess = best + doubt - 1
+    share = (excess + abs(excess)) / ((best - 1 / classes) * 2 + 1e-6)
+    return probabilities - (probabilities - 1 / classes) * share
 
 
 def with_novelty(

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from fastasc.frontend.rows import WIDEST_PLAIN_ROW
 from fastasc.learning.recipe import Stage
 
 REMIXED_ROWS = 2**14
@@ -27,12 +28,11 @@ class Limits(NamedTuple):
 
 
 PLAIN = Limits(20, 200)
-AUGMENTED = Limits(7, 300)
-"""An epoch of copies shows each sound many times."""
-AUGMENTED_CALIBRATION = Limits(3, 150)
-"""These fits only set a temperature and a threshold, and would take most of the time."""
-WIDE, WIDE_CALIBRATION = Limits(6, 200), Limits(3, 100)
-"""Embeddings leave a network little to learn."""
+
+
+def repeats_among(copies: int, rows: int) -> int:
+    """How often an epoch shows each clean row, so that so many degraded copies do not drown it."""
+    return min(max(round(1.5 * copies / rows), 1), 4)
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,19 @@ class Schedule:
     stage: Stage
     rows: int
     limits: Limits = PLAIN
+
+    @classmethod
+    def of(cls, stage: Stage, rows: int, copies: int, width: int, *, calibrates: bool) -> Self:
+        """For so many clean rows of a width, and degraded copies of them.
+
+        A fit that only ``calibrates`` is cut short, or those would take most of the time.
+        """
+        repeats, limits = repeats_among(copies, rows), PLAIN
+        if width > WIDEST_PLAIN_ROW:  # embeddings leave a network little to learn
+            limits = Limits(3, 100) if calibrates else Limits(6, 200)
+        elif copies:
+            limits = Limits(8 // repeats, 100) if calibrates else Limits(16 // repeats, 350)
+        return cls(stage, copies + repeats * rows, limits)
 
     @property
     def steps_per_epoch(self) -> int:

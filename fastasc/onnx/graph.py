@@ -102,8 +102,8 @@ class Tensor:
     def mean(self, axis: int, keepdims: bool = False) -> Tensor:
         return self._reduced("ReduceMean", axis, keepdims)
 
-    def max(self, axis: int) -> Tensor:
-        return self._reduced("ReduceMax", axis)
+    def max(self, axis: int, keepdims: bool = False) -> Tensor:
+        return self._reduced("ReduceMax", axis, keepdims)
 
     def min(self, axis: int) -> Tensor:
         return self._reduced("ReduceMin", axis)

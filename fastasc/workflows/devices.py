@@ -6,6 +6,7 @@ same command takes the same device each time. ``docs/gpu.md`` has the figures be
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -28,6 +29,8 @@ _OPERATIONS_A_SAMPLE = 250
 """As many operations of a network take a core as long as a sample's resampling and log-mel."""
 _OPERATIONS_A_SLOW_SAMPLE = 10_000
 """The same for a small backbone."""
+_OPERATIONS_A_COPY = 8e6
+"""The same for degrading a window of frames, and taking its texture."""
 _UPLOAD_SECONDS_A_SAMPLE = 8e-10
 _CALIBRATION_FITS = 2
 _HEADERS_TO_READ = 8
@@ -56,17 +59,31 @@ def device_to_train(
 ) -> Device:
     """For a job that reads the sounds, and fits the recipe to each of these shares of them."""
 
-    def operations(rows: int) -> float:
-        rows = REMIXED_ROWS if isinstance(recipe.front_end.rows, Multiscale) else rows
-        schedules = [Schedule(stage, rows) for stage in recipe.network_stages]
+    from fastasc.augment.copies import Augmentation  # prediction does not pay for the import
+
+    kind, clips = recipe.front_end.rows, len(sounds)
+    augmentation = Augmentation.of(recipe.front_end, int(min(shares) * clips))
+
+    def operations(rows: int, copies: int, *, calibrates: bool) -> float:
+        rows = REMIXED_ROWS if isinstance(kind, Multiscale) else rows
+        schedules = [
+            Schedule.of(stage, rows, copies, kind.width, calibrates=calibrates)
+            for stage in recipe.network_stages
+        ]
         shown = sum(schedule.rows_shown(schedule.steps) for schedule in schedules)
         per_fit = 6 * recipe.weight_count(classes) * shown
         if gmm := recipe.gmm:
-            per_fit += 8 * gmm.components * recipe.front_end.rows.width * gmm.epochs * rows
-        return per_fit * (1 + _CALIBRATION_FITS * recipe.calibrate)
+            per_fit += 8 * gmm.components * kind.width * gmm.epochs * rows
+        return per_fit
 
     def of_all(rows: float) -> float:
-        return sum(operations(int(share * rows) + 1) for share in shares)
+        copies = augmentation.count(clips, rows) if augmentation and recipe.augment else 0
+        work = copies * _OPERATIONS_A_COPY
+        for share in shares:
+            fit = partial(operations, int(share * rows) + 1, int(share * copies))
+            work += fit(calibrates=False)
+            work += fit(calibrates=True) * _CALIBRATION_FITS * recipe.calibrate
+        return work
 
     return _chosen(device, threads, sounds, recipe.source, of_all)
 

@@ -1,6 +1,7 @@
 """``auto`` takes a GPU only for jobs that repay its start, and opens it while files are read."""
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -38,6 +39,16 @@ def test_the_recipe_decides_whatever_the_files_are(clip):
     assert chosen(built_in.hierarchical(), "cpu") == "cpu"
     assert chosen(built_in.gmm(fastasc.LogMel(cepstra=20))) == "cpu"
     assert chosen(built_in.gmm(fastasc.LogMel(cepstra=20)), "cuda") == "cuda"
+
+
+def test_degraded_copies_count_as_work(tmp_path):
+    clips = [write(tmp_path / "clip.wav", tone(440, seconds=5))] * 550
+
+    def chosen(augment):
+        recipe = replace(built_in.default(), augment=augment)
+        return devices.device_to_train("auto", 1, clips, recipe, 10)
+
+    assert (chosen(False), chosen(True)) == ("cpu", "auto")
 
 
 def test_scoring_takes_a_gpu_when_it_is_long_for_the_cores(classes, tmp_path):

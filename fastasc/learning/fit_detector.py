@@ -25,7 +25,7 @@ from fastasc.learning.recipe import Recipe, Stage
 from fastasc.learning.remix import Remix, Scene, scenes_of
 from fastasc.learning.schedule import REMIXED_ROWS, Schedule
 from fastasc.learning.splits import Split
-from fastasc.learning.thresholds import with_fitted_thresholds
+from fastasc.learning.thresholds import with_first_smoothing, with_fitted_thresholds
 from fastasc.learning.weights import Pretrained, initial_weights
 
 _EVERY = 3
@@ -77,6 +77,7 @@ def fit_detector(
         )
 
     fitted = fit_on([scenes[index] for index in split.train], recipe.network_stages)
+    head = with_first_smoothing(head, [scenes[index] for index in split.train], kind.cell)
     if not recipe.calibrate:
         return fitted, head
     heard, held_out = _parted(scenes, split)

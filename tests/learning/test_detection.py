@@ -8,7 +8,7 @@ from fastasc import Taxonomy
 from fastasc.learning.detection import Runs
 from fastasc.learning.head import Detector, Smoothing
 from fastasc.learning.remix import Scene, Span
-from fastasc.learning.thresholds import with_fitted_thresholds
+from fastasc.learning.thresholds import with_first_smoothing, with_fitted_thresholds
 
 
 def runs_of(probabilities, smoothing, block=1000):
@@ -60,3 +60,11 @@ def test_each_class_gets_the_threshold_and_the_gap_that_it_needs():
     head = with_fitted_thresholds(Detector(Taxonomy.flat("ab")), scored, cell=1, collar=3)
     assert head.thresholds == (0.3, 0.8)
     assert head.smoothing[0].gap >= 20 and head.smoothing[1].gap < 5
+
+
+def test_a_long_class_starts_with_more_smoothing_than_one_that_repeats_at_once():
+    long = [Span(at, at + 300, 0) for at in (0, 1000)]
+    repeats = [Span(at, at + 30, 1) for at in range(0, 320, 32)]
+    scene = Scene(np.zeros((2000, 8)), sorted(long + repeats))
+    head = with_first_smoothing(Detector(Taxonomy.flat("ab")), [scene], cell=1)
+    assert head.smoothing == (Smoothing(2, 0.2, 72), Smoothing(0, 0.5, 0))

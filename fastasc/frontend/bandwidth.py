@@ -43,6 +43,8 @@ _ALIKE, _DISTINCT = 2.0, 4.0
 _LEAST_DEVIATION = 2.0
 _CLEAR_OF_EDGE = 0.85
 """A filter against aliasing already dulls what lies above this share of its edge."""
+_TELEPHONE, _HIGHEST_TELEPHONE_EDGE, _BASS_DROP = (400.0, 3000.0), 5500, 11.0
+"""The band that a telephone leaves flat. Its gentle filters seem to end well above that."""
 
 type Decibels = NDArray[np.float64]
 
@@ -109,13 +111,20 @@ def fitted_to(
         reason = f", for what lies above {_khz(top)} in {some_of(map(repr, rates))}"
     elif edges := _edges(spectra, top):
         edge = min(edges.values())
-        front_end = _up_to(replace(front_end, fmax=_CLEAR_OF_EDGE * edge), top)
+        low, high, lack = 0.0, _CLEAR_OF_EDGE * edge, f"hold nothing above {_khz(edge)}"
+        narrow = [label for label in edges if edges[label] <= _HIGHEST_TELEPHONE_EDGE]
+        by_telephone = sum(_came_by_telephone(spectra[label]) for label in narrow)
+        if 2 * by_telephone > len(narrow):
+            low, high, lack = _TELEPHONE[0], min(high, _TELEPHONE[1]), "have a telephone's band"
+        front_end = _up_to(replace(front_end, fmin=low, fmax=high), top)
         whose = (
             "the clips" if len(edges) == len(spectra) else f"clips of {some_of(map(repr, edges))}"
         )
-        reason = f", as {whose} hold nothing above {_khz(edge)}"
+        reason = f", as {whose} {lack}"
+    start = f"from {_khz(front_end.fmin)} " if front_end.fmin else ""
     return front_end, (
-        f"{front_end.bands} bands up to {_khz(front_end.fmax or front_end.sample_rate / 2)}, at a "
+        f"{front_end.bands} bands {start}up to "
+        f"{_khz(front_end.fmax or front_end.sample_rate / 2)}, at a "
         f"sample rate of {_khz(front_end.sample_rate)}{reason}."
         + " --set sample_rate=HZ chooses otherwise."
         * bool(reason)
@@ -124,14 +133,18 @@ def fitted_to(
 
 def _rates_needed(spectra: Mapping[str, Sequence[Spectrum]], top: float) -> dict[str, int]:
     """For each class that has peaks above ``top``, and little else or a likeness to another."""
-    rates = {}
-    for label, own in spectra.items():
+    rates, low = {}, int(top // _STEP)
+    means, variances = _profiles(spectra, low)
+    for place, (label, own) in enumerate(spectra.items()):
         peaks = [spectrum.highest_peak(top) for spectrum in own]
         if 2 * np.count_nonzero(peaks) < len(own):
             continue
         share = np.median([spectrum.share_below(top) for spectrum in own])
-        others = (theirs for other, theirs in spectra.items() if other != label)
-        below, above = min((_separations(own, theirs, top) for theirs in others), default=(0, 0))
+        # In deviations, how far each other class lies from it in their best band.
+        deviations = np.sqrt((variances + variances[place]) / 2 + _LEAST_DEVIATION**2)
+        distances = np.delete(np.nan_to_num(abs(means - means[place]) / deviations), place, axis=0)
+        pairs = ((row[:low].max(), row[low:].max(initial=0)) for row in distances)
+        below, above = min(pairs, default=(0, 0))
         if share < 0.1 or (below < _ALIKE and (above > _DISTINCT or share < 0.25)):
             enough = next(
                 (rate for rate in _RATES if PASSBAND * rate / 2 >= max(peaks)), _RATES[-1]
@@ -140,16 +153,22 @@ def _rates_needed(spectra: Mapping[str, Sequence[Spectrum]], top: float) -> dict
     return rates
 
 
-def _separations(
-    first: Sequence[Spectrum], second: Sequence[Spectrum], top: float
-) -> tuple[float, float]:
-    """How many deviations two classes lie apart in their best band below ``top``, and above it."""
-    bands, low = min(len(each.levels) for each in (*first, *second)), int(top // _STEP)
-    levels = [np.array([each.levels[:bands] for each in own]) for own in (first, second)]
-    ones, others = (own - own[:, :low].mean(axis=1, keepdims=True) for own in levels)
-    deviation = np.sqrt((ones.var(axis=0) + others.var(axis=0)) / 2 + _LEAST_DEVIATION**2)
-    distances = abs(ones.mean(axis=0) - others.mean(axis=0)) / deviation
-    return distances[:low].max(), distances[low:].max(initial=0)
+def _profiles(spectra: Mapping[str, Sequence[Spectrum]], low: int) -> Decibels:
+    """2 × classes × bands: the mean and the variance of the levels, re that of the ``low`` bands.
+
+    They are NaN in the bands that some clip of the class lacks.
+    """
+    shared = [min(len(each.levels) for each in own) for own in spectra.values()]
+    profiles = np.full((2, len(spectra), max(shared, default=0)), np.nan)
+    for place, (own, bands) in enumerate(zip(spectra.values(), shared, strict=True)):
+        levels = np.array([each.levels[:bands] - each.levels[:low].mean() for each in own])
+        profiles[:, place, :bands] = levels.mean(axis=0), levels.var(axis=0)
+    return profiles
+
+
+def _came_by_telephone(spectra: Sequence[Spectrum]) -> bool:
+    """Whether most clips, of a class that is known to stop early, lack their bass too."""
+    return bool(np.median([each.levels[1] - each.levels[0] for each in spectra]) > _BASS_DROP)
 
 
 def _edges(spectra: Mapping[str, Sequence[Spectrum]], top: float) -> dict[str, float]:
@@ -182,7 +201,8 @@ def _resampled(front_end: LogMel, rate: int) -> LogMel:
 
 def _up_to(front_end: LogMel, old_top: float) -> LogMel:
     """With as many bands as keep the width that they had up to ``old_top``."""
-    share = to_mel(front_end.fmax or front_end.sample_rate / 2) / to_mel(old_top)
+    mels = to_mel(front_end.fmax or front_end.sample_rate / 2) - to_mel(front_end.fmin)
+    share = mels / to_mel(old_top)
     return replace(front_end, bands=3 * round(share * front_end.bands / 3))
 
 

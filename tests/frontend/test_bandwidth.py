@@ -69,6 +69,13 @@ def test_a_class_from_narrower_recordings_narrows_the_band(tmp_path, upsampled):
     assert 3000 < chosen(tmp_path, phone=narrow, studio=wide).fmax < 4000
 
 
+def test_a_class_from_telephone_calls_takes_the_bass_out_too(tmp_path):
+    line = signal.butter(4, [300, 3400], "band", fs=16000, output="sos")
+    phone = 16000, lambda seed: signal.sosfilt(line, noise(16000, seed))
+    front_end = chosen(tmp_path, phone=phone, studio=(16000, lambda seed: noise(16000, seed)))
+    assert 300 <= front_end.fmin < 500 and 2500 < front_end.fmax <= 3400
+
+
 def test_the_band_stays_if_a_class_lies_wholly_above_the_edge(tmp_path):
     low = 16000, lambda seed: noise(16000, seed, high=4000)
     high = 16000, lambda seed: noise(16000, seed, low=5000)

@@ -67,6 +67,12 @@ def train(output: Path, **chosen: Any) -> None:
     model = fastasc.train(output=output, progress=ProgressBar(), **chosen)
     kind = {"label": "", "tags": "a tagger of ", "events": "a detector of "}[model.task]
     classes = f"{kind}{len(model.labels)} {'class' if len(model.labels) == 1 else 'classes'}"
+    if model.recipe.novelty and not model.has_novelty:
+        notify(
+            "Note",
+            'This model will not answer "unknown". That needs a hidden layer, and calibration '
+            "on held-out clips, so at least two recordings of a class.",
+        )
     show(
         history(model),
         f"Wrote {printable(output)}: {classes}, "

@@ -73,8 +73,9 @@ def _model_summary(summary: ModelSummary) -> list[str]:
     if summary.macs_per_second is not None:
         macs = f"{summary.macs_per_second:,} a second of audio, {macs}"
     reads = "audio" if model.task == "events" else "audio or .npy frames"
+    label = 'one label, or "unknown"' if model.has_novelty else "one label"
     rows = [
-        ("Answers with", {"label": "one label", "tags": "tags", "events": "events"}[model.task]),
+        ("Answers with", {"label": label, "tags": "tags", "events": "events"}[model.task]),
         ("Reads", reads if model.reads_audio else ".npy frames"),
         *_structure(model),
         ("Parameters", f"{model.parameters:,}"),

@@ -96,9 +96,10 @@ class _Verbs(click.Group):
 
 @contextmanager
 def _reporting_bandwidth() -> Iterator[None]:
-    """The library logs the band that it chooses for training audio."""
+    """The library logs the band that it chooses for training audio. Folds may repeat it."""
+    once = cache(lambda message: notify("Bandwidth", message))
     logger, handler = logging.getLogger("fastasc.bandwidth"), logging.Handler()
-    handler.emit = lambda record: notify("Bandwidth", record.getMessage())  # type: ignore[method-assign]
+    handler.emit = lambda record: once(record.getMessage())  # type: ignore[method-assign]
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:

@@ -14,6 +14,7 @@ from fastasc.cli.options import PATH
 from fastasc.cli.results import require_output, writing_results
 from fastasc.data.audio import STREAM
 from fastasc.data.resume_log import stamp_of
+from fastasc.data.wording import counted
 from fastasc.learning.timeline import SMOOTH_SECONDS
 from fastasc.workflows.predict import files_to_label
 
@@ -136,7 +137,14 @@ def predict(
     if live and not chosen["every"] and sys.stderr.isatty():
         notify("Listening", "a line comes when a stretch ends; --every 5 gives more.")
 
+    if options.is_given("max_novelty") and not loaded.has_novelty:
+        notify("Warning", f"{model} gives no novelty, so --max-novelty changes nothing.")
+    novel = 0
+
     def add(prediction: fastasc.Prediction) -> None:
+        nonlocal novel
+        if (prediction.novelty or 0) > 1:
+            novel += 1
         if prediction.problem:
             results.fail(f"{prediction.path}: {prediction.problem}")
         else:
@@ -155,3 +163,5 @@ def predict(
             fastasc.predict(
                 loaded, results.pending, progress=ProgressBar(), on_result=add, keep=False, **chosen
             )
+    if form == "dcase" and loaded.has_novelty and not timed and chosen["max_novelty"] is None:
+        notify("Closed set", f'{counted(novel, "clip")} would otherwise be "unknown".')

@@ -21,7 +21,7 @@ from fastasc.frontend.rows import Multiscale
 from fastasc.frontend.source import grid_of
 from fastasc.frontend.waveforms import as_clip, as_waveform
 from fastasc.learning.head import Head
-from fastasc.learning.predictor import Decision, Predictor, predictor_of, require_decision
+from fastasc.learning.predictor import Decision, Predictor, require_decision
 from fastasc.learning.recipe import FrontEnd, Recipe, StageRecord
 from fastasc.learning.scoring import ClipScores, Embedding, Scorer, calibrated, scores_by_clip
 
@@ -94,8 +94,8 @@ class Model:
 
     @property
     def parameters(self) -> int:
-        """The number of weights and biases, and of the mixtures' weights, means and variances."""
-        arrays = predictor_of(self.network, self.mixtures).arrays
+        """The number of values in its layers, its mixtures and its Gaussians for novelty."""
+        arrays = self.predictor.arrays
         return sum(arrays[name].size for name in arrays.keys() - {"mean", "scale"})
 
     @property

@@ -55,9 +55,11 @@ class ModelSummary:
 
     @property
     def macs_per_row(self) -> int:
-        """The multiply-accumulates of one pass through the network and the mixtures."""
+        """The multiply-accumulates of one pass through the network and any Gaussians."""
         network, mixtures = self.model.network, self.model.mixtures
         products = sum(layer.weights.size for layer in network.layers) if network else 0
+        if gaussians := getattr(self.model.predictor, "gaussians", None):
+            products += gaussians.projector.network.layers[0].weights.size
         return products + (2 * mixtures.means.size if mixtures else 0)
 
     @property

@@ -50,6 +50,20 @@ def test_half_the_clips_of_a_very_large_set_have_a_copy_however_they_are_batched
         assert_array_equal(together.copies[clip], apart.copies[clip])
 
 
+def test_classes_that_differ_only_in_a_slight_colour_are_not_blurred():
+    def sound(label, seed):
+        """Less apart than the microphones of the copies are."""
+        noise = np.random.default_rng([label, seed]).normal(0, 0.05, 16000)
+        return signal.lfilter([1, 0, 0.1 * label], [1], noise)
+
+    waveforms = [sound(label, seed) for label in range(4) for seed in range(10)]
+    data = fastasc.Dataset.from_arrays(waveforms, np.repeat([*"abcd"], 10), sample_rate=16000)
+    tests = [sound(label, seed) for label in range(4) for seed in range(50, 60)]
+    answers = fastasc.predict(fastasc.train(data, device="cpu"), tests, 16000, max_novelty=None)
+    right = [answer.label for answer in answers] == np.repeat([*"abcd"], 10)
+    assert right.mean() > 0.8  # the network alone gets half
+
+
 @pytest.fixture(scope="module")
 def pulsing():
     """Noise that pulses slowly or quickly, and is a little brighter if quickly."""

@@ -52,7 +52,9 @@ def test_the_threshold_can_be_moved_or_turned_off(model, data, tmp_path):
             default["top"][0]["label"],
             default["novelty"],
         )
-    assert "unknown" not in run(*command, "--format", "dcase")
+    submission = CliRunner().invoke(main, [*map(str, command), "--format", "dcase"])
+    assert "unknown" not in submission.stdout
+    assert '1 clip would otherwise be "unknown"' in submission.stderr
 
 
 def test_files_waveforms_streams_and_saved_models_agree(model, data, tmp_path):

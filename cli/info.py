@@ -17,6 +17,7 @@ from fastasc.cli.reports import history
 from fastasc.data.folds import groups_by_label
 from fastasc.data.wording import counted
 from fastasc.learning.head import Sigmoid
+from fastasc.frontend.backbone import Backbone
 from fastasc.learning.model import Model
 from fastasc.learning.recipe import Recipe
 from fastasc.learning.recipe_file import as_toml
@@ -74,6 +75,8 @@ def _model_summary(summary: ModelSummary) -> list[str]:
         macs = f"{summary.macs_per_second:,} a second of audio, {macs}"
     reads = "audio" if model.task == "events" else "audio or .npy frames"
     label = 'one label, or "unknown"' if model.has_novelty else "one label"
+    if model.recipe.backbone or isinstance(model.front_end, Backbone):
+        macs += ", besides the backbone's"
     rows = [
         ("Answers with", {"label": label, "tags": "tags", "events": "events"}[model.task]),
         ("Reads", reads if model.reads_audio else ".npy frames"),

@@ -86,6 +86,7 @@ class Augmentation:
         in_a_room = draws.chance(_IN_A_ROOM)
         reverberation_frames = draws.uniform(0.2, 1.8) * self.front_end.frame_rate
         after = after + (in_a_room & draws.chance(0.5)) * draws.whole(0.7 * reverberation_frames)
+        after = np.minimum(after, longest - 1)  # or a short window could miss the sound
         lengths = np.minimum(before + windows.lengths + after, longest)
         first = draws.whole(before + windows.lengths + after - lengths + 1) - before
         starts, stops = first.clip(0), np.minimum(first + lengths, windows.lengths)

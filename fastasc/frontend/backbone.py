@@ -156,8 +156,8 @@ class Backbone(Source):
         """The graph, once its file has been found unchanged."""
         if self.backbone not in PRESETS and not Path(self.backbone).is_file():
             raise InputError(
-                f"The model's backbone {self.backbone} is missing. Put that file back, or beside "
-                "the model's own."
+                f"The model's backbone {self.backbone} is missing. Put that file back, or put it "
+                "in the model's folder."
             )
         return _encoder(self.backbone, self.output, self.sha256)
 

@@ -35,7 +35,7 @@ _LOGIT_SCALE = 12
 _DETAILS, _COST_OF_DETAIL = (0.0, 0.25, 0.5, 0.85), 0.04
 """Detail must earn its share, as the network holds better in conditions that no copy showed."""
 _ROWS_TO_FIT, _COPIES_TO_FIT, _ROWS_TO_CHECK = 3072, 1536, 256
-_WIDE_ROWS_TO_FIT, _WIDE_SHRINKAGE, _WIDE_DETAIL = 1024, 2.0, 0.5
+_WIDE_ROWS_TO_FIT, _WIDE_SHRINKAGE, _WIDE_DETAIL = 512, 2.0, 0.5
 _KNOWN_KEPT, _COPIES_KEPT = 0.935, 0.6
 _LOWEST_THRESHOLD = -1.0
 """Textures that score under this among many classes are known, whatever the clips show."""

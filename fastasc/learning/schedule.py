@@ -51,7 +51,7 @@ class Schedule:
         """
         repeats, limits = repeats_among(copies, rows), PLAIN
         if width > WIDEST_PLAIN_ROW:  # embeddings leave a network little to learn
-            limits = Limits(3, 100) if calibrates else Limits(6, 200)
+            limits = Limits(2, 64) if calibrates else Limits(6, 200)
         elif copies:
             limits = Limits(8 // repeats, 100) if calibrates else Limits(16 // repeats, 350)
         return cls(stage, copies + repeats * rows, limits)

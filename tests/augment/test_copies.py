@@ -1,5 +1,7 @@
 """Degraded copies of training rows."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -8,6 +10,7 @@ from scipy import signal
 import fastasc
 from fastasc.augment.copies import Augmentation
 from fastasc.backend.cpu.backend import CpuBackend
+from fastasc.backend.values import Clips
 from fastasc.data.dataset import Clip
 from fastasc.frontend.blocks import Batch
 from fastasc.frontend.logmel import DEFAULT_FRONT_END
@@ -35,6 +38,13 @@ def test_a_clips_copies_depend_on_neither_its_neighbours_nor_its_blocks(backend)
             for kind in "frames", "copies":
                 ours, theirs = getattr(alone, kind)[0], getattr(other, kind)[place]
                 assert_array_equal(backend.to_host(ours), backend.to_host(theirs))
+
+
+def test_a_short_window_always_holds_some_of_its_sound():
+    augmentation = Augmentation.of(replace(DEFAULT_FRONT_END, texture=20), 9)
+    windows = Clips.single(np.zeros((3, 60), np.float32)).take([0] * 500)
+    kept, changes = augmentation.drawn(windows, np.arange(500, dtype=np.uint64))
+    assert kept.lengths.min() == 1 and changes.lengths.max() == 20
 
 
 def test_copies_differ_from_each_other_and_stay_with_their_clip():

@@ -16,8 +16,8 @@ from fastasc.cli.options import PATH
 from fastasc.cli.reports import history
 from fastasc.data.folds import groups_by_label
 from fastasc.data.wording import counted
-from fastasc.learning.head import Sigmoid
 from fastasc.frontend.backbone import Backbone
+from fastasc.learning.head import Sigmoid
 from fastasc.learning.model import Model
 from fastasc.learning.recipe import Recipe
 from fastasc.learning.recipe_file import as_toml

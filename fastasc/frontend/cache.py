@@ -28,7 +28,10 @@ _LEAST_EFFORT = 2**20
 """A FLAC file of less than 128 kB is decoded in little more time than an entry takes to write."""
 _SHAPE = struct.Struct("<II")
 _CRC_OF_A_WHOLE_ENTRY = 0x2144DF1C  # of any bytes that are followed by their own CRC
-_CODE = ("fastasc.data", "fastasc.frontend", "fastasc.backend", "fastasc.kernels", "soundfile")
+_CODE = (
+    *(f"fastasc.{name}" for name in ("data", "frontend", "augment", "backend", "kernels")),
+    "soundfile",
+)
 
 
 class Cache:

@@ -60,6 +60,16 @@ def test_half_the_clips_of_a_very_large_set_have_a_copy_however_they_are_batched
         assert_array_equal(together.copies[clip], apart.copies[clip])
 
 
+@pytest.mark.parametrize("window", [1, 2, 5, 25, 200])
+def test_every_copy_holds_some_of_its_sound(window):
+    augmentation = Augmentation.of(replace(DEFAULT_FRONT_END, texture=window), 9)
+    lengths = np.random.default_rng(0).integers(1, window + 1, 3000)
+    windows = Clips(np.zeros((window, 60), np.float32), 0 * lengths, lengths)
+    parts, changes = augmentation.drawn(windows, np.arange(3000, dtype=np.uint64))
+    changes.check(parts)
+    assert parts.lengths.min() >= 1 and changes.lengths.max() <= window
+
+
 def test_classes_that_differ_only_in_a_slight_colour_are_not_blurred():
     def sound(label, seed):
         """Less apart than the microphones of the copies are."""

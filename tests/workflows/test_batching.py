@@ -63,6 +63,20 @@ def test_further_short_clips_cost_nothing(work, suffix, tmp_path, monkeypatch):
     assert few == many and few["launch"]
 
 
+def test_the_default_recipe_takes_no_round_trip_for_a_clip(monkeypatch):
+    def calls(count):
+        runtime = Emulator()
+        monkeypatch.setattr(job, "select_backend", lambda *_, **__: CudaBackend(runtime, fp32=True))
+        sounds = [tone(hertz, 0.03, seed=seed) for hertz in (400, 3000) for seed in range(count)]
+        data = fastasc.Dataset.from_arrays(sounds, [*"a" * count, *"b" * count], 16000)
+        settings = {"n_fft": 64, "win_length": 64, "bands": 6, "texture": 4, "hidden": [8]}
+        model = fastasc.train(data, settings=settings, epochs=1, batch_size=256, device="cuda")
+        assert all(each.novelty for each in fastasc.predict(model, sounds, 16000, device="cuda"))
+        return Counter(call for call in runtime.calls if call != "empty")
+
+    assert calls(3) == calls(6)
+
+
 def test_a_further_long_clip_costs_only_the_copy_of_its_samples(tmp_path, monkeypatch):
     monkeypatch.setattr(cuda_clips, "_WORTH_A_COPY", 1000)
     few, many = (calls_of(collecting, count, tmp_path, monkeypatch) for count in (2, 7))

@@ -84,7 +84,7 @@ def detector(scale: "EventScale", *, levels: int = 1, has_source: bool = False) 
         hidden=() if has_source else (256, 128),
         source_rate=1.0,
         hidden_dropout=0.2,
-        epochs=min(max(events // 3, 12), 88),
+        epochs=min(max(events // 2, 12), 88),
         learning_rate=0.1,
         weight_decay=1e-4,
     )

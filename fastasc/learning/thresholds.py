@@ -22,8 +22,8 @@ _SHAPE = (*map(len, _AXES),)
 _SMOOTHINGS = [Smoothing(*each) for each in product(_REACHES, _FLOORS, _GAPS)]
 _STEP_COST = 0.2
 """The events that a step along an axis must gain, for each root of the errors, which are noisy."""
-_EVENTS_TO_DIFFER = 4
-"""What a class must gain besides, to leave the settings of the others."""
+_EVENTS_TO_MOVE, _EVENTS_TO_DIFFER = 1, 4
+"""What all classes must gain besides to move at all, and one class to leave the others."""
 _FIRST_REACH = 2
 """At most, since more would move an event's edges outwards."""
 _SHORT_PAUSE = 4
@@ -85,7 +85,7 @@ def with_fitted_thresholds(
     moved = np.zeros((len(counts), *(2 * middle + 1)))
     for label, first in enumerate(firsts):
         moved += grids[..., label][np.ix_(range(len(counts)), *map(_around, first, _SHAPE))]
-    common = _best(_Counts(*moved), marked.sum(), middle, 0) - middle
+    common = _best(_Counts(*moved), marked.sum(), middle, _EVENTS_TO_MOVE) - middle
     chosen = [
         _best(
             _Counts(*grids[..., label]),

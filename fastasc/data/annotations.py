@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 from pathlib import Path, PureWindowsPath
 
 from fastasc.data.audio import open_audio
@@ -39,6 +39,7 @@ _END = re.compile(rf"(?:{_OF}(?:end|stop|offset)|tmax|t1|to){_UNIT}")
 _LENGTH = re.compile(rf"{_OF}(?:duration|length|delta){_UNIT}")
 _COUNTED = ("sample", "frame")
 _TIME = re.compile(r"((?:\d+:){0,2})(\d*[.,]?\d+(?:e[-+]?\d\d?)?|\d+[.,]) ?(m?s)?", re.IGNORECASE)
+_SPACED_EVENT = re.compile(r"[\d.]+ +[\d.]+( |$)")
 _NO_LABEL = re.compile(
     r"selection|view|channel|notes?|comments?|confidence|score|(begin|end)(file|path|date).*"
 )
@@ -127,12 +128,23 @@ def _headed_times(path: Path, header: Row, rows: Sequence[Row]) -> Times | None:
     if unit.startswith(_COUNTED) or (unit == "ms") != (other == "ms"):
         raise InputError(f"{where}: give both times in seconds, or both in ms. {WHOLE_FILES}")
     files = [headings.index(name) for name in ("beginfile", "beginpath") if name in headings]
-    if files and offset is None and len({row.cell(files[0]) for row in rows}) > 1:
+    times = Times(start, end, 1e-3 if unit == "ms" else 1.0, not ends, offset)
+    if files and offset is None and _may_run_on(times, rows, files[0]):
         raise InputError(
             f"{where}: the times run through several files. In Raven, add the measurement "
             "File Offset (s), and save the table again."
         )
-    return Times(start, end, 1e-3 if unit == "ms" else 1.0, not ends, offset)
+    return times
+
+
+def _may_run_on(times: Times, rows: Sequence[Row], files: int) -> bool:
+    """Whether there are several files, and in order of time no file's events come back."""
+    starts = []
+    for row in rows:
+        with suppress(InputError):  # it is reported with its line
+            starts += [(span[0], row.cell(files))] if (span := times.span(row)) else []
+    turns = [file for file, _ in groupby(file for _, file in sorted(starts))]
+    return len(turns) == len({*turns}) > 1
 
 
 def _bare_times(path: Path, rows: Sequence[Row]) -> Times | None:
@@ -198,6 +210,8 @@ def read_rows(path: Path) -> list[Row]:
     if path.suffix.lower() in _JSON_SUFFIXES:
         return _json_rows(path)
     rows = [row for row in read_table(path) if row.cells[0] != "\\"]  # Audacity's frequencies
+    if all(len(row.cells) == 1 and _SPACED_EVENT.match(row.cells[0]) for row in rows):
+        return [Row(row.line, (*row.cells[0].split(maxsplit=2),)) for row in rows]
     header = next((row for row in rows[:9] if "Begin Path" in row.cells), None)
     if header is None:
         return rows

@@ -52,6 +52,7 @@ _FORMAT_FOLDER = re.compile(
 )
 _CREDITS = re.compile(r"licen[cs]|credit|attribution|copyright|author|readme|checksum|md5|sha\d")
 _FILE_FACTS = re.compile(r"(file)?(name|path|size)?|url|link|source|duration.*|length|samplerate")
+_EVENT_ROW = re.compile(rb"(?m)^[^\t\n]+\.[A-Za-z]\w+\t(\w+\t)?\d*\.\d+\t[\d.]+\t")
 _FOLD_LIST = re.compile(r"fold(\d+)_(train|evaluate|test)\.(?:txt|csv|tsv)")
 _NO_COLUMNS: dict[str, str] = {}
 _UNNAMED = "event"
@@ -135,10 +136,18 @@ def survey(
     return dataset.for_task(task), problems
 
 
-def _tracks(folder: Path, tables: list[Path], task: Task | None) -> dict[Path, Path]:
-    """The tables of one recording each, unless a manifest or class folders label the audio."""
+def _tracks(folder: Path, tables: list[Path], task: Task | None) -> dict[Path, Path | None]:
+    """The tables of events, unless one manifest or class folders label the audio.
+
+    Each has the recording that it is named after, but for Raven's that name their own.
+    """
     tracks, recordings, strays = ({}, 0, []) if task == "label" else tracks_in(folder)
-    if not tracks or not tracks.keys() >= {*tables}:
+    if others := [table for table in tables if table not in tracks]:
+        are_parts = _parts_of_a_split([table.stem for table in tables])
+        if len(tables) > 1 and all(map(_is_combined_raven, others)) and not are_parts:
+            return {**tracks, **dict.fromkeys(others)}
+        return {}
+    if not tracks:
         return {}
     annotated = {*tracks.values()}
     if task or 2 * len(annotated) > recordings or any(folder == p.parent for p in annotated):
@@ -146,7 +155,7 @@ def _tracks(folder: Path, tables: list[Path], task: Task | None) -> dict[Path, P
             warnings.warn(
                 f"Left out, as no recording has their name: {some_of(unused)}.", stacklevel=4
             )
-        return tracks
+        return {**tracks}
     warnings.warn(
         f"The events in {some_of(tracks)} are ignored, as most recordings have none. "
         "To learn from them, and not from the folders' names, use --task events.",
@@ -156,28 +165,47 @@ def _tracks(folder: Path, tables: list[Path], task: Task | None) -> dict[Path, P
 
 
 def _from_tracks(
-    folder: Path, tracks: Mapping[Path, Path], chosen: Mapping[str, str], problems: list[str]
+    folder: Path, tracks: Mapping[Path, Path | None], chosen: Mapping[str, str], problems: list[str]
 ) -> Dataset:
     """A recording may have several tables. One that has none is not used."""
     marked: list[_Marked] = []
-    clips: dict[Path, Clip] = {}
+    clips: dict[str, Clip] = {}
     label_columns = set()
+
+    @cache
+    def clip_at(file: str) -> Clip:
+        clip = _clip(file, "", None, _NO_COLUMNS)
+        return clips.setdefault(clip.place, clip)
+
     for table, recording in tracks.items():
         manifest = read_manifest(table, chosen, problems, recording=recording)
-        clip = clips.setdefault(recording, _clip(str(recording), "", None, _NO_COLUMNS))
-        marked += ((clip, manifest, row) for row in manifest.rows)
+        files: Sequence[str | None] = [str(recording)] * len(manifest.rows)
+        if not recording or len({*map(manifest.file, manifest.rows)}) > 1:
+            # Raven names the table of several files after the first.
+            files = _located(manifest, folder, problems)
+        for file, row in zip(files, manifest.rows, strict=True):
+            marked += [(clip_at(file), manifest, row)] if file else []
         if "label" in manifest.columns:
             label_columns.add(repr(manifest.headings[manifest.columns["label"]]))
     _mark_events(folder, marked, problems)
     labels = f", with label in {some_of(sorted(label_columns))}" if label_columns else ""
     used = tuple(clip for clip in clips.values() if clip.events is not None)
+    inner = {name for clip in used for name in _folders_below(folder, clip)}
+    if len(parts := _parts_of_a_split(sorted(inner))) > 1:
+        raise InputError(
+            f"The folders in {folder} ({some_of(parts)}) are parts of a split. Name one of them."
+        )
     return Dataset(folder, used, layout=f"a table for each recording{labels}", tables=(*tracks,))
+
+
+def _folders_below(folder: Path, clip: Clip) -> tuple[str, ...]:
+    return clip.path.relative_to(folder).parts[:-1] if clip.path.is_relative_to(folder) else ()
 
 
 def _refuse_if_in_class_folders(dataset: Dataset) -> None:
     """Folders may be classes, and not sites, if the events have their names or have none."""
-    paths = (clip.path.relative_to(dataset.source) for clip in dataset.clips)
-    folders = sorted({as_label(path.parts[0]) for path in paths if len(path.parts) > 1})
+    below = (_folders_below(dataset.source, clip) for clip in dataset.clips)
+    folders = sorted({as_label(names[0]) for names in below if names})
     labels = {*map(spelling_key, labels_of(dataset.clips))}
     if len(folders) > 1 and not labels.isdisjoint([_UNNAMED, *map(spelling_key, folders)]):
         raise InputError(
@@ -222,7 +250,7 @@ def _manifests_in(folder: Path) -> list[Path]:
             return found
         if found := [f for f in files if f.suffix.lower() in (".csv", ".tsv") and _names_clips(f)]:
             return found
-        if found := [f for f in files if f.suffix.lower() == ".txt" and _is_combined_raven(f)]:
+        if found := [f for f in files if f.suffix.lower() == ".txt" and _lists_events(f)]:
             return found
     return []
 
@@ -232,6 +260,13 @@ def _names_clips(table: Path) -> bool:
         # Without its zeros UTF-16 matches too, and is then refused rather than overlooked.
         start = file.read(2**14).replace(b"\0", b"").lower()
     return any(suffix.encode() in start for suffix in CLIP_SUFFIXES)
+
+
+def _lists_events(table: Path) -> bool:
+    """As Raven's tables of several files do, and TUT's lists."""
+    with table.open("rb") as file:
+        is_list = _EVENT_ROW.search(file.read(2**12)) and _names_clips(table)
+    return bool(is_list) or _is_combined_raven(table)
 
 
 def _is_combined_raven(table: Path) -> bool:
@@ -439,15 +474,7 @@ def _from_manifest(
     manifest = read_manifest(path, chosen, problems, task=task, root=root)
     if not ("label" in manifest.columns or manifest.marks or manifest.times):
         raise InputError(f"{path} lists files but no labels. Add a column headed 'label'.")
-    start, files = locate(manifest, root)
-    if lost := [row for row, file in zip(manifest.rows, files, strict=True) if not file]:
-        lines = some_of(row.line for row in lost[1:])
-        more = f" (and {len(lost) - 1} more: lines {lines})" if lines else ""
-        problems.append(
-            f"{path}, line {lost[0].line}: {manifest.file(lost[0])} does not exist{more}.\n"
-            f"Paths are read relative to {start.absolute()}; use --root to name another folder."
-        )
-
+    files = _located(manifest, root, problems)
     rows = [row for row, file in zip(manifest.rows, files, strict=True) if file]
     columns = {as_label(name): column for column, name in enumerate(manifest.headings) if name}
     # Columns of 0 and 1 with one mark in each row are a label each.
@@ -496,6 +523,20 @@ def _from_manifest(
             dataset, manifest, zip(map(manifest.file, rows), listed, strict=True), problems
         )
     return dataset
+
+
+def _located(manifest: Manifest, root: Path | None, problems: list[str]) -> list[str | None]:
+    """Each row's file. Those that do not exist are None, and a problem."""
+    start, files = locate(manifest, root)
+    if lost := [row for row, file in zip(manifest.rows, files, strict=True) if not file]:
+        lines = some_of(row.line for row in lost[1:])
+        more = f" (and {len(lost) - 1} more: lines {lines})" if lines else ""
+        problems.append(
+            f"{manifest.path}, line {lost[0].line}: "
+            f"{manifest.file(lost[0])} does not exist{more}.\n"
+            f"Paths are read relative to {start.absolute()}; use --root to name another folder."
+        )
+    return files
 
 
 def _with_fold_lists(

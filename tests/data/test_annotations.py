@@ -88,6 +88,31 @@ def test_tables_beside_their_recordings_are_found_by_name(folder):
         assert events_in(open_dataset(folder)) == MARKED | {"c.wav": []}
 
 
+def test_ravens_tables_of_several_files_are_not_of_the_one_that_names_them(folder):
+    written(folder, TABLES["Raven, combined"], "a.Table.1.selections.txt")
+    assert events_in(open_dataset(folder)) == MARKED
+    header = TABLES["Raven, combined"].splitlines()[0]
+    written(folder, f"{header}\n1\tS\t1\t1\t2\t0\tc.wav\t1\towl\n", "May.selections.txt")
+    assert events_in(open_dataset(folder)) == MARKED | {"c.wav": [(1, 2, "owl")]}
+
+
+def test_a_list_may_be_a_text_file_and_a_track_may_have_spaces(folder):
+    table = written(folder, TABLES["DESED"], "list.txt")
+    assert events_in(open_dataset(folder)) == MARKED
+    table.unlink()
+    written(folder, "0.5 1.25  barn owl\n", "a.txt")
+    assert events_in(open_dataset(folder)) == {"a.wav": [(0.5, 1.25, "barn owl")]}
+
+
+def test_annotated_test_recordings_do_not_join_the_training_ones(folder):
+    for name, part in (("a", "train"), ("b", "test")):
+        (folder / part).mkdir()
+        shutil.move(folder / f"{name}.wav", folder / part)
+        written(folder / part, "1\t2\towl\n", f"{name}.txt")
+    with pytest.raises(InputError, match="parts of a split"):
+        open_dataset(folder)
+
+
 def test_points_and_nameless_events_are_kept(folder):
     track = written(folder, "1.5\t1.5\t\n2\t2.5\n", "a.txt")
     assert events_in(open_dataset(track)) == {"a.wav": [(1.5, 1.5, "event"), (2, 2.5, "event")]}
@@ -159,6 +184,11 @@ def test_raven_times_that_run_through_files_need_their_offsets(folder):
     rows = "1\tS\t1\t1\t2\t0\ta.wav\towl\n2\tS\t1\t4\t5\t0\tb.wav\towl\n"
     with pytest.raises(InputError, match=r"add the measurement File Offset"):
         open_dataset(written(folder, f"{RAVEN}Begin File\tClass\n{rows}"))
+    rows = (
+        "1\tS\t1\t0\t1\t0\ta.wav\towl\n2\tS\t1\t2\t3\t0\ta.wav\towl\n3\tS\t1\t1\t2\t0\tb.wav\towl"
+    )
+    stacked = open_dataset(written(folder, f"{RAVEN}Begin File\tClass\n{rows}"))
+    assert events_in(stacked)["b.wav"] == [(1, 2, "owl")]
 
 
 @pytest.mark.parametrize("times", [("06:30:00", "07:00:00"), ("0", "0")])

@@ -3,7 +3,7 @@
     python bench/compare.py [--device cuda] [JOB...]
 
 All have the cores that the process may use: choose fewer with taskset. Each contender's answer is
-checked before its time counts. The jobs mfcc, files and start_up are CPU only.
+checked before its time counts. The jobs mfcc, short, files and start_up are CPU only.
 """
 
 from collections.abc import Iterator
@@ -46,6 +46,11 @@ def mfcc(device: str) -> Tables:
     yield title, contests.logmel(16, device, mfcc=True)
 
 
+def short(_: str) -> Tables:
+    for function, contenders in contests.short_against_long(200).items():
+        yield f"{function} on one thread, 200 s, seconds of audio/s", contenders
+
+
 def resampling(device: str) -> Tables:
     clips = 64 if device == "cuda" else 16
     yield f"44.1 to 16 kHz, {clips} × 30 s, seconds of audio/s", contests.resampling(clips, device)
@@ -73,7 +78,7 @@ def gmm(device: str) -> Tables:
 
 
 _ON_ANY = {job.__name__: job for job in (training, inference, logmel, resampling, gmm)}
-_ON_CPU = {job.__name__: job for job in (mfcc, files, start_up)}
+_ON_CPU = {job.__name__: job for job in (mfcc, short, files, start_up)}
 JOBS = {"cuda": _ON_ANY, "cpu": _ON_ANY | _ON_CPU}
 
 

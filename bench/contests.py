@@ -15,7 +15,7 @@ from peers.cores import OWN, SPLIT, THREADS, WAYS
 from peers.with_torch import precisions
 from threadpoolctl import threadpool_limits
 
-from fastasc import LogMel, ops
+from fastasc import Dataset, LogMel, ops, predict, train
 from fastasc.backend import select_backend
 from fastasc.backend.filters import MelBank
 from fastasc.backend.protocol import Backend
@@ -135,6 +135,27 @@ def short_clips(clips: int, device: str) -> Contenders:
     for name, work in contenders.items():
         require_close(name, work.run().cpu().numpy(), plain.logmel(batch[-1], XU.bank), 1e-3)
     return contenders
+
+
+def short_against_long(seconds: int) -> dict[str, Contenders]:
+    """For two functions on one thread: the same sound as one clip, and in clips of a second."""
+    long = workloads.random_audio(-(-seconds // CLIP_SECONDS), SAMPLE_RATE).values
+    clips = [*(long := long[: seconds * SAMPLE_RATE]).reshape(seconds, -1)]
+    data = Dataset.from_arrays(clips[:40], ["one", "other"] * 20, SAMPLE_RATE)
+    options = {"sample_rate": SAMPLE_RATE, "threads": 1}
+    logmel = partial(ops.logmel, **options)
+    label = partial(predict, train(data, epochs=1, device="cpu"), device="cpu", **options)
+    return {
+        "`logmel`": {
+            f"{OURS}, one long clip": Work(partial(logmel, long), seconds),
+            "Clips of 1 s, call by call": Work(lambda: [*map(logmel, clips)], seconds),
+            "Clips of 1 s, as one list": Work(partial(logmel, clips), seconds),
+        },
+        "`predict`": {
+            f"{OURS}, one long clip": Work(partial(label, [long]), seconds),
+            "Clips of 1 s, as one list": Work(partial(label, clips), seconds),
+        },
+    }
 
 
 def resampling(clips: int, device: str) -> Contenders:

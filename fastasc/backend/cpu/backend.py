@@ -44,7 +44,15 @@ class CpuBackend:
     def __init__(
         self, threads: int | None = None, fp32: bool = False, *, instruction_set: str | None = None
     ) -> None:
-        self._machine = Machine(threads, instruction_set, fp32=fp32)
+        self._machine = machine = Machine(threads, instruction_set, fp32=fp32)
+        self._settings = machine.kernels, machine.threads, fp32
+
+    def __eq__(self, other: object) -> bool:
+        """So that a model finds its weights laid out already, though each job opens the CPU."""
+        return type(other) is type(self) and self._settings == other._settings
+
+    def __hash__(self) -> int:
+        return hash(self._settings)
 
     @property
     def description(self) -> str:

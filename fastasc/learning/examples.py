@@ -19,7 +19,7 @@ from fastasc.data.dataset import Clip
 from fastasc.frontend.blocks import Batch
 from fastasc.learning.schedule import repeats_among
 
-_CLIPS_IN_MEMORY = 2048
+_CLIPS_IN_MEMORY = 256
 _LEAST_DEVIATION = 0.01
 """As a share of the bands' mean, so that a band that hardly varies is not blown up.
 

@@ -56,7 +56,9 @@ class Gaussians:
         scale = 1 / deviation.clip(0.1 * deviation.mean() or 1)
         axes, whitenings = None, []
         for rows, classes in samples:
-            offsets, gain = (rows - means[classes]) * scale, _GAIN * kind.decibel * scale
+            offsets, gain = means[classes], _GAIN * kind.decibel * scale
+            np.subtract(rows, offsets, out=offsets)
+            offsets *= scale
             if axes is None and kind.width > WIDEST_PLAIN_ROW:
                 axes = _main_axes(offsets, (means - means.mean(axis=0)) * scale)
             if axes is not None:

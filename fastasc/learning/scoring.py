@@ -129,7 +129,7 @@ def score(
 
 
 def _batches(backend: Backend, rows: Clips) -> Iterator[Batch]:
-    return batches_of(backend, rows, min(_BATCH_ROWS, -(-MOST_VALUES // 2 // rows.values.shape[1])))
+    return batches_of(backend, rows, min(_BATCH_ROWS, -(-MOST_VALUES // 4 // rows.values.shape[1])))
 
 
 def _by_row(

@@ -15,7 +15,8 @@ import click
 import numpy as np
 
 import fastasc
-from fastasc import Clip, Dataset, Report
+from fastasc import Dataset, Report
+from fastasc.data.dataset import Clip
 from fastasc.data.folds import folds_of
 
 _FEW, _DRAWS = 5, 4
@@ -61,7 +62,7 @@ def main(
             scores[f"{_FEW} clips a class"] += [*hits(evaluate(train(few), test))]
         if degraded:
             report = evaluate(model, degraded, fold=fold.number)
-            for clip, hit in zip(report.clips, hits(report), strict=True):
+            for clip, hit in zip(report.scored, hits(report), strict=True):
                 scores[clip.columns["condition"]].append(hit)
         if strangers:
             answers = fastasc.predict(model, strangers, threads=threads)

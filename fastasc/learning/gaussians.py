@@ -16,8 +16,8 @@ from fastasc.learning.predictor import NetworkPredictor
 _GAIN = 7.0
 """The deviation, in decibels, that the covariances allow in a sound's level."""
 _RESIDUAL_SHARE = 0.03
-_MAIN_AXES = 128
-"""The covariance of wide rows would dwarf the network, so only so many axes are kept."""
+_VALUES_AN_AXIS = 9
+"""The whole covariance of wide rows would be slow to fit, so it has an axis for so many values."""
 
 
 class Distances(NamedTuple):
@@ -114,5 +114,6 @@ def _main_axes(offsets: Floats, means: Floats) -> Floats:
         ridge = 1e-3 * np.eye(columns.shape[1], dtype=np.float32)
         return product(columns, inverse_cholesky(gram(columns) + ridge))
 
-    start = orthonormal(offsets[:: -(-len(offsets) // _MAIN_AXES)].T)
+    most = offsets.shape[1] // _VALUES_AN_AXIS
+    start = orthonormal(offsets[:: -(-len(offsets) // most)].T)
     return orthonormal(np.hstack([product(offsets.T, product(offsets, start)), means.T]))

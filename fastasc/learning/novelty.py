@@ -35,7 +35,6 @@ _LOGIT_SCALE = 12
 _DETAILS, _COST_OF_DETAIL = (0.0, 0.25, 0.5, 0.85), 0.04
 """Detail must earn its share, as the network holds better in conditions that no copy showed."""
 _ROWS_TO_FIT, _COPIES_TO_FIT, _ROWS_TO_CHECK = 3072, 1536, 256
-_WIDE_ROWS_TO_FIT, _WIDE_SHRINKAGE, _WIDE_DETAIL = 512, 2.0, 0.5
 _KNOWN_KEPT, _COPIES_KEPT = 0.935, 0.6
 _LOWEST_THRESHOLD = -1.0
 """Textures that score under this among many classes are known, whatever the clips show."""
@@ -167,7 +166,9 @@ def with_novelty(
     shrinkage = min(2.5 / len(labels) ** 0.5, 0.4)  # few clips cannot settle a covariance
     most, detail = _ROWS_TO_FIT, 0.0
     if kind.width > WIDEST_PLAIN_ROW:
-        most, shrinkage, detail = _WIDE_ROWS_TO_FIT, _WIDE_SHRINKAGE, _WIDE_DETAIL
+        # The wider the rows, the more a network overfits, and the larger the Gaussians' share.
+        most, detail = kind.width // 3, 0.85 if kind.width > 2 * WIDEST_PLAIN_ROW else 0.5
+        shrinkage = min(max(150 / len(labels), 0.5), 2)
     for clips, count in (examples.frames, most), (examples.copies, _COPIES_TO_FIT):
         if clips:
             rows, classes = _sample(clips, labels, 1, count)

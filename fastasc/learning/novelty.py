@@ -32,8 +32,8 @@ _CLEAN_RATIO, _CLEAN_SLOPE = 1.8, 10
 """A row is as likely degraded as clean if the clean covariance puts it so many times as far off."""
 _LOGIT_SCALE = 12
 """Brings the logarithms of squared distances to the size of a network's logits."""
-_DETAILS, _COST_OF_DETAIL = (0.0, 0.25, 0.5, 0.85), 0.04
-"""Detail must earn its share, as the network holds better in conditions that no copy showed."""
+_DETAIL, _HIGH_DETAIL, _LEAST_GAIN = 0.25, 0.85, 0.005
+"""The high share must gain so much, as the network holds better in unforeseen conditions."""
 _ROWS_TO_FIT, _COPIES_TO_FIT, _ROWS_TO_CHECK = 3072, 1536, 256
 _KNOWN_KEPT, _COPIES_KEPT = 0.935, 0.6
 _LOWEST_THRESHOLD = -1.0
@@ -164,7 +164,7 @@ def with_novelty(
         return first
     labels, samples = taxonomy.targets(examples.labels), []
     shrinkage = min(2.5 / len(labels) ** 0.5, 0.4)  # few clips cannot settle a covariance
-    most, detail = _ROWS_TO_FIT, 0.0
+    most, detail = _ROWS_TO_FIT, _DETAIL
     if kind.width > WIDEST_PLAIN_ROW:
         # The wider the rows, the more a network overfits, and the larger the Gaussians' share.
         most, detail = kind.width // 3, 0.85 if kind.width > 2 * WIDEST_PLAIN_ROW else 0.5
@@ -191,8 +191,11 @@ def calibrated_open_set(
     if folds[0][1].copies:
         clean, copies = (_held_out(backend, folds, taxonomy, kind) for kind in ("frames", "copies"))
         # The Gaussians win a large share where classes differ in timbre alone.
-        errors = [2 * _brier_score(*clean, x) + _brier_score(*copies, x) for x in _DETAILS]
-        detail = _DETAILS[np.argmin(np.add(errors, np.multiply(_DETAILS, _COST_OF_DETAIL)))]
+        low, high = (
+            _brier_score(*clean, share) + _brier_score(*copies, share)
+            for share in (_DETAIL, _HIGH_DETAIL)
+        )
+        detail = _HIGH_DETAIL if high < low - _LEAST_GAIN else _DETAIL
         # Classes may be so uniform that any other microphone would make them strangers.
         lowest = _LOWEST_THRESHOLD * (1 - 1 / predictor.shape[2])
         floor = max(float(np.quantile(copies[0].log_novelty, _COPIES_KEPT)), lowest)

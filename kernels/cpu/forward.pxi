@@ -12,6 +12,7 @@ cdef class Forward(Product):
     """`out = inputs @ weights.T + bias` for layer `index`; if `hidden`, then ReLU and dropout."""
 
     cdef const float[:, :, ::1] bias
+    cdef const int64_t[::1] depths
     cdef float[:, :, ::1] out
     cdef unsigned width
     cdef bint hidden
@@ -21,7 +22,7 @@ cdef class Forward(Product):
         super().__init__(
             inputs,
             layer.weights,
-            transposed=RIGHT if layer.by_output else NEITHER,
+            transposed=RIGHT if layer.depths is None else NEITHER,
             rows=out.shape[1],
             terms=layer.inputs,
             panels=len(out),
@@ -29,7 +30,15 @@ cdef class Forward(Product):
             bf16=bf16,
         )
         self.bias, self.width, self.out, self.hidden = layer.bias, layer.outputs, out, hidden
-        self.dropout = dropout_on(index + 1, dropout, seed)
+        self.dropout, self.depths = dropout_on(index + 1, dropout, seed), layer.depths
+
+    cdef Py_ssize_t depth(self, Py_ssize_t panel, Py_ssize_t panels) noexcept nogil:
+        cdef Py_ssize_t i, most = 0
+        if self.transposed == RIGHT:
+            return self.terms
+        for i in range(panel, panel + panels):
+            most = max(most, self.depths[i])
+        return most
 
     cdef void finish(
         self, const float* sums, Py_ssize_t panel, Py_ssize_t row, Py_ssize_t rows, int64_t step

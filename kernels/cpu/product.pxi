@@ -58,6 +58,10 @@ cdef class Product(Pass):
     ) noexcept nogil:
         """Take the sums of some rows of a panel, from `row` on, while they are in the cache."""
 
+    cdef Py_ssize_t depth(self, Py_ssize_t panel, Py_ssize_t panels) noexcept nogil:
+        """The terms after which these panels of the right factor hold only zeros."""
+        return self.terms
+
     cdef void divide(self, int threads) noexcept:
         """Cut the rows into as many blocks as lets the busiest thread finish first."""
         cdef Py_ssize_t blocks, time, best = PY_SSIZE_T_MAX
@@ -94,11 +98,12 @@ cdef class Product(Pass):
     cdef void multiply_vectors(self, Block block, int64_t step, float* scratch) noexcept nogil:
         """A span of terms at a time, whose part of the right factor stays in the L1 cache."""
         cdef Py_ssize_t i, panel, terms, length = SPAN if self.sparse else LEAST_GROUP * SPAN
+        cdef Py_ssize_t depth = self.depth(block.first_panel, block.panels)
         cdef float* sums = scratch + SUMS_AT
         for i in range(block.panels):
             memset(sums + i * SUMS_STEP, 0, block.rows * PANEL * sizeof(float))
-        for i in range(ceil_div(self.terms, length)):
-            terms = min(length, self.terms - i * length)
+        for i in range(ceil_div(depth, length)):
+            terms = min(length, depth - i * length)
             if self.sparse:
                 self.add_sparse_span(block, i * length, terms, scratch)
             else:
@@ -141,6 +146,8 @@ cdef class Product(Pass):
         for index in range(groups):
             group = share_of(block.panels, index, groups)
             panel = block.first_panel + group.first
+            if self.depth(panel, group.count) <= term:
+                continue
             right = self.right_at(term, terms, panel, group.count, scratch)
             sums = Panels(scratch + SUMS_AT + group.first * SUMS_STEP, SUMS_STEP)
             if self.transposed != LEFT:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from fastasc.backend.values import Floats, Layer
+from fastasc.backend.values import Floats, Indices, Layer
 
 _CACHE_LINE = 64
 
@@ -35,14 +35,15 @@ def from_panels(panels: Floats, rows: int, columns: int) -> Floats:
 class PanelLayer:
     """Weights of outputs × inputs. Their rows are padded too, for the forward pass to transpose.
 
-    If not ``by_output`` they are inputs × outputs, which only the forward pass can read.
+    With ``depths`` they are inputs × outputs, which only the forward pass can read.
     """
 
     weights: Floats
     bias: Floats
     inputs: int
     outputs: int
-    by_output: bool = True
+    depths: Indices | None = None
+    """For each panel, the rows after which it is zero. They halve a triangular matrix's work."""
 
     @classmethod
     def pack(cls, layer: Layer, width: int) -> Self:
@@ -53,7 +54,9 @@ class PanelLayer:
     def for_inference(cls, layer: Layer, width: int) -> Self:
         weights = to_panels(layer.weights, layer.inputs, width)
         bias = to_panels(layer.bias[None], 1, width)
-        return cls(weights, bias, layer.inputs, layer.outputs, by_output=False)
+        last_first = weights.reshape(len(weights), -1)[:, ::-1] != 0
+        depths = layer.inputs - last_first.argmax(axis=1) // width
+        return cls(weights, bias, layer.inputs, layer.outputs, depths)
 
     def unpack(self) -> Layer:
         weights = from_panels(self.weights, self.outputs, self.inputs).T.copy()

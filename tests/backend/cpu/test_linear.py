@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from fastasc.backend.cpu.backend import CpuBackend, instruction_sets
 from fastasc.backend.cpu.linear import gram, inverse_cholesky, product
+from fastasc.backend.values import Clips, Layer, Network
 
 
 @pytest.mark.parametrize(("rows", "terms", "columns"), [(1, 1, 1), (2, 70, 90), (300, 517, 33)])
@@ -24,3 +26,16 @@ def test_the_inverse_of_choleskys_factor_is_lapacks(width):
     covariance = factors @ factors.T + 0.1 * np.eye(width)
     expected = np.linalg.inv(np.linalg.cholesky(covariance)).T
     np.testing.assert_allclose(inverse_cholesky(covariance.astype(np.float32)), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("instruction_set", instruction_sets())
+@pytest.mark.parametrize("rows", [1, 2, 7])
+def test_a_layer_of_triangles_and_zeros_gives_the_whole_product(rows, instruction_set):
+    rng = np.random.default_rng(0)
+    triangle, inputs = np.triu(rng.normal(size=(333, 333))), rng.normal(size=(rows, 333))
+    weights = np.hstack([triangle, np.zeros((333, 70)), triangle[:, :90]]).astype(np.float32)
+    zeros, layer = np.zeros(333, np.float32), Layer(weights, np.ones_like(weights[0]))
+    network = Network(zeros, zeros + 1, 1, (layer,), (layer.outputs,))
+    classifier = CpuBackend(instruction_set=instruction_set).classifier(network)
+    found = classifier.activations(Clips.single(inputs.astype(np.float32)), 0)
+    np.testing.assert_allclose(found, inputs @ weights + 1, atol=1e-4)

@@ -28,7 +28,7 @@ _COMMANDS = {
     "compare": "compare.compare",
     "predict": "predict.predict",
     "detect": "detect.detect",
-    "features": "commands.features",
+    "features": "features.features",
     "corpus": "commands.corpus",
     "export": "commands.export",
     "bench": "bench.bench",

@@ -211,6 +211,6 @@ def _sources_by_target(paths: list[Path], output: Path, *, frames_too: bool) -> 
     sources: dict[Path, Path] = {}
     for clip in clips:
         target = beside(str(clip).removesuffix(clip.name)) / (clip.stem + FRAMES_SUFFIX)
-        if (other := sources.setdefault(target, clip)) != clip:
+        if (other := sources.setdefault(target, clip)) is not clip and other != clip:
             raise InputError(f"{other} and {clip} would both be written to {target}. Rename one.")
     return sources

@@ -425,6 +425,9 @@ def _continuous_pieces(clips: Sequence[Clip], names: _Names) -> Iterator[Sequenc
 
 def _joins(run: Sequence[Clip]) -> list[bool]:
     """Whether each clip runs on into the next. It is empty unless the run as a whole is pieces."""
+    layouts = pairwise(map(_layout, run[: 2 * _JOINS_TO_TRY + 1]))
+    if len(run) < 3 or all(a and b and _differ_in_length(a, b) for a, b in layouts):
+        return []  # the evidence would fall short, so nothing need be decoded
     needed = max(_LEAST_EVIDENCE, (len(run) - 1) * _LEAST_MEAN_EVIDENCE)
     pairs, joined, total = pairwise(map(_ends, run)), [], 0.0
     for count in range(len(run) - 1):
@@ -441,6 +444,10 @@ def _joins(run: Sequence[Clip]) -> list[bool]:
         most = _MOST_EVIDENCE_FOR if first.length == second.length else -0.25
         total += min(max(evidence, _MOST_EVIDENCE_AGAINST), most)
     return joined if total >= needed else []
+
+
+def _differ_in_length(one: Layout, other: Layout) -> bool:
+    return one.frames != other.frames and UNKNOWN_LENGTH not in (one.frames, other.frames)
 
 
 class _Ends(NamedTuple):

@@ -71,3 +71,13 @@ def test_the_events_pages_example():
     names = run_examples("docs/events.md")
     assert [round(event.start, 1) for event in names["events"]] == [1, 4, 7]
     assert names["heard"] == names["events"]
+
+
+def test_the_backbones_pages_example(tmp_path, monkeypatch):
+    pytest.importorskip("onnxruntime")
+    from tests.backbones import write_backbone
+
+    monkeypatch.chdir(tmp_path)
+    write_classes(tmp_path / "sounds", clips=2, seconds=0.3)
+    write_backbone(tmp_path / "yamnet.onnx")
+    assert run_examples("docs/backbones.md")["model"].front_end.sample_rate == 16000

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 PREFIX = "backbone_"
 """Of the classifier's arrays in the model file."""
+_MOST_ODDS = 2
+"""A class outweighs the background at most so much, or its events would spread over the window."""
 _TINY = 1e-30
 
 
@@ -49,8 +51,9 @@ class RelabellingPredictor(NetworkPredictor):
         total, weighed_total = (each.sum(axis=1, keepdims=True) for each in (detected, weighed))
         if self.of_embeddings.shape[2] > classes:
             background = _positive(total * -1 + 1)
+            least = weights[:, :classes].max(axis=1).reshape(-1, 1) / _MOST_ODDS
             total = total + background
-            weighed_total = weighed_total + background * weights[:, classes:]
+            weighed_total += background * (least + _positive(weights[:, classes:] - least))
         shares = weighed * total / (weighed_total + _TINY)
         return shares - _positive(shares - 1)
 

@@ -69,7 +69,7 @@ def test_the_classifier_knows_each_label_and_the_background(model):
 def test_weights_share_out_a_row_and_equal_ones_change_nothing(model):
     detected = np.array([[0.6, 0.2], [0.9, 0.9], [0.3, 0.0]])
     weights = np.array([[0.1, 0.7, 0.2], [0.75, 0.25, 0.9], [0.1, 0.1, 0.8]])
-    expected = [[0.06 / 0.24, 0.14 / 0.24], [1, 0.45], [0.03 / 0.59, 0]]
+    expected = [[0.06 / 0.27, 0.14 / 0.27], [1, 0.45], [0.03 / 0.59, 0]]
     assert_allclose(model.predictor.relabelled(detected, weights), expected)
     assert_allclose(model.predictor.relabelled(detected, np.ones((3, 3)) / 3), detected)
 

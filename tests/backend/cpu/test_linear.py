@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from fastasc.backend.cpu.backend import CpuBackend, instruction_sets
+from fastasc.backend.cpu import machine
+from fastasc.backend.cpu.backend import CpuBackend
 from fastasc.backend.cpu.linear import gram, inverse_cholesky, product
 from fastasc.backend.values import Clips, Layer, Network
 
@@ -14,7 +15,8 @@ def test_a_product_of_any_shape_and_order_is_numpys(rows, terms, columns):
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (90, 2), (3, 17), (600, 301)])
-def test_a_gram_matrix_is_the_product_with_the_transpose(shape):
+def test_a_gram_matrix_is_the_product_with_the_transpose(shape, instruction_set, monkeypatch):
+    monkeypatch.setattr(machine, "instruction_sets", lambda: (instruction_set,))
     matrix = np.random.default_rng(0).normal(size=shape)
     np.testing.assert_array_equal(gram(matrix), product(matrix.T, matrix))
 
@@ -28,7 +30,6 @@ def test_the_inverse_of_choleskys_factor_is_lapacks(width):
     np.testing.assert_allclose(inverse_cholesky(covariance.astype(np.float32)), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("instruction_set", instruction_sets())
 @pytest.mark.parametrize("rows", [1, 2, 7])
 def test_a_layer_of_triangles_and_zeros_gives_the_whole_product(rows, instruction_set):
     rng = np.random.default_rng(0)

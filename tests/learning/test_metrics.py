@@ -84,7 +84,7 @@ def test_the_worst_mistakes_come_first():
 
 def test_copies_of_a_clip_do_not_narrow_the_interval():
     rows = np.arange(20).repeat(5)
-    clips = Dataset.from_arrays(rows[:, None, None], ["a"] * len(rows)).clips
+    clips = Dataset.from_arrays(rows[:, None, None] + [0, 1], ["a"] * len(rows)).clips
     report = Report(Taxonomy.flat("ab"), clips, 0 * rows, rows % 2, np.eye(2)[rows % 2])
     assert report.groups == 20
     assert report.interval == pytest.approx(binomtest(10, 20).proportion_ci(0.95, "wilson"))

@@ -20,7 +20,14 @@ from fastasc.backend.multiscale import MultiscaleLayout
 from fastasc.backend.texture import TextureLayout
 from fastasc.benchmark.workloads import XU
 from fastasc.frontend.filters import mel_bank, polyphase
-from tests.backend.cases import noise, random_clips, random_network, random_training, soft_training
+from tests.backend.cases import (
+    noise,
+    random_clips,
+    random_degradations,
+    random_network,
+    random_training,
+    soft_training,
+)
 from tests.backend.cuda.forcing import force_tiles
 from tests.backend.test_mixtures import random_mixtures
 from tests.emulator.runtime import Emulator
@@ -66,6 +73,7 @@ def kernels_for(gpu, fp32, monkeypatch):
     backend.silent_frames(noise(3, 5), Gate())
     MultiscaleLayout(8, 2).rows(random_clips((9,), 8), backend.pool_frames, backend.contrasts)
     backend.cepstra(random_clips((9,), 40), CepstrumLayout(40, 20))
+    backend.degrade(*random_degradations((9,), 60))
     densities = backend.mixtures(random_mixtures(classes=1, components=16, dims=5))
     densities.score(random_clips((3,), 5))
     densities.em(random_clips((3,), 5), np.ones(5), 1)

@@ -68,7 +68,8 @@ class CpuBackend:
 
     @property
     def jobs(self) -> int:
-        return max(self._machine.threads // _THREADS_PER_JOB, 1)
+        threads = self._machine.threads  # a second job fills the gaps that Python's work leaves
+        return max(threads // _THREADS_PER_JOB, min(threads, 2))
 
     def active(self) -> AbstractContextManager[None]:
         return nullcontext()

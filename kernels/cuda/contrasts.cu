@@ -4,7 +4,7 @@
 #include "../common/sampling.h"
 
 // A cell holds its levels and then its fluxes. The clips lie end to end at `offsets`.
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
 contrasts(const float* cells, const float* backgrounds, const long long* offsets, int clips,
           int bands, float* output) {
     const int groups = bands / GROUP;

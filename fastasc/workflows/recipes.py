@@ -67,6 +67,9 @@ def configure(
     model = None if source is None else as_model(source)
     if model:
         require_readable(model, [clip.sound for clip in clips])
+        _require_same_kind(model, task)
+        if recipe in NAMES:
+            backbone = backbone or model.recipe.backbone
 
     if task == "events":
         levels = taxonomy.levels
@@ -92,6 +95,16 @@ def configure(
     return recipe, HEADS[task](taxonomy), pretrained
 
 
+def _require_same_kind(source: Model, task: Task) -> None:
+    if task == "events" and source.task != "events":
+        raise InputError("A detector can take over only another detector's layers.")
+    if task != "events" and source.task == "events":
+        raise InputError(
+            "The source model is a detector, and the data has no events. Leave out --from, or "
+            "make a detector of these clips with --background."
+        )
+
+
 def _detector_recipe(
     recipe: PathLike | Recipe,
     clips: Sequence[Clip],
@@ -104,8 +117,6 @@ def _detector_recipe(
     """What the names ``default`` and ``hierarchical`` stand for where there are events."""
     if frames := next((clip for clip in clips if holds_frames(clip.sound)), None):
         raise InputError(f"{frames.path} holds frames, which have no times. Events need audio.")
-    if model and model.task != "events":
-        raise InputError("A detector can take over only another detector's layers.")
     if recipe not in ("default", "hierarchical"):
         return recipe
     scale = scale_of(clips, channel)

@@ -134,3 +134,23 @@ def test_a_class_that_never_stops_leaves_the_backbone_nothing_to_learn(backbone)
     data = Dataset.from_arrays([recording(marked[0], 2, seed) for seed in (0, 1)], marked, RATE)
     with pytest.raises(InputError, match="'hum' sounds in every window"):
         fastasc.train(data, backbone=backbone, **QUICK)
+
+
+@pytest.mark.filterwarnings("ignore:The source model was trained")
+def test_a_detector_takes_over_the_backbone_of_its_source(model):
+    assert (
+        fastasc.train(annotated(), source=model, **QUICK).recipe.backbone == model.recipe.backbone
+    )
+
+
+def test_a_classifier_cannot_start_from_a_detector(model):
+    data = Dataset.from_arrays([SOUND[:RATE]] * 2, ["a", "b"], RATE)
+    with pytest.raises(InputError, match="source model is a detector"):
+        fastasc.train(data, source=model)
+
+
+def test_an_export_never_replaces_the_backbone(model, backbone):
+    data = Dataset.from_arrays([SOUND[:RATE], SOUND[RATE:]], ["a", "b"], RATE)
+    for each in (model, fastasc.train(data, backbone=backbone, epochs=1)):
+        with pytest.raises(InputError, match="one of the inputs"):
+            fastasc.export(each, backbone.backbone, force=True)

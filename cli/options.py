@@ -247,8 +247,10 @@ def data_argument(command: Command) -> Command:
     @reading_options
     @wraps(command)
     def opened(data: Path, task: "Task | None", **options: Any) -> Any:
-        if task is None and "model" in options and fastasc.load(options["model"]).task == "tags":
-            task = "tags"  # a few test clips may not show that a cell is a list
+        if task is None and "model" in options:
+            from fastasc.workflows.evaluate import task_to_read
+
+            task = task_to_read(fastasc.load(options["model"]))
         (dataset,) = open_datasets([data], options, task)
         return command(data=dataset, **options)
 

@@ -11,7 +11,11 @@ from fastasc.learning.tag_metrics import TagReport
 
 @dataclass(frozen=True, eq=False)
 class FoldReports[Kind: (TagReport, EventReport)]:
-    """A report on each fold's test part. The headline scores are those of ``pooled``."""
+    """A report on each fold's test part.
+
+    The headline scores of ``pooled``, such as ``event_f1`` or ``mean_average_precision``, are
+    its attributes too.
+    """
 
     folds: tuple[int, ...]
     """Their numbers."""
@@ -25,6 +29,11 @@ class FoldReports[Kind: (TagReport, EventReport)]:
     def pooled(self) -> Kind:
         """One report on all the folds' test parts."""
         return self.reports[0].pooled(self.reports)
+
+    def __getattr__(self, name: str) -> float:
+        if "reports" not in vars(self) or name not in self.reports[0].headline:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return self.pooled.headline[name]
 
     def to_dict(self) -> dict[str, Any]:
         runs: list[Any] = [self, *self.later_seeds]

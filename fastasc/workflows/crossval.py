@@ -20,9 +20,10 @@ from fastasc.data.files import PathLike
 from fastasc.data.folds import check_fold, folds_of
 from fastasc.data.layouts import as_dataset
 from fastasc.data.limits import require_count, require_seed
-from fastasc.data.taxonomy import Taxonomy
+from fastasc.data.taxonomy import Taxonomy, as_taxonomy
 from fastasc.errors import InputError
 from fastasc.frontend.backbone import Backbone
+from fastasc.learning.built_in import NAMES
 from fastasc.learning.callbacks import ReportProgress
 from fastasc.learning.event_metrics import COLLAR
 from fastasc.learning.examples import Examples
@@ -31,8 +32,10 @@ from fastasc.learning.fold_reports import FoldReports
 from fastasc.learning.head import Head, Softmax
 from fastasc.learning.metrics import CrossValidation, FoldScore, StageScore, require_columns
 from fastasc.learning.model import Model
+from fastasc.learning.model_file import as_model
 from fastasc.learning.predictor import Decision, require_decision
 from fastasc.learning.recipe import Recipe, StageRecord
+from fastasc.learning.recipe_file import open_backbone
 from fastasc.learning.scoring import score
 from fastasc.learning.splits import Split
 from fastasc.learning.weights import Pretrained
@@ -105,6 +108,10 @@ def crossval(
     options: dict[str, object] = {"recipe_name": recipe, "backbone": backbone, "source": source}
     options |= {"taxonomy": taxonomy, "decision": decision}
     if dataset.task != "label":
+        # Files are opened or placed here, as a worker's relative paths may start elsewhere.
+        backbone, settings = open_backbone(backbone, settings or {})
+        if isinstance(recipe, str | Path) and recipe not in NAMES and Path(recipe).is_file():
+            recipe = Path(recipe).absolute()
         fit = partial(
             train,
             epochs=epochs,
@@ -112,8 +119,8 @@ def crossval(
             settings=settings,
             recipe=recipe,
             backbone=backbone,
-            source=source,
-            taxonomy=taxonomy,
+            source=None if source is None else as_model(source),
+            taxonomy=None if taxonomy is None else as_taxonomy(taxonomy),
         )
         job = Job(device, threads, precision, channel, progress, executor)
         return _fold_by_fold(

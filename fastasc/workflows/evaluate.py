@@ -9,12 +9,13 @@ from itertools import chain
 import numpy as np
 
 from fastasc.backend import Device, Precision
-from fastasc.data.dataset import Clip, Dataset, labels_of
+from fastasc.data.dataset import Clip, Dataset, Task, labels_of
 from fastasc.data.events import Event
 from fastasc.data.files import PathLike, Sound
 from fastasc.data.folds import clips_to_test
 from fastasc.data.layouts import as_dataset
 from fastasc.data.limits import require_number
+from fastasc.data.tags import join_in
 from fastasc.data.wording import some_of, suggestion
 from fastasc.errors import InputError
 from fastasc.learning.event_metrics import COLLAR, EventReport, ScoredRecording
@@ -65,7 +66,7 @@ def evaluate(
     """
     require_decision(decision)
     model_file, model = model, as_model(model)
-    dataset = as_dataset(data, "tags" if model.task == "tags" else None)
+    dataset = as_dataset(data, task_to_read(model))
     require_scoring(dataset, model.task, collar, by=by, plot=plot)
     if model.task != "events":
         model.require_clip_answers(decision)
@@ -105,6 +106,16 @@ def evaluate(
     if report is not None:
         write_report(report, job, dataset, result, [model.history])
     return result
+
+
+def task_to_read(model: Model) -> Task | None:
+    """How the model's test data is read, where the model knows better than the data shows.
+
+    A few clips may not show that a cell is a list, or that ``car, truck`` is one class.
+    """
+    if model.task == "tags":
+        return "tags"
+    return "label" if model.task == "label" and join_in(model.labels) else None
 
 
 def require_scoring(dataset: Dataset, task: str, collar: float, **for_labels: object) -> None:

@@ -1,11 +1,17 @@
 """A tagger gives a clip any number of labels."""
 
+import os
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import fastasc
 from fastasc import Dataset, InputError
+from tests.sounds import write
 
 RATE, PITCHES = 16000, {"hum": 300, "whistle": 2500}
 TAGS = [("hum",), ("whistle",), ("hum", "whistle"), ()]
@@ -40,6 +46,28 @@ def test_eval_and_crossval_give_the_mean_average_precision(model):
     assert fastasc.evaluate(model, tagged(3, seed=50)).to_dict()["mean_average_precision"] == 1
     result = fastasc.crossval(tagged(3))
     assert (result.pooled.clips, result.to_dict()["mean_average_precision"]) == (12, 1)
+    assert pickle.loads(pickle.dumps(result)).mean_average_precision == 1
+    assert not hasattr(result, "event_f1")
+
+
+def test_workers_in_another_folder_find_the_files_of_a_crossval(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fastasc.save(model, "m.npz")
+    Path("parents.csv").write_text("label,parent\nhum,low\nwhistle,high\n")
+    Path("r.toml").write_text(fastasc.as_toml(model.recipe))
+    files = {"source": "m.npz", "taxonomy": "parents.csv", "recipe": "r.toml"}
+    with ThreadPoolExecutor(1, initializer=os.chdir, initargs=[tmp_path.parent]) as pool:
+        result = fastasc.crossval(tagged(2, seed=50), epochs=1, executor=pool, **files)
+    assert result.pooled.clips == 8
+
+
+def test_classes_that_look_like_lists_are_scored_as_the_model_learnt_them(tmp_path):
+    for folder, tags in zip(("hum", "whistle", "hum,whistle"), TAGS, strict=False):
+        for seed in range(2):
+            write(tmp_path / folder / f"{seed}.wav", clip(tags, seed), RATE)
+    model = fastasc.train(tmp_path, task="label", epochs=1)
+    with pytest.warns(UserWarning, match="was trained on 6"):
+        assert fastasc.evaluate(model, tmp_path).per_class["hum,whistle"].clips == 2
 
 
 def test_a_parent_is_present_if_any_child_is():

@@ -29,8 +29,8 @@ class Format:
 
     header: Sequence[str] = ()
 
-    def __init__(self, model: Model, files: Sequence[Path]) -> None:
-        self._model, self._files = model, files
+    def __init__(self, model: Model, files: Sequence[Path], channel: int | None) -> None:
+        self._model, self._channel = model, channel or 1
 
     def lines(self, recording: Recording) -> Iterator[str]:
         return map(self.line, recording.events)
@@ -43,7 +43,7 @@ class Format:
 
 
 class Table(Format):
-    def __init__(self, model: Model, files: Sequence[Path]) -> None:
+    def __init__(self, model: Model, files: Sequence[Path], channel: int | None) -> None:
         self._shows_files = len(files) > 1
         contents = {"File": files, "Start": [_clock(0)], "End": [_clock(0)], "Label": model.labels}
         columns = [*(contents | {"Confidence": ()}).items()][not self._shows_files :]
@@ -126,7 +126,8 @@ class Raven(Format):
         start, end = (f"{self._earlier + float(time):.6f}" for time in times)
         self._selections += 1
         top = self._model.front_end.sample_rate // 2
-        return f"{self._selections}\tSpectrogram 1\t1\t{start}\t{end}\t0\t{top}\t{rest}"
+        place = f"{self._selections}\tSpectrogram 1\t{self._channel}"
+        return f"{place}\t{start}\t{end}\t0\t{top}\t{rest}"
 
 
 _FORMATS = {
@@ -227,7 +228,7 @@ def detect(
     require_output(output, force=force, inputs=[model, *paths, *files])
 
     stamp, loaded = stamp_of(model), with_threshold(fastasc.load(model), chosen["threshold"])
-    formatter, threads = _FORMATS[form](loaded, files), chosen["threads"]
+    formatter, threads = _FORMATS[form](loaded, files, chosen["channel"]), chosen["threads"]
     device = device_to_score(
         chosen["device"], threads, files, loaded.recipe.source, loaded.predictor
     )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
-from itertools import pairwise, tee
+from itertools import count, pairwise, tee
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -112,8 +112,8 @@ class Outputs:
     """What is written of each recording, besides its events."""
 
     clips: Path | None = None
-    root: Path = Path()
-    """The folder that holds all recordings. Their paths from there name the clips."""
+    names: dict[Path, str] = field(default_factory=dict)
+    """How the clips of each recording begin, by its absolute path."""
     plot: PathLike | None = None
     between: tuple[float, float] = (0.0, math.inf)
     report: PathLike | None = None
@@ -155,8 +155,21 @@ class Outputs:
             raise InputError("Clips are cut from files, and not from a stream or an array.")
         if folder.exists() and not (folder.is_dir() and (force or not any(folder.iterdir()))):
             raise InputError(f"{folder} exists. Name a new folder, or add to it with --force.")
-        root = Path(os.path.commonpath([file.parent for file in files] or [Path.cwd()]))
-        return cls(folder, root, plot, between or cls.between, report)
+        return cls(folder, _clip_names(files), plot, between or cls.between, report)
+
+
+def _clip_names(files: Sequence[Path]) -> dict[Path, str]:
+    """Their paths from the folder that holds them all. ``a.wav`` after ``a.flac`` is ``a~2``."""
+    root = os.path.commonpath([file.parent for file in files] or [Path.cwd()])
+    names, taken = {}, set()
+    for file in dict.fromkeys(files):
+        name = stem = "_".join(file.relative_to(root).with_suffix("").parts)
+        numbers = count(2)
+        while name.casefold() in taken:
+            name = f"{stem}~{next(numbers)}"
+        names[file] = name
+        taken.add(name.casefold())
+    return names
 
 
 @dataclass(frozen=True)
@@ -262,8 +275,7 @@ def _events(
     if outputs.clips and kept:
         from fastasc.data.excerpts import write_clips
 
-        name = "_".join(path.absolute().relative_to(outputs.root).with_suffix("").parts)
-        write_clips(outputs.clips, path, name, kept, job.channel)
+        write_clips(outputs.clips, path, outputs.names[path.absolute()], kept, job.channel)
 
 
 class EventStream:

@@ -19,6 +19,7 @@ from fastasc.data.taxonomy import Taxonomy, as_taxonomy
 from fastasc.data.wording import some_of
 from fastasc.errors import DeviceError, InputError
 from fastasc.frontend.cache import describe_cache
+from fastasc.learning.built_in import NAMES
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model, is_model, load
 from fastasc.learning.recipe import Recipe
@@ -108,7 +109,7 @@ def info(
     ``source`` and ``taxonomy``.
     """
     if recipe is not None and subject is None:
-        return _recipe(recipe, source, taxonomy)
+        return _recipe(recipe, source, taxonomy, task)
     if (recipe, source, taxonomy) != (None, None, None):
         raise InputError(
             "--recipe stands in place of a model or data, and --from and --taxonomy go with it."
@@ -134,12 +135,21 @@ def info(
 
 
 def _recipe(
-    recipe: PathLike, source: PathLike | Model | None, taxonomy: PathLike | Taxonomy | None
+    recipe: PathLike,
+    source: PathLike | Model | None,
+    taxonomy: PathLike | Taxonomy | None,
+    task: Task | None,
 ) -> Recipe:
     model = None if source is None else as_model(source)
     taxonomy = None if taxonomy is None else as_taxonomy(taxonomy)
     levels = taxonomy.restricted_to(taxonomy.labels).levels if taxonomy else 1
-    return resolve_recipe(recipe, model, {}, levels)[0]
+    if recipe in NAMES and "events" in (task, model and model.task):
+        raise InputError(
+            "A detector's recipe follows the lengths of its events. Train one, and print its "
+            "recipe in Python: fastasc.as_toml(fastasc.load(MODEL).recipe)."
+        )
+    settings = {"novelty": False} if (recipe, task) == ("default", "tags") else {}
+    return resolve_recipe(recipe, model, settings, levels)[0]
 
 
 def _devices() -> Devices:

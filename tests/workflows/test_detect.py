@@ -175,6 +175,29 @@ def test_events_are_cut_out_as_clips(files):
         fastasc.detect("m.npz", "night", clips="cut")
 
 
+def test_recordings_of_one_name_keep_their_own_clips(model, tmp_path):
+    for name in ("a/b.flac", "a/b.wav", "a_b.wav"):
+        (path := tmp_path / "night" / name).parent.mkdir(parents=True, exist_ok=True)
+        soundfile.write(path, recording(MARKED[:1], seconds=3), RATE)
+    fastasc.detect(model, tmp_path / "night", clips=tmp_path / "cut")
+    names = {path.name.rpartition("_")[0] for path in tmp_path.glob("cut/hum/*")}
+    assert names == {"a_b", "a_b~2", "a_b~3"}
+
+
+def test_raven_has_the_channel_that_was_searched(files):
+    soundfile.write("two.wav", np.c_[recording([]), recording(MARKED)], RATE)
+    _, *rows = run(
+        "detect", "m.npz", "two.wav", "--channel=2", "--format=raven"
+    ).stdout.splitlines()
+    assert [row.split("\t")[2] for row in rows] == ["2"] * len(MARKED)
+
+
+def test_no_classifier_recipe_is_printed_for_a_detector(model):
+    for options in ({"task": "events"}, {"source": model}):
+        with pytest.raises(InputError, match="A detector's recipe follows"):
+            fastasc.info(recipe="default", **options)
+
+
 def test_a_plot_shows_the_events_of_a_stretch(files):
     pytest.importorskip("matplotlib")
     run("detect", "m.npz", "night/20240514_233000.wav", "--plot", "a.svg", "--between", 0.5, 2.5)

@@ -94,3 +94,8 @@ def test_tags_make_no_timeline(model):
 def test_a_gmm_cannot_tag():
     with pytest.raises(InputError, match="cannot learn tags"):
         fastasc.train(tagged(2), recipe="gmm")
+
+
+def test_the_recipe_that_is_printed_for_tags_trains_a_tagger():
+    recipe = fastasc.info(recipe="default", task="tags")
+    assert fastasc.train(tagged(2), recipe=recipe, epochs=1).task == "tags"

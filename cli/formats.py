@@ -15,6 +15,7 @@ type Result = Prediction | Stretch
 
 BY_SUFFIX = {".csv": "csv", ".tsv": "dcase", ".json": "json", ".jsonl": "json"}
 _CLOCK_WIDTH = len("0:00:00.0")
+_ALIGNED_TAGS = 3
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Columns:
     files: Sequence[Path]
     timed: bool
     top: int
+    tagged: bool
 
     @property
     def has_parents(self) -> bool:
@@ -50,6 +52,9 @@ class Table:
         if columns.timed:
             contents["Start"] = contents["End"] = [" " * _CLOCK_WIDTH]
         contents["Label"] = (*taxonomy.labels, SILENT, unknown_label(taxonomy))
+        if columns.tagged:  # room for the usual few, as all would not fit on a line
+            longest = sorted(taxonomy.labels, key=width_of)[-_ALIGNED_TAGS:]
+            contents["Label"] = (*contents["Label"], ",".join(longest))
         if columns.has_parents:
             contents["Parent"] = taxonomy.classes(PARENT)
         contents["Confidence"] = ()

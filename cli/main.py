@@ -10,7 +10,7 @@ import warnings
 from collections import Counter, UserDict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -73,7 +73,8 @@ class _Verbs(click.Group):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
             with interrupting_on_termination(), warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_: notify("Warning", message)
+                once = cache(partial(notify, "Warning"))  # each fold may give the same
+                warnings.showwarning = lambda message, *_: once(str(message))
                 with _reporting_bandwidth():
                     super().invoke(ctx)
                 return

@@ -133,7 +133,8 @@ def predict(
 
     model_stamp, loaded = stamp_of(model), fastasc.load(model)
     top = min(top or (1 if timed else 3), len(loaded.labels))
-    formatter = formats.BY_NAME[form](formats.Columns(loaded.taxonomy, files, timed, top))
+    columns = formats.Columns(loaded.taxonomy, files, timed, top, loaded.task == "tags")
+    formatter = formats.BY_NAME[form](columns)
     if live and not chosen["every"] and sys.stderr.isatty():
         notify("Listening", "a line comes when a stretch ends; --every 5 gives more.")
 

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 import fastasc
 from fastasc import Dataset, InputError
 from tests.sounds import write
+from tests.workflows.test_detect import run
 
 RATE, PITCHES = 16000, {"hum": 300, "whistle": 2500}
 TAGS = [("hum",), ("whistle",), ("hum", "whistle"), ()]
@@ -99,3 +100,18 @@ def test_a_gmm_cannot_tag():
 def test_the_recipe_that_is_printed_for_tags_trains_a_tagger():
     recipe = fastasc.info(recipe="default", task="tags")
     assert fastasc.train(tagged(2), recipe=recipe, epochs=1).task == "tags"
+
+
+def test_a_table_has_room_for_several_tags(model, tmp_path):
+    fastasc.save(model, tmp_path / "m.npz")
+    write(tmp_path / "a.wav", clip(TAGS[2], 99), RATE)
+    header, row, *_ = run("predict", tmp_path / "m.npz", tmp_path / "a.wav").stdout.splitlines()
+    assert row[header.index("Label") : header.index("Confidence")] == "hum,whistle  "
+
+
+@pytest.mark.filterwarnings("always")
+def test_what_every_fold_warns_of_is_said_once(tmp_path):
+    for n, tags in enumerate(TAGS[:3] * 3):
+        write(tmp_path / ",".join(tags) / f"{n}.wav", clip(tags, n), RATE)
+    write(tmp_path / "hum/quiet.wav", np.zeros(RATE), RATE)
+    assert run("crossval", tmp_path, "--epochs=1").stderr.count("as they are silent") == 1

@@ -1,6 +1,7 @@
 """The backends that the same tests run on, and a cache that is not the user's."""
 
 import os
+import signal
 import sys
 
 import pytest
@@ -21,6 +22,9 @@ CUDA = [
 BUILDS = list(instruction_sets())
 if "avx512" not in BUILDS:
     BUILDS.append(pytest.param("modelled", marks=[pytest.mark.emulated, STRICT_BOUNDS]))
+
+# A shell's background jobs ignore Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class SkipWhatGpuHostsLack:

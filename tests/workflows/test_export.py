@@ -42,6 +42,7 @@ def test_the_command_writes_a_model_that_runs_without_fastasc(model):
 
 
 def test_the_manuals_example(tmp_path):
+    pytest.importorskip("onnxruntime")
     write(tmp_path / "clip.wav", np.stack([tone(1500)] * 2, axis=1))
     assert run_examples("docs/onnx.md")["label"] == "beep"
 

@@ -6,10 +6,11 @@ if some classes were recorded with less of it, or a model would learn the record
 
 import math
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 from warnings import catch_warnings
 
@@ -92,18 +93,23 @@ class Spectrum:
 
 
 def fitted_to(
-    front_end: LogMel, sounds: Mapping[str, Sequence[Sound]], channel: int | None = None
+    front_end: LogMel,
+    sounds: Mapping[str, Sequence[Sound]],
+    channel: int | None = None,
+    threads: int = 1,
 ) -> tuple[LogMel, str]:
     """The front end with the band that each label's sounds call for, and a sentence that says so.
 
     Its frames keep their length in seconds, and its bands their width in mels.
     """
     count = min(max(_CLIPS_IN_ALL // len(sounds), _FEWEST_CLIPS), _CLIPS_A_CLASS)
-    spectra: dict[str, list[Spectrum]] = {}
-    for label, own in sounds.items():
-        picks = np.linspace(0, len(own) - 1, min(count, len(own))).round().astype(int)
-        if heard := [*filter(None, (_spectrum(own[pick], channel) for pick in picks))]:
-            spectra[label] = heard
+    # What is wrong with a file is reported when all are read.
+    with catch_warnings(action="ignore"), ThreadPoolExecutor(threads) as pool:
+        pending = {}
+        for label, own in sounds.items():
+            picks = np.linspace(0, len(own) - 1, min(count, len(own))).round().astype(int)
+            pending[label] = pool.map(_spectrum, [own[pick] for pick in picks], repeat(channel))
+        spectra = {label: heard for label in pending if (heard := [*filter(None, pending[label])])}
 
     top, reason = front_end.sample_rate / 2, ""
     if rates := _rates_needed(spectra, top):
@@ -207,9 +213,9 @@ def _up_to(front_end: LogMel, old_top: float) -> LogMel:
 
 
 def _spectrum(sound: Sound, channel: int | None) -> Spectrum | None:
-    """Of the first seconds of sound. A bad file has none, and is reported when all are read."""
+    """Of the first seconds of sound. A bad file has none."""
     is_lossy = isinstance(sound, Path) and DECODING_COST.get(sound.suffix.lower(), 1) > 8
-    with suppress(InputError, OSError), catch_warnings(action="ignore"):
+    with suppress(InputError, OSError):
         with open_audio(sound, channel) as audio:
             rate, seconds = audio.sample_rate, _SECONDS_IF_LOSSY if is_lossy else _SECONDS
             blocks = islice(audio.blocks(math.ceil(seconds * rate)), _SECONDS_OF_SILENCE // seconds)

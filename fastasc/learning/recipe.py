@@ -202,6 +202,12 @@ class Recipe:
         return self.front_end
 
     @property
+    def backbone_files(self) -> list[str]:
+        """The file or the preset of each backbone that it needs."""
+        sources = self.front_end, self.backbone
+        return [source.backbone for source in sources if isinstance(source, Backbone)]
+
+    @property
     def network_stages(self) -> list[Stage]:
         return [stage for stage in self.stages if isinstance(stage, Stage)]
 

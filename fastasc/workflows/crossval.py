@@ -134,6 +134,7 @@ def crossval(
         settings,
         backbone,
         channel=channel,
+        threads=threads,
         epochs=epochs,
         batch_size=batch_size,
     )

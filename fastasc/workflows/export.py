@@ -5,7 +5,6 @@ from pathlib import Path
 from fastasc.data.files import PathLike, as_path
 from fastasc.data.outputs import replacing, require_free
 from fastasc.extras import require_extra
-from fastasc.frontend.backbone import Backbone
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model
 
@@ -18,9 +17,7 @@ def export(model: PathLike | Model, output: PathLike, *, force: bool = False) ->
     """
     output = as_path(output, "a model and then the path to export it to")
     loaded = as_model(model)
-    sources = loaded.front_end, loaded.recipe.backbone
-    backbones = [source.backbone for source in sources if isinstance(source, Backbone)]
-    require_free(output, force=force, inputs=[model, *backbones])
+    require_free(output, force=force, inputs=[model, *loaded.recipe.backbone_files])
     require_extra("onnx", "onnx", "Exports")
     from fastasc.onnx.model import to_onnx
 

@@ -13,6 +13,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import median, mode
 
+from fastasc.backend import select_backend
 from fastasc.data.dataset import Clip, Task, labels_of
 from fastasc.data.files import PathLike, as_path, holds_frames
 from fastasc.data.frame_files import shape_of
@@ -49,6 +50,7 @@ def configure(
     backbone: PathLike | Backbone | None = None,
     *,
     channel: int | None = None,
+    threads: int | None = None,
     **options: int | None,
 ) -> tuple[Recipe, Head, Pretrained | None]:
     """The recipe and the head for these clips, and what they take over from a ``source`` model.
@@ -75,7 +77,7 @@ def configure(
         levels = taxonomy.levels
         recipe = _detector_recipe(recipe, clips, model, settings, levels, channel, backbone)
     elif recipe == "default" and not (model or backbone):
-        settings = _band_settings(clips, settings, channel) | settings
+        settings = _band_settings(clips, settings, channel, threads) | settings
     elif recipe == "default" and not model:
         settings.setdefault("hidden", [min(max(BACKBONE_WIDTH, 4 * len(labels)), 512)])
     if recipe == "default" and task == "tags":
@@ -203,7 +205,7 @@ def resolve_recipe(
 
 
 def _band_settings(
-    clips: Sequence[Clip], settings: Mapping[str, object], channel: int | None
+    clips: Sequence[Clip], settings: Mapping[str, object], channel: int | None, threads: int | None
 ) -> dict[str, object]:
     """The rate and the bands that audio calls for, unless the settings have a say in them."""
     if settings.keys() & {*_BAND_SETTINGS} or any(holds_frames(clip.sound) for clip in clips):
@@ -212,7 +214,8 @@ def _band_settings(
     for clip in clips:
         for label in clip.labels:
             sounds[label].append(clip.sound)
-    front_end, description = fitted_to(DEFAULT_FRONT_END, sounds, channel)
+    readers = select_backend("cpu", threads=threads).cpu_threads or 1
+    front_end, description = fitted_to(DEFAULT_FRONT_END, sounds, channel, readers)
     logging.getLogger("fastasc.bandwidth").info(description)
     return {key: getattr(front_end, key) for key in _BAND_SETTINGS}
 

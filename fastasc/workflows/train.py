@@ -108,9 +108,11 @@ def train(
         settings,
         backbone,
         channel=channel,
+        threads=threads,
         epochs=epochs,
         batch_size=batch_size,
     )
+    require_free(output, force=True, inputs=recipe.backbone_files)  # a source may bring one
     if plot is not None and not recipe.network_stages:
         raise InputError("A GMM has no learning curve to draw. Leave out --plot.")
     _warn_of_single_clips(clips)

@@ -163,7 +163,7 @@ cdef class PoolFrames(StretchPass):
 
 @cython.final
 cdef class Contrasts(StretchPass):
-    """Writes a row of `out` for each of the `cells`, which hold their levels and then their fluxes."""
+    """Writes a row of `out` for each of the `cells`, which hold levels and then fluxes."""
 
     cdef const float[:, ::1] cells, backgrounds
 

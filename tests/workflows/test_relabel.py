@@ -154,3 +154,8 @@ def test_an_export_never_replaces_the_backbone(model, backbone):
     for each in (model, fastasc.train(data, backbone=backbone, epochs=1)):
         with pytest.raises(InputError, match="one of the inputs"):
             fastasc.export(each, backbone.backbone, force=True)
+
+
+def test_training_never_replaces_the_backbone_of_its_source(model, backbone):
+    with pytest.raises(InputError, match="one of the inputs"):
+        fastasc.train(annotated(), backbone.backbone, source=model, force=True, **QUICK)

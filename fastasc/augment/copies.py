@@ -15,7 +15,7 @@ from fastasc.backend.cpu.backend import CpuBackend
 from fastasc.backend.degradation import Degradations
 from fastasc.backend.filters import DECIBEL
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Clips, Floats, Indices
+from fastasc.backend.values import Clips, Floats, Indices, places_within
 from fastasc.frontend.blocks import Batch
 from fastasc.frontend.logmel import LogMel
 from fastasc.frontend.rows import Textures
@@ -60,14 +60,14 @@ class Augmentation:
     def rows_of(self, backend: Backend, frames: Batch) -> Batch:
         """The rows of frames that have passed through their halo, with their ``copies``."""
         rows, (windows, counts) = self.textures.of(backend, frames), self.textures.windows(frames)
-        places = frames.position // self.textures.stride + _places_within(counts)
+        places = frames.position // self.textures.stride + places_within(counts)
         copies = np.where(places < 2, self.early_copies, max(self.early_copies // 4, 1))
         copies[(places % 2 == 1) & (self.early_copies == 1)] = 0  # a large set has variety enough
         keys = _keys(backend.to_host(rows.values))
         copies[(keys % 2 == 1) & self.halved] = 0
         if not len(originals := np.arange(len(windows)).repeat(copies)):
             return rows
-        keys = keys[originals] + _places_within(copies).view(np.uint64)
+        keys = keys[originals] + places_within(copies).view(np.uint64)
         parts = []
         for start in range(0, len(keys), _COPIES_A_CALL):
             some = slice(start, start + _COPIES_A_CALL)
@@ -184,11 +184,6 @@ def _keys(rows: Floats) -> NDArray[np.uint64]:
     for column in np.rint(64 * rows[:, :: -(-rows.shape[1] // 12)].T).astype(np.int64):
         keys = _mixed(keys + column.view(np.uint64))
     return keys
-
-
-def _places_within(lengths: Indices) -> Indices:
-    """0, 1, 2 and so on, afresh for each of these runs."""
-    return np.arange(lengths.sum()) - (lengths.cumsum() - lengths).repeat(lengths)
 
 
 def _powers(decibels: Values) -> Values:

@@ -38,6 +38,11 @@ def require_floats(array: Array, name: str, *dimensions: int) -> None:
         )
 
 
+def places_within(lengths: Indices) -> Indices:
+    """0, 1, 2 and so on, afresh for each of these runs."""
+    return np.arange(lengths.sum()) - (lengths.cumsum() - lengths).repeat(lengths)
+
+
 @dataclass(frozen=True, eq=False)
 class Clips:
     """Clips of unequal length in one array, of samples or of frames × bands.

@@ -12,7 +12,7 @@ import numpy as np
 from fastasc.backend.filters import Gate
 from fastasc.backend.protocol import Backend
 from fastasc.backend.texture import LONGEST_WINDOW
-from fastasc.backend.values import Clips, Floats, Indices
+from fastasc.backend.values import Clips, Floats, Indices, places_within
 from fastasc.data.files import PathLike, as_path
 from fastasc.data.frame_files import MOST_DIMS
 from fastasc.data.limits import LARGEST_SAMPLE, require_count, require_type
@@ -215,7 +215,7 @@ class Backbone(Source):
         counts = samples.lengths // self.hop_length + 1
         frames = np.zeros((counts.sum(), self.dims), np.float32)
         clip = np.arange(len(counts)).repeat(counts)
-        centres = (np.arange(len(clip)) - (counts.cumsum() - counts)[clip]) * self.hop_length
+        centres = places_within(counts) * self.hop_length
         on_host = replace(samples, values=backend.to_host(samples.values))
 
         def around(signal: Clips, chosen: Indices, size: int) -> tuple[Clips, Indices]:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from fastasc.backend.protocol import Backend
-from fastasc.backend.values import Clips, Floats
+from fastasc.backend.values import Clips, Floats, places_within
 from fastasc.frontend.backbone import Backbone
 from fastasc.frontend.logmel import LogMel
 from fastasc.frontend.rows import Frames, Rows
@@ -60,7 +60,7 @@ class Paired(Source):
         mel = self.log_mel.transform(backend, samples, bandwidth, slice(None))
         hops = np.full((embeddings.total * self.frames_per_hop, mel.values.shape[1]), np.nan, "f")
         firsts = embeddings.starts * self.frames_per_hop
-        places = np.arange(mel.total) + (firsts - mel.starts).repeat(mel.lengths)
+        places = firsts.repeat(mel.lengths) + places_within(mel.lengths)
         hops[places] = backend.to_host(mel.values)
         both = np.hstack([backend.to_host(embeddings.values), hops.reshape(embeddings.total, -1)])
         return Clips.packed(backend.concatenate([both]), embeddings.lengths)

@@ -237,7 +237,7 @@ def _trained_and_scored(
         clips = tuple(replace(clip, file=job.locate(clip.path)) for clip in fold.train)
         data = Dataset(Path(f"Fold {fold.number}"), clips)
         model = fit(data, seed=seed, skip_bad=skip_bad, progress=job.progress, **how)
-        sounds, classes = [clip.sound for clip in clips], len(model.labels)
+        sounds, classes = Sounds(clips), len(model.labels)
         device = device_to_train(job.device, job.threads, sounds, model.recipe, classes)
         report = several_scored(job, model, fold.test, collar, skip_bad=skip_bad)
         yield report, model.history, model.recipe, device

@@ -114,7 +114,7 @@ class Job:
 
     def rows(
         self, source: Source, sounds: Sequence[Sound], augmentation: Augmentation | None = None
-    ) -> Iterator[Batch]:
+    ) -> Generator[Batch, None, None]:
         halo, make = source.rows.halo(), augmentation.rows_of if augmentation else None
         frames = self.frames(source, sounds)
         return (source.rows_of(self.backend, batch, halo, make) for batch in frames)
@@ -171,7 +171,7 @@ class Job:
             sent = self.each(partial(_rows_to_send, source, augmentation), sounds)
             rows = (batch for own in sent for batch in own)
         else:
-            rows = (batch for batch in self.rows(source, sounds, augmentation))
+            rows = self.rows(source, sounds, augmentation)
         with closing(rows):
             started = chain([next(rows)], rows)  # so that a GPU opens while files are read
             backend = CpuBackend(threads=1) if self.executor else self.backend

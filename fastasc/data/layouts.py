@@ -1,18 +1,15 @@
 """Opens a DCASE folder, a manifest, a folder per class, or a folder of annotated recordings."""
 
-import os
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from fastasc.data.annotations import WHOLE_FILES, holds_events, length_if_under, tracks_in
-from fastasc.data.dataset import Clip, Dataset, Fold, Task, labels_of, numbered_folds, require_task
-from fastasc.data.events import Event
+from fastasc.data.annotations import holds_events, tracks_in
+from fastasc.data.dataset import Clip, Dataset, Task, labels_of, require_task
 from fastasc.data.files import (
     CLIP_SUFFIXES,
     FRAMES_SUFFIX,
@@ -23,19 +20,27 @@ from fastasc.data.files import (
     names_a_clip,
     visible_entries,
 )
-from fastasc.data.groups import copies_among, facts_in_name, infer_groups
-from fastasc.data.labels import as_label, one_spelling, spelling_key
+from fastasc.data.groups import infer_groups
+from fastasc.data.labels import as_label, spelling_key
+from fastasc.data.listed_clips import (
+    UNNAMED,
+    Marked,
+    first_mentions,
+    from_manifest,
+    give_tags,
+    located,
+    mark_events,
+    named_clip,
+    place_finder,
+)
 from fastasc.data.manifest import (
     TABLE_FOLDERS,
-    Cells,
-    Manifest,
-    locate,
     nfc,
     part_named,
     read_manifest,
     refusal,
 )
-from fastasc.data.table import Row, as_heading, read_table
+from fastasc.data.table import as_heading, read_table
 from fastasc.data.tags import join_in, split_labels
 from fastasc.data.wording import counted, some_of
 from fastasc.errors import InputError
@@ -53,15 +58,10 @@ _FORMAT_FOLDER = re.compile(
 _CREDITS = re.compile(r"licen[cs]|credit|attribution|copyright|author|readme|checksum|md5|sha\d")
 _FILE_FACTS = re.compile(r"(file)?(name|path|size)?|url|link|source|duration.*|length|samplerate")
 _EVENT_ROW = re.compile(rb"(?m)^[^\t\n]+\.[A-Za-z]\w+\t(\w+\t)?\d*\.\d+\t[\d.]+\t")
-_FOLD_LIST = re.compile(r"fold(\d+)_(train|evaluate|test)\.(?:txt|csv|tsv)")
 _NO_COLUMNS: dict[str, str] = {}
-_UNNAMED = "event"
-"""The label of all events, where none has one."""
 
 type _Folders = dict[str, list[str]]
 """The clips under each of a folder's folders, by its name."""
-type _Marked = tuple[Clip, Manifest, Row]
-"""A recording, and a row of a table that annotates it."""
 
 
 def open_dataset(
@@ -123,7 +123,7 @@ def survey(
     elif source.is_dir() and root is None and not chosen:
         dataset = _from_folder(source, tables, task, problems)
     elif tables:
-        dataset = _from_manifest(_only(tables), root, chosen, task, problems)
+        dataset = from_manifest(_only(tables), root, chosen, task, problems)
     else:
         raise InputError(f"--root and the column options need a manifest, and {source} holds none.")
     if not dataset.clips:
@@ -168,13 +168,13 @@ def _from_tracks(
     folder: Path, tracks: Mapping[Path, Path | None], chosen: Mapping[str, str], problems: list[str]
 ) -> Dataset:
     """A recording may have several tables. One that has none is not used."""
-    marked: list[_Marked] = []
+    marked: list[Marked] = []
     clips: dict[str, Clip] = {}
     label_columns = set()
 
     @cache
     def clip_at(file: str) -> Clip:
-        clip = _clip(file, "", None, _NO_COLUMNS)
+        clip = named_clip(file, "", None, _NO_COLUMNS)
         return clips.setdefault(clip.place, clip)
 
     for table, recording in tracks.items():
@@ -182,12 +182,12 @@ def _from_tracks(
         files: Sequence[str | None] = [str(recording)] * len(manifest.rows)
         if not recording or len({*map(manifest.file, manifest.rows)}) > 1:
             # Raven names the table of several files after the first.
-            files = _located(manifest, folder, problems)
+            files = located(manifest, folder, problems)
         for file, row in zip(files, manifest.rows, strict=True):
             marked += [(clip_at(file), manifest, row)] if file else []
         if "label" in manifest.columns:
             label_columns.add(repr(manifest.headings[manifest.columns["label"]]))
-    _mark_events(folder, marked, problems)
+    mark_events(folder, marked, problems)
     labels = f", with label in {some_of(sorted(label_columns))}" if label_columns else ""
     used = tuple(clip for clip in clips.values() if clip.events is not None)
     inner = {name for clip in used for name in _folders_below(folder, clip)}
@@ -207,37 +207,13 @@ def _refuse_if_in_class_folders(dataset: Dataset) -> None:
     below = (_folders_below(dataset.source, clip) for clip in dataset.clips)
     folders = sorted({as_label(names[0]) for names in below if names})
     labels = {*map(spelling_key, labels_of(dataset.clips))}
-    if len(folders) > 1 and not labels.isdisjoint([_UNNAMED, *map(spelling_key, folders)]):
+    if len(folders) > 1 and not labels.isdisjoint([UNNAMED, *map(spelling_key, folders)]):
         raise InputError(
             f"{dataset.source} can be read in more than one way.\n"
             f"By its folders: clips labelled {some_of(map(repr, folders))}.\n"
             f"By tables such as {dataset.tables[0]}: events with their times.\n"
             "Choose with --label-column folders or --task events."
         )
-
-
-def _mark_events(source: Path, marked: Sequence[_Marked], problems: list[str]) -> None:
-    """Give each clip the events of its rows. Raven has a row for each view of an event."""
-    spellings = one_spelling((m.label(row) or "" for _, m, row in marked), source, problems)
-    unnamed = "" if any(spellings) else _UNNAMED
-    lines: dict[Clip, dict[Event, str]] = defaultdict(dict)
-    for clip, manifest, row in marked:
-        own = lines[clip]
-        if span := manifest.times and manifest.times.span(row):
-            label = spellings[manifest.label(row) or ""] or unnamed
-            own.setdefault(Event(*span, label), f"{manifest.path}, line {row.line}")
-    for clip, own in lines.items():
-        clip.events = tuple(sorted(event for event in own if event.label))
-        named = {(event.start, event.end) for event in clip.events}
-        length = length_if_under(clip.path, max((event.end for event in own), default=0))
-        for event, line in own.items():
-            if (event.start, event.end) not in named:
-                problems.append(f"{line}: the label is missing. Fill it in, or remove the row.")
-            elif length is not None and not event.lies_within(length):
-                problems.append(
-                    f"{line}: the event ends at {event.end:g} s, but {clip.path} lasts "
-                    f"{length:g} s. Give its times in seconds from the file's start. {WHOLE_FILES}"
-                )
 
 
 def _manifests_in(folder: Path) -> list[Path]:
@@ -289,14 +265,14 @@ def _from_folder(
     entries = visible_entries(folder)
     inner = [entry.name for entry in entries if entry.is_dir()]
     if tables and (len(inner) < 2 or "evaluation_setup" in inner):
-        return _from_manifest(_only(tables), None, {}, task, problems)
+        return from_manifest(_only(tables), None, {}, task, problems)
     folders = {name: files for name in inner if (files := [*map(str, clips_under(folder / name))])}
     features = [n for n in folders if _are_frames(folders[n]) and _mirrored(folder, n, folders)]
     folders = {name: files for name, files in folders.items() if name not in features}
     odd, why = _not_classes(folder, folders)
     classes = [n for n in folders if n not in odd and not _AUDIO_FOLDER.fullmatch(as_heading(n))]
     if tables and len(classes) < 2:
-        return _from_manifest(_only(tables), None, {}, task, problems)
+        return from_manifest(_only(tables), None, {}, task, problems)
     tables = [*filter(_may_hold_labels, tables)]
     if why:
         raise InputError(why + "".join(f" To use the table {t}, name it." for t in tables[:1]))
@@ -314,15 +290,15 @@ def _from_folder(
             "Put each class in a folder of its own, or list files and labels in meta.csv."
         )
     clips = [
-        _clip(file, label, None, _NO_COLUMNS)
+        named_clip(file, label, None, _NO_COLUMNS)
         for label, files in zip(map(as_label, folders), folders.values(), strict=True)
         for file in filter(names_a_clip, files)
     ]
-    unique = tuple(dict.fromkeys(_first_mentions(folder, clips, problems)))
+    unique = tuple(dict.fromkeys(first_mentions(folder, clips, problems)))
     names = labels_of(unique)
     if task == "tags" or (task is None and join_in(names)):
         tags = split_labels(names, surely_lists=True)
-        _tag(folder, ((clip, tags[clip.label]) for clip in unique), problems)
+        give_tags(folder, ((clip, tags[clip.label]) for clip in unique), problems)
     dataset = Dataset(folder, unique, layout="a folder per class")
     if tables:
         return _agreed(dataset, classes, tables, task, problems)
@@ -412,7 +388,7 @@ def _agreed(
     So too if it lists nothing in the folders that look like ``classes``, but only in ``audio``,
     or if one of its other columns says what the folders are, such as sites or conditions.
     """
-    place_of, readings = _place_finder(), []
+    place_of, readings = place_finder(), []
 
     def labels(dataset: Dataset) -> dict[str, str]:
         return {nfc(place_of(clip)): spelling_key(clip.label) for clip in dataset.clips}
@@ -438,7 +414,7 @@ def _agreed(
     for table in tables:
         faults: list[str] = []
         try:
-            by_table = _from_manifest(table, None, {}, task, faults)
+            by_table = from_manifest(table, None, {}, task, faults)
         except InputError as error:
             readings.append(f"{table}, which is refused: {error}")
             continue
@@ -461,187 +437,3 @@ def _agreed(
         + "To use the folders, add --label-column folders, or move the table elsewhere. "
         f"To use a table, name it in place of the folder, as in {tables[0]}."
     )
-
-
-def _from_manifest(
-    path: Path,
-    root: PathLike | None,
-    chosen: Mapping[str, str],
-    task: Task | None,
-    problems: list[str],
-) -> Dataset:
-    root = None if root is None else Path(root)
-    manifest = read_manifest(path, chosen, problems, task=task, root=root)
-    if not ("label" in manifest.columns or manifest.marks or manifest.times):
-        raise InputError(f"{path} lists files but no labels. Add a column headed 'label'.")
-    files = _located(manifest, root, problems)
-    rows = [row for row, file in zip(manifest.rows, files, strict=True) if file]
-    columns = {as_label(name): column for column, name in enumerate(manifest.headings) if name}
-    # Columns of 0 and 1 with one mark in each row are a label each.
-    marks = {len(manifest.labels(row)) for row in rows} if manifest.marks else {1}
-    is_single = not (manifest.times or manifest.tags) and marks == {1}
-    listed = [
-        _clip(
-            file,
-            manifest.labels(row)[0] if is_single else "",
-            manifest.group(row),
-            Cells(columns, row),
-        )
-        for row, file in zip(rows, filter(None, files), strict=True)
-    ]
-    listed = _first_mentions(path, listed, problems, may_repeat=not is_single)
-    if manifest.times:
-        _mark_events(
-            path, [(c, manifest, row) for c, row in zip(listed, rows, strict=True)], problems
-        )
-    elif not is_single:
-        _tag(path, zip(listed, map(manifest.labels, rows), strict=True), problems)
-    clips = tuple(dict.fromkeys(listed))
-
-    def one_each[Value](kind: str, values: Iterable[Value]) -> dict[Clip, Value]:
-        by_clip: dict[Clip, Value] = {}
-        for clip, value in zip(listed, values, strict=True) if kind in manifest.columns else ():
-            if (other := by_clip.setdefault(clip, value)) != value:
-                problems.append(
-                    f"{path}: {clip.path} is in {kind}s {other} and {value}, "
-                    "so it would be in both training and test. Keep one of its rows."
-                )
-        return by_clip
-
-    parts, split = one_each("split", map(manifest.part, rows)), None
-    if "test" in manifest.parts.values():
-        train, test = (tuple(c for c in clips if parts[c] == part) for part in ("train", "test"))
-        split = Fold(1, train, test)
-    numbers = one_each("fold", map(manifest.fold, rows))
-    folds = numbered_folds({c: fold for c, fold in numbers.items() if parts.get(c) != "test"})
-    layout = f"a manifest, with {manifest.description}"
-    dataset = Dataset(
-        path, clips, folds or ((split,) if split and split.test else ()), split, layout, (path,)
-    )
-    if clips and not dataset.given_folds and path.stem.lower() == "meta":
-        return _with_fold_lists(
-            dataset, manifest, zip(map(manifest.file, rows), listed, strict=True), problems
-        )
-    return dataset
-
-
-def _located(manifest: Manifest, root: Path | None, problems: list[str]) -> list[str | None]:
-    """Each row's file. Those that do not exist are None, and a problem."""
-    start, files = locate(manifest, root)
-    if lost := [row for row, file in zip(manifest.rows, files, strict=True) if not file]:
-        lines = some_of(row.line for row in lost[1:])
-        more = f" (and {len(lost) - 1} more: lines {lines})" if lines else ""
-        problems.append(
-            f"{manifest.path}, line {lost[0].line}: "
-            f"{manifest.file(lost[0])} does not exist{more}.\n"
-            f"Paths are read relative to {start.absolute()}; use --root to name another folder."
-        )
-    return files
-
-
-def _with_fold_lists(
-    dataset: Dataset, manifest: Manifest, named: Iterable[tuple[str, Clip]], problems: list[str]
-) -> Dataset:
-    """With the folds of DCASE's ``evaluation_setup``, if any. ``named`` are the clips as listed."""
-    setup = manifest.path.parent / "evaluation_setup"
-    lists: dict[int, dict[str, Path]] = {}
-    for path in sorted(setup.glob("fold*")):
-        if match := _FOLD_LIST.fullmatch(path.name):
-            lists.setdefault(int(match[1]), {})[match[2]] = path
-    if not lists:
-        return dataset
-    clips: dict[str, Clip | None] = {nfc(manifest.file(row)): None for row in manifest.rows}
-    clips |= {nfc(name): clip for name, clip in named}  # a lost file has been reported already
-
-    def listed(path: Path) -> tuple[Clip, ...]:
-        table, found = read_manifest(path, {}, problems), {}
-        for row in table.rows:
-            name, label = nfc(table.file(row)), table.label(row)
-            where = f"{path}, line {row.line}: {name}"
-            if name not in clips:
-                problems.append(f"{where} is not in the data set's manifest.")
-            elif clip := clips[name]:
-                found[clip] = True
-                if (
-                    label
-                    and clip.task == "label"
-                    and spelling_key(label) != spelling_key(clip.label)
-                ):
-                    problems.append(
-                        f"{where} is {label!r} here but {clip.label!r} in the manifest."
-                    )
-        return tuple(found)
-
-    folds = []
-    for number, parts in sorted(lists.items()):
-        train, test = parts.get("train"), parts.get("evaluate", parts.get("test"))
-        if train is None or test is None:
-            problems.append(f"{setup}: fold {number} needs a train list and an evaluate list.")
-            continue
-        folds.append(fold := Fold(number, listed(train), listed(test)))
-        if shared := sorted(clip.path for clip in {*fold.train} & {*fold.test}):
-            problems.append(
-                f"{train} and {test} share {counted(len(shared), 'file')}, so the test would "
-                f"not be fair. Remove from one list: {some_of(shared)}."
-            )
-    tables = *dataset.tables, *(path for parts in lists.values() for path in parts.values())
-    layout = f"a DCASE folder, with {manifest.description}"
-    return replace(dataset, given_folds=tuple(folds), layout=layout, tables=tables)
-
-
-def _clip(file: str, label: str, group: str | None, columns: Mapping[str, str]) -> Clip:
-    """The file's name fills in what the manifest does not say."""
-    facts = facts_in_name(file)
-    recording = facts.pop("recording", None)
-    if facts:
-        headings = {*map(as_heading, columns)}
-        columns = {**columns, **{name: facts[name] for name in facts if name not in headings}}
-    return Clip(file, label, group or recording, columns)
-
-
-def _place_finder() -> Callable[[Clip], str]:
-    """``Clip.place``, but quicker for many clips, as it resolves each folder once."""
-    real_folder = cache(os.path.realpath)
-
-    def place_of(clip: Clip) -> str:
-        folder, name = os.path.split(clip.file)
-        return clip.place if os.path.islink(clip.file) else f"{real_folder(folder)}/{name}"  # noqa: PTH114
-
-    return place_of
-
-
-def _tag(source: Path, listed: Iterable[tuple[Clip, Iterable[str]]], problems: list[str]) -> None:
-    """Give each clip the tags of all its mentions."""
-    tags: dict[Clip, set[str]] = defaultdict(set)
-    for clip, own in listed:
-        tags[clip].update(own)
-    spellings = one_spelling((tag for own in tags.values() for tag in own), source, problems)
-    for clip, own in tags.items():
-        clip.tags = tuple(sorted({spellings[tag] for tag in own}))
-        clip.label = ",".join(clip.tags)
-
-
-def _first_mentions(
-    source: Path, clips: list[Clip], problems: list[str], *, may_repeat: bool = False
-) -> list[Clip]:
-    """For each clip, the first that is the same file. Each label is given one spelling."""
-    spellings = one_spelling((clip.label for clip in clips), source, problems)
-    place_of, firsts, repeats = _place_finder(), [], []
-    by_place: dict[str, Clip] = {}
-    for clip in clips:
-        clip.label, place = spellings[clip.label], place_of(clip)
-        first = by_place.setdefault(nfc(place), clip)
-        # Linux holds a name in both Unicode forms as two files. They are one if they are equal.
-        if first is not clip and place_of(first) != place and not copies_among([first, clip]):
-            first = by_place.setdefault(f"\0{place}", clip)
-        firsts.append(first)
-        if first.label != clip.label:
-            problems.append(
-                f"{clip.path} is labelled both {first.label!r} and {clip.label!r}. "
-                "Keep one, or list the file with both in a manifest, for --task tags."
-            )
-        elif first is not clip and not may_repeat:
-            repeats.append(clip.file)
-    if repeats:
-        warnings.warn(f"Listed more than once, and used once: {some_of(repeats)}.", stacklevel=5)
-    return firsts

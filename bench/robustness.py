@@ -23,7 +23,7 @@ from fastasc.data.dataset import Clip, labels_of
 from fastasc.data.folds import folds_of
 
 RATE = 16000
-PLAIN = {"augment": False, "exponent": 0, "novelty": False}
+PLAIN = {"augment": False, "exponent": 0, "dynamics": False, "hidden": [256], "novelty": False}
 DATA = click.Path(exists=True, path_type=Path)
 RNG = np.random.default_rng(0)
 

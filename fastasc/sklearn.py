@@ -70,7 +70,7 @@ class TextureVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     >>> noise = np.random.default_rng(0).normal(0, 0.1, (3, 16000))
     >>> TextureVectorizer(16000).fit_transform(noise).shape
-    (3, 480)
+    (3, 529)
     """
 
     def __init__(
@@ -115,7 +115,8 @@ class TextureVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """The statistic in each column, with the number of its band or group of bands."""
-        return np.array(TextureLayout(self._front_end().bands).names, object)
+        front_end = self._front_end()
+        return np.array(TextureLayout(front_end.bands, dynamics=front_end.dynamics).names, object)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -23,6 +23,9 @@ from fastasc.frontend.source import Source
 
 # The share of the copies that each change reaches. A copy may have several, or none.
 _PADDED, _IN_A_ROOM, _NOISY, _COLOURED, _LOW_PASSED, _HIGH_PASSED = 0.2, 0.25, 0.6, 0.25, 0.4, 0.25
+_CROPPED, _REPEATED = 0.2, 0.2
+_SHORTEST_CROP = 30
+"""In frames."""
 _NYQUIST = 8000
 """The cut-offs below suit this, in hertz. They grow with a wider front end."""
 _FLICKERS = 2048
@@ -63,7 +66,9 @@ class Augmentation:
         places = frames.position // self.textures.stride + places_within(counts)
         copies = np.where(places < 2, self.early_copies, max(self.early_copies // 4, 1))
         copies[(places % 2 == 1) & (self.early_copies == 1)] = 0  # a large set has variety enough
-        keys = _keys(backend.to_host(rows.values))
+        keys = _keys(
+            backend.to_host(rows.values)[:, : self.textures.bands]
+        )  # the means round least
         copies[(keys % 2 == 1) & self.halved] = 0
         if not len(originals := np.arange(len(windows)).repeat(copies)):
             return rows
@@ -79,6 +84,15 @@ class Augmentation:
     def drawn(self, windows: Clips, keys: NDArray[np.uint64]) -> tuple[Clips, Degradations]:
         """The part of each window that its copy holds, and what happens to it."""
         draws = _Draws(keys)
+        # A model meets excerpts of its sounds, and sounds that go on or come again.
+        least = np.minimum(_SHORTEST_CROP / windows.lengths, 1)
+        shares = least ** (draws.chance(_CROPPED) * draws.uniform(0, 1))
+        sizes = np.ceil(shares * windows.lengths).astype(np.int64)
+        skipped = draws.whole(windows.lengths - sizes + 1)
+        windows = Clips(windows.values, windows.starts + skipped, sizes)
+        repeated = draws.chance(_REPEATED)
+        periods = sizes + draws.chance(0.5) * draws.whole(sizes)
+
         # A padded sound has faint noise around it, and one in a room may have time to die away.
         # The window may then cut it off.
         longest, padded = self.textures.window, draws.chance(_PADDED)
@@ -90,6 +104,8 @@ class Augmentation:
         lengths = np.minimum(before + windows.lengths + after, longest)
         first = draws.whole(before + windows.lengths + after - lengths + 1) - before
         starts, stops = first.clip(0), np.minimum(first + lengths, windows.lengths)
+        repeated &= stops - starts == sizes  # the window holds all of it
+        lengths += repeated * draws.whole(longest - lengths + 1)
         floor = np.where(padded, draws.uniform(-65, -15), draws.uniform(-100, -50))
 
         # Noise, from brown to white, passes through the device too.
@@ -100,6 +116,7 @@ class Augmentation:
         return Clips(windows.values, windows.starts + starts, stops - starts), Degradations(
             lengths=lengths,
             delays=starts - first,
+            periods=np.where(repeated, periods, lengths),
             wets=(in_a_room * draws.uniform(0.4, 1.0)).astype(np.float32),
             decays=_powers(-60 / reverberation_frames).astype(np.float32),
             gains=gains.astype(np.float32),

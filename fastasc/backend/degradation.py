@@ -9,8 +9,9 @@ from fastasc.backend.values import Clips, Floats, Indices, require, require_floa
 class Degradations:
     """What happens to each of some clips of log-mel frames.
 
-    A clip's copy has ``lengths`` frames, and the clip starts at its frame ``delays``. Elsewhere the
-    power ``x`` is 0. In each band, frame ``t`` of the copy is the logarithm of
+    A clip's copy has ``lengths`` frames, in which the clip starts at frame ``delays``, and again
+    every ``periods`` frames. Elsewhere the power ``x`` is 0. In each band, frame ``t`` of the copy
+    is the logarithm of
 
         gain × ((1 − wet) × x[t] + wet × tail[t] × flicker[t + FLICKERS / 2])
             + level × noise × flicker[t] + LOG_FLOOR,
@@ -21,6 +22,7 @@ class Degradations:
 
     lengths: Indices
     delays: Indices
+    periods: Indices
     wets: Floats
     decays: Floats
     gains: Floats
@@ -49,6 +51,8 @@ class Degradations:
         require(
             clips.values.ndim == 2
             and self.lengths.shape == self.delays.shape == self.phases.shape == (count,)
+            and self.periods.shape == (count,)
+            and (clips.lengths <= self.periods).all()
             and min(self.delays.min(), self.phases.min()) >= 0
             and (self.delays + clips.lengths <= self.lengths).all(),
             "Each clip of frames needs a copy that is long enough to hold it.",

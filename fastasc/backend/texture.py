@@ -1,11 +1,13 @@
 """The layout of a texture: the statistics that sum up a window of log-mel frames.
 
 A row holds each band's mean, the cepstrum of those means, and then each of ``STATISTICS`` for each
-group of three bands. ``docs/recipes.md`` defines them, and ``texture.h`` has their formulas.
+group of three bands. It may end with the ``DYNAMICS`` of the whole spectrum. ``docs/recipes.md``
+defines them, and ``texture.h`` and ``dynamics.h`` have their formulas.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -24,6 +26,13 @@ STATISTICS = (
     *(f"asymmetry {frames}" for frames in (1, 4, 16)),
     *(f"coherence {frames}" for frames in (1, 4, 16)),
 )
+CONTOURS = ("loudness", "centroid", "spread", "flatness")
+LAG_RANGES = (*pairwise((1, 2, 3, 5, 8, 12, 18, 27, 41, 62, 93)),)
+DYNAMICS = (
+    *map(" ".join, product(CONTOURS, ("mean", "variance", "change", "drift", "correlation"))),
+    *(f"{kind} rhythm {lag}" for kind in ("level", "onset") for lag, _ in LAG_RANGES),
+    *(f"ripple {bands} persistence {frames}" for bands in (1, 2, 4) for frames in (1, 4, 16)),
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,7 @@ class TextureLayout:
     bands: int
     exponent: float = 0.0
     """If not 0, the statistics are of the powers raised to this, in place of their logarithms."""
+    dynamics: bool = False
 
     def __post_init__(self) -> None:
         if not 0 < self.bands <= MOST_BANDS:
@@ -44,15 +54,16 @@ class TextureLayout:
 
     @property
     def width(self) -> int:
-        return 2 * self.bands + len(STATISTICS) * self.groups
+        return 2 * self.bands + len(STATISTICS) * self.groups + self.dynamics * len(DYNAMICS)
 
     @property
     def names(self) -> list[str]:
-        """Of a row's values. Each ends with the number of its band, coefficient or group."""
+        """Of a row's values. The number of any band, coefficient or group is in brackets."""
         counts = {"mean": self.bands, "cepstrum": self.bands} | dict.fromkeys(
             STATISTICS, self.groups
         )
-        return [f"{kind}[{index}]" for kind, count in counts.items() for index in range(count)]
+        names = [f"{kind}[{index}]" for kind, count in counts.items() for index in range(count)]
+        return [*names, *DYNAMICS * self.dynamics]
 
     @cached_property
     def cosines(self) -> Floats:

@@ -7,6 +7,7 @@ from scipy.fft import dct
 from fastasc.backend.cepstra import DELTA_FRAMES, CepstrumLayout
 from fastasc.backend.filters import LOG_FLOOR, MelBank
 from fastasc.backend.mixture import Mixtures
+from fastasc.backend.texture import LAG_RANGES
 from fastasc.backend.values import Array, Clips, Network
 from fastasc.errors import DeviceError
 
@@ -37,16 +38,11 @@ def cepstra(frames: Array, layout: CepstrumLayout) -> Array:
 
 def texture(window: Array, exponent: float = 0.0) -> Array:
     """One window's row, in float64."""
-    x = np.asarray(window, np.float64)
-    if exponent:
-        x = np.expm1(exponent * (x - x.max())) / exponent + x.max()
+    x = _power_law(window, exponent)
     bands, mean, level = np.arange(x.shape[1]), x.mean(axis=0), x.mean(axis=1, keepdims=True)
 
     def log_size(values: Array) -> Array:
         return np.log(np.abs(values).mean(axis=0) + 0.02)
-
-    def ripple(gap: int) -> Array:
-        return x[:, (bands - gap).clip(min=0)] - 2 * x + x[:, (bands + gap).clip(max=bands[-1])]
 
     def energy(values: Array) -> Array:
         return (values**2).mean(axis=0) + 1e-3
@@ -61,13 +57,63 @@ def texture(window: Array, exponent: float = 0.0) -> Array:
         log_size(x.std(axis=0, keepdims=True)),
         x.max(axis=0) - mean,
         x.min(axis=0) - mean,
-        *(log_size(ripple(gap)) for gap in (1, 2, 4)),
+        *(log_size(_ripple(x, gap)) for gap in (1, 2, 4)),
         *(log_size(_change(x, span)) for span in (1, 2, 4, 8, 16, 32)),
         *(asymmetry(_change(x, span)) for span in (1, 4, 16)),
         *(coherence(_change(x, span), _change(level, span)) for span in (1, 4, 16)),
     ]
     by_group = [values[first : first + 3].mean() for values in by_band for first in bands[::3]]
     return np.concatenate([mean, dct(mean, norm="ortho"), by_group])
+
+
+def dynamics(window: Array, exponent: float = 0.0) -> Array:
+    """What a texture with dynamics goes on with, in float64."""
+    logs, x = np.asarray(window, np.float64), _power_law(window, exponent)
+    times, bands = np.arange(len(x)), x.shape[1]
+    amplitudes = np.exp((logs - logs.max()) / 2) + 1e-9
+    totals = amplitudes.sum(axis=1)
+    weights, shares = totals / totals.sum(), amplitudes / totals[:, None]
+    positions = (np.arange(bands) + 0.5) * 10 / bands - 5
+    loudness, centroid = np.log(totals / totals.max()), shares @ positions
+    spread = 2 * np.sqrt((shares * (positions - centroid[:, None]) ** 2).sum(axis=1) + 0.01)
+    flatness = -2.5 * np.log((shares**2).sum(axis=1))
+
+    def covariance(first: Array, second: Array) -> Array:
+        return weights @ ((first - weights @ first) * (second - weights @ second))
+
+    def statistics(contour: Array, partner: Array) -> list[Array]:
+        change = contour[(times + 2).clip(max=times[-1])] - contour[(times - 2).clip(min=0)]
+        size = weights @ np.abs(change) + 0.05
+        variance, partners = (covariance(each, each) + 0.01 for each in (contour, partner))
+        correlation = covariance(contour, partner) / np.sqrt(variance * partners)
+        drift = weights @ change / size
+        return [weights @ contour, np.log(variance), 2 * np.log(size), 4 * drift, 4 * correlation]
+
+    def autocorrelation(series: Array, lag: int) -> Array:
+        return 4 * (series[lag:] * series[:-lag]).sum() / (series**2 + 1e-3).sum()
+
+    level = x.mean(axis=1)
+    return np.hstack(
+        [
+            statistics(loudness, times),
+            *(statistics(contour, loudness) for contour in (centroid, spread, flatness)),
+            *(
+                [max(autocorrelation(series, lag) for lag in range(*lags)) for lags in LAG_RANGES]
+                for series in (level - level.mean(), np.diff(level, prepend=level[0]))
+            ),
+            [autocorrelation(_ripple(x, gap), lag) for gap in (1, 2, 4) for lag in (1, 4, 16)],
+        ]
+    )
+
+
+def _power_law(window: Array, exponent: float) -> Array:
+    x = np.asarray(window, np.float64)
+    return np.expm1(exponent * (x - x.max())) / exponent + x.max() if exponent else x
+
+
+def _ripple(x: Array, gap: int) -> Array:
+    bands = np.arange(x.shape[1])
+    return x[:, (bands - gap).clip(min=0)] - 2 * x + x[:, (bands + gap).clip(max=bands[-1])]
 
 
 def _change(series: Array, span: int) -> Array:

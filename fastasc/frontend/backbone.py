@@ -172,8 +172,8 @@ class Backbone(Source):
     def log_mel(self) -> LogMel:
         """What textures are taken of: 40 ms every 20 ms, as in the default recipe."""
         hop = min(self.sample_rate // 50, 8192)
-        sizes = {"n_fft": 1 << (2 * hop - 1).bit_length(), "win_length": 2 * hop, "hop_length": hop}
-        return LogMel(sample_rate=self.sample_rate, bands=60, **sizes)
+        rate, n_fft = self.sample_rate, 1 << (2 * hop - 1).bit_length()
+        return LogMel(sample_rate=rate, n_fft=n_fft, win_length=2 * hop, hop_length=hop, bands=60)
 
     @property
     def texture_samples(self) -> int:

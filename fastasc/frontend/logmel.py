@@ -11,7 +11,7 @@ from fastasc.backend.protocol import Backend
 from fastasc.backend.texture import LONGEST_WINDOW, MOST_BANDS
 from fastasc.backend.values import Clips
 from fastasc.data.frame_files import MOST_DIMS
-from fastasc.data.limits import require_count, require_number
+from fastasc.data.limits import require_count, require_number, require_type
 from fastasc.errors import InputError
 from fastasc.frontend.filters import mel_bank, mirrored, warn_of_empty_bands
 from fastasc.frontend.rows import Frames, Mfccs, Multiscale, Rows, Textures
@@ -53,6 +53,8 @@ class LogMel(Source):
 
     What lies far below the window's peak, such as hiss or a codec's holes, then counts for little.
     """
+    dynamics: bool = False
+    """Whether a texture also says how the whole spectrum moves, and how it repeats."""
     cepstra: int = 0
     """If not 0, a row is so many MFCCs from c0 on, with their deltas and accelerations."""
     multiscale: int = 0
@@ -73,6 +75,7 @@ class LogMel(Source):
             require_count("With a texture, bands", self.bands, 1, MOST_BANDS)
         if self.exponent != 0:
             require_number("An exponent other than 0", self.exponent, 0.01, 1)
+        require_type("dynamics", self.dynamics, bool, "true or false")
         require_count("cepstra", self.cepstra, 0, min(self.bands, MOST_COEFFICIENTS))
         if self.texture and self.cepstra:
             raise InputError("A front end has a texture or cepstra, not both. Set one to 0.")
@@ -100,7 +103,7 @@ class LogMel(Source):
         if self.multiscale:
             return Multiscale(self.bands, self.multiscale, self.background_cells)
         if self.texture:
-            return Textures(self.bands, self.texture, self.exponent)
+            return Textures(self.bands, self.texture, self.exponent, self.dynamics)
         return Mfccs(self.bands, self.cepstra) if self.cepstra else Frames(self.bands)
 
     @cached_property
@@ -110,8 +113,8 @@ class LogMel(Source):
 
     @property
     def cache_key(self) -> "LogMel":
-        frames = replace(self, context=1, texture=0, exponent=0.0, cepstra=0, multiscale=0)
-        return replace(frames, background_cells=BACKGROUND_CELLS)
+        frames = replace(self, context=1, texture=0, exponent=0.0, dynamics=False, cepstra=0)
+        return replace(frames, multiscale=0, background_cells=BACKGROUND_CELLS)
 
     @property
     def bank(self) -> MelBank:
@@ -123,7 +126,7 @@ class LogMel(Source):
         return backend.logmel(samples, mirrored(bank, bandwidth) if bandwidth < 1 else bank)
 
 
-DEFAULT_FRONT_END = LogMel(bands=60, context=1, texture=200, exponent=0.15)
+DEFAULT_FRONT_END = LogMel(bands=60, context=1, texture=200, exponent=0.15, dynamics=True)
 """That of the default recipe: textures of 4 s."""
 
 

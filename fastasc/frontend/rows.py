@@ -25,6 +25,9 @@ WIDEST_PLAIN_ROW = 1024
 class Rows(ABC):
     """How frames become rows. ``fastasc.onnx.rows`` has each kind's graph."""
 
+    dynamics = False
+    """Whether a row ends with a texture's ``DYNAMICS``."""
+
     @property
     @abstractmethod
     def width(self) -> int:
@@ -161,10 +164,11 @@ class Textures(Rows):
     window: int
     exponent: float = 0.0
     """If not 0, the statistics are of the powers raised to this, in place of their logarithms."""
+    dynamics: bool = False
 
     @cached_property
     def layout(self) -> TextureLayout:
-        return TextureLayout(self.bands, self.exponent)
+        return TextureLayout(self.bands, self.exponent, self.dynamics)
 
     @property
     def width(self) -> int:

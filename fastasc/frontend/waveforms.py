@@ -110,14 +110,14 @@ def textures(
     front_end: LogMel = DEFAULT_FRONT_END,
     threads: int | None = None,
 ) -> Array:
-    """The rows that the default recipe reads of a mono waveform, as float32 windows × 480.
+    """The rows that the default recipe reads of a mono waveform, as float32 windows × 529.
 
     A row holds statistics of 4 s of log-mel frames, or of all of a shorter clip. Windows overlap
     by half. Another ``front_end`` with a texture, such as a model's, has its own sizes. A model
     drops digital silence first. This keeps it, so that clips of one length give one shape.
 
     >>> textures([0.0] * 160_000, 16000).shape
-    (5, 480)
+    (5, 529)
     """
     require_texture(front_end)
 

@@ -16,12 +16,14 @@ if TYPE_CHECKING:  # prediction does not pay for the import
 NAMES = ("default", "dnn", "hierarchical", "transfer", "gmm", "dnn-gmm")
 ALPHA = 0.6
 """The labels' share of the multi-level loss: Xu's Eq. 4."""
+WIDTH = 256
+"""Of the default's hidden layer. Half of it learns a small set of audio as well, and sooner."""
 BACKBONE_WIDTH = 64
 """Of the hidden layer on a backbone, unless there are many classes."""
 
 _MUNS_WIDTH = 512
 """The paper gives none."""
-_RATE, _BATCH_SIZE, _INPUTS = 0.06, 128, 512
+_RATE, _BATCH_SIZE, _INPUTS = 0.06, 128, 544
 
 
 def default(
@@ -32,11 +34,13 @@ def default(
     Only ``audio`` is augmented: the bands and the scale of precomputed frames are not known.
     """
     augment = audio and not embeddings
-    front_end = DEFAULT_FRONT_END if augment else replace(DEFAULT_FRONT_END, exponent=0.0)
+    front_end = (
+        DEFAULT_FRONT_END if augment else replace(DEFAULT_FRONT_END, exponent=0.0, dynamics=False)
+    )
     stage = Stage(
         "mlp",
         heads={LEAF: 1.0},
-        hidden=() if source else (256,),
+        hidden=() if source else (WIDTH // 2 if augment else WIDTH,),
         input_dropout=0.15,
         batch_size=_BATCH_SIZE,
         learning_rate=_RATE,

@@ -23,7 +23,14 @@ from fastasc.frontend.waveforms import as_clip, as_waveform
 from fastasc.learning.head import Head
 from fastasc.learning.predictor import Decision, Predictor, require_decision
 from fastasc.learning.recipe import FrontEnd, Recipe, StageRecord
-from fastasc.learning.scoring import ClipScores, Embedding, Scorer, calibrated, scores_by_clip
+from fastasc.learning.scoring import (
+    ClipScores,
+    Embedding,
+    Scorer,
+    by_clip,
+    calibrated,
+    scores_by_clip,
+)
 
 BAD_SAMPLE = "A sample is NaN, infinite or far too large."
 _WAITING_SECONDS = 1.0
@@ -90,7 +97,7 @@ class Model:
     @property
     def has_novelty(self) -> bool:
         """Whether it can tell how unlike its training clips a sound is."""
-        return getattr(self.predictor, "threshold", None) is not None
+        return self.predictor.has_novelty
 
     @property
     def parameters(self) -> int:
@@ -130,8 +137,9 @@ class Model:
         self.require_clip_answers(decision)
         backend, rows = self._rows(samples, sample_rate, threads, precision)
         means = self.predictor.clip_scores(backend, rows.clips)
-        scores = getattr(calibrated(self.predictor, self.head, means), decision)
-        return of_kind(samples, backend.concatenate([scores[0].astype(np.float32)]))
+        (scores,) = by_clip(calibrated(self.predictor, self.head, means))
+        answer = np.asarray(scores.answer(self.predictor, decision), np.float32)
+        return of_kind(samples, backend.concatenate([answer]))
 
     def novelty(
         self,
@@ -251,7 +259,7 @@ class Stream:
     def probabilities(self, *, decision: Decision = "confidence") -> Floats | None:
         """``Model.probabilities`` of all the samples so far, or None if they are only silence."""
         require_decision(decision)
-        answer = getattr(self._scores(), decision)
+        answer = self._scores().answer(self._state.scorer.predictor, decision)
         return None if answer is None else np.asarray(answer, np.float32)
 
     def novelty(self) -> float | None:

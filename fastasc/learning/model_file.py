@@ -130,7 +130,8 @@ def _record(entry: Header) -> StageRecord:
 def _predictor(archive: Archive, header: Header, recipe: Recipe, link: Link) -> Predictor:
     if "novelty" in header:
         first = NetworkPredictor(_network(archive, recipe, link))
-        gaussians = Gaussians(*map(archive.array, ("class_means", "whitenings")))
+        names = ["class_means", "whitenings", *["dynamics"] * recipe.front_end.rows.dynamics]
+        gaussians = Gaussians(*map(archive.array, names))
         return OpenSetPredictor(first, gaussians, **header["novelty"])
     if recipe.backbone:
         layers = archive.layers(2, PREFIX)

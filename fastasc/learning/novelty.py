@@ -2,8 +2,9 @@
 
 A known sound lies much nearer to one class's Gaussian than to the others, as in the relative
 Mahalanobis distance of Ren et al. (2021), and its hidden units agree on that class. A stranger
-does neither. The Gaussians also tell a clean sound from a degraded one, and for a clean one they
-give back the fine timbre that a network learns to ignore among degraded copies.
+does neither, and seldom moves and repeats as that class does. The Gaussians also tell a clean
+sound from a degraded one, and for a clean one they give back the fine timbre that a network learns
+to ignore among degraded copies.
 """
 
 from __future__ import annotations
@@ -21,13 +22,16 @@ from fastasc.backend.values import Array, Clips, Floats, Indices, Layer, Network
 from fastasc.data.limits import require_number
 from fastasc.data.taxonomy import Taxonomy
 from fastasc.frontend.rows import WIDEST_PLAIN_ROW, Rows
-from fastasc.learning.gaussians import Gaussians
+from fastasc.learning.gaussians import Distances, Gaussians
 from fastasc.learning.predictor import Means, NetworkPredictor, Predictor, run_means, softmax
 
 if TYPE_CHECKING:  # prediction does not pay for the imports
     from fastasc.learning.examples import Examples
 
-_RATIO_WEIGHT, _AGREEMENT_WEIGHT, _WIDE_AGREEMENT_WEIGHT = 0.3, 1.0, 0.5
+_DISTANCE_WEIGHT, _AGREEMENT_WEIGHT, _WIDE_AGREEMENT_WEIGHT = 0.3, 1.0, 0.5
+_NEAREST, _USUAL, _FAR = 0.05, 0.65, 1.7
+"""Distances in dynamics."""
+_SHARE_BEYOND, _RELATIVE_WEIGHT = 0.06, 0.6
 _CLEAN_RATIO, _CLEAN_SLOPE = 1.8, 10
 """A row is as likely degraded as clean if the clean covariance puts it so many times as far off."""
 _LOGIT_SCALE = 12
@@ -35,11 +39,13 @@ _LOGIT_SCALE = 12
 _DETAIL, _HIGH_DETAIL, _LEAST_GAIN = 0.25, 0.85, 0.005
 """The high share must gain so much, as the network holds better in unforeseen conditions."""
 _ROWS_TO_FIT, _COPIES_TO_FIT, _ROWS_TO_CHECK = 3072, 1536, 256
-_KNOWN_KEPT, _COPIES_KEPT = 0.935, 0.6
+_KNOWN_KEPT, _KNOWN_KEPT_WITH_DYNAMICS, _COPIES_KEPT = 0.935, 0.915, 0.6
+"""Of held-out clips. A model keeps more than the short fits of its calibration folds do."""
 _LOWEST_THRESHOLD = -1.0
 """Textures that score under this among many classes are known, whatever the clips show."""
-_MOST_DOUBT, _DOUBTFUL, _DOUBT_SLOPE = 0.35, 0.8, 25
-"""The ceiling of confidence falls from 1 by so much, and is half way down at that novelty."""
+_MOST_DOUBT, _DOUBT_SLOPE = 0.35, 25
+_DOUBTFUL, _DOUBTFUL_WITH_DYNAMICS = 0.8, 0.63
+"""The novelty at which the ceiling of confidence is half way down."""
 
 
 class Evidence(NamedTuple):
@@ -91,10 +97,10 @@ class OpenSetPredictor(Predictor):
     @property
     def arrays(self) -> dict[str, Floats]:
         gaussians = self.gaussians
-        return self.first.arrays | {
-            "class_means": gaussians.means,
-            "whitenings": gaussians.whitenings,
-        }
+        own = {"class_means": gaussians.means, "whitenings": gaussians.whitenings}
+        if gaussians.dynamics is not None:
+            own["dynamics"] = gaussians.dynamics
+        return self.first.arrays | own
 
     @cached_property
     def projectors(self) -> tuple[NetworkPredictor, ...]:
@@ -114,14 +120,14 @@ class OpenSetPredictor(Predictor):
         """From the outputs of the ``projectors``, as arrays or as ONNX's tensors."""
         logits, sizes = projected[0][:, :-1], projected[0][:, -1:]
         clean, *others = self.gaussians.distances(projected[1])
-        ratios = _log_ratios(clean.discriminant)
+        distances = _log_distances(clean)
         correction = np.log(clean.whole) * -_LOGIT_SCALE - logits
         for degraded in others:
             excess = np.log(clean.whole.min(axis=1) / degraded.whole.min(axis=1) / _CLEAN_RATIO)
             is_clean = (np.tanh(excess * (-_CLEAN_SLOPE / 2)) + 1).reshape(-1, 1) / 2
-            theirs = _log_ratios(degraded.discriminant)
-            ratios, correction = theirs + (ratios - theirs) * is_clean, correction * is_clean
-        by_class = logits / sizes * -_AGREEMENT_WEIGHT + ratios * _RATIO_WEIGHT
+            theirs = _log_distances(degraded)
+            distances, correction = theirs + (distances - theirs) * is_clean, correction * is_clean
+        by_class = logits / sizes * -_AGREEMENT_WEIGHT + distances * _DISTANCE_WEIGHT
         if self.shape[1] > WIDEST_PLAIN_ROW:  # a stranger lies off the classes' span too
             by_class = logits / sizes * -_WIDE_AGREEMENT_WEIGHT + _log_ratios(clean.whole)
         return Evidence(by_class.min(axis=1), logits, correction)
@@ -137,23 +143,27 @@ class OpenSetPredictor(Predictor):
         scores = np.concatenate([softmax(logits), evidence.log_novelty[:, None]], axis=1)
         return run_means(scores, logits.argmax(axis=1), starts, lengths)
 
+    @property
+    def has_novelty(self) -> bool:
+        return self.threshold is not None
+
     def novelty(self, means: Array) -> Array | None:
         if self.threshold is None:
             return None
         return np.exp(means.take([self.shape[2]], axis=-1) - self.threshold).reshape(-1)
 
+    def with_doubt(self, probabilities: Array, novelty: Array) -> Array:
+        """Evened out until the best is under a ceiling that falls with novelty.
 
-def with_doubt(probabilities: Array, novelty: Array, classes: int) -> Array:
-    """The probabilities, evened out until the best is under a ceiling that falls with novelty.
-
-    Calibration sees only known classes, so it would stay sure of a stranger just under the
-    threshold. The order of the classes does not change.
-    """
-    doubt = (np.tanh(np.log(novelty / _DOUBTFUL) * (_DOUBT_SLOPE / 2)) + 1) * (_MOST_DOUBT / 2)
-    best = probabilities.max(axis=-1, keepdims=True)
-    excess = best + doubt - 1
-    share = (excess + abs(excess)) / ((best - 1 / classes) * 2 + 1e-6)
-    return probabilities - (probabilities - 1 / classes) * share
+        Calibration sees only known classes, so it would stay sure of a stranger just under the
+        threshold. The order of the classes does not change.
+        """
+        half_way = _DOUBTFUL if self.gaussians.dynamics is None else _DOUBTFUL_WITH_DYNAMICS
+        doubt = (np.tanh(np.log(novelty / half_way) * (_DOUBT_SLOPE / 2)) + 1) * (_MOST_DOUBT / 2)
+        best, even = probabilities.max(axis=-1, keepdims=True), 1 / self.shape[2]
+        excess = best + doubt - 1
+        share = (excess + abs(excess)) / ((best - even) * 2 + 1e-6)
+        return probabilities - (probabilities - even) * share
 
 
 def with_novelty(
@@ -203,7 +213,8 @@ def calibrated_open_set(
     means = [mean_scores(replace(own, detail=detail), test.frames) for own, test in folds]
     known = np.concatenate([each[0, :, -1] for each in means])
     # The fewer the clips, the less they show of how far known sounds stray.
-    kept = min(_KNOWN_KEPT * (len(known) + 1) / len(known), 1)
+    wanted = _KNOWN_KEPT if predictor.gaussians.dynamics is None else _KNOWN_KEPT_WITH_DYNAMICS
+    kept = min(wanted * (len(known) + 1) / len(known), 1)
     threshold = max(float(np.quantile(known, kept) + 4 * known.std() / len(known)), floor)
     return replace(predictor, detail=detail, threshold=round(threshold, 4)), means
 
@@ -248,6 +259,16 @@ def _sample(clips: Clips, labels: Array, context: int, count: int) -> tuple[Clip
     lengths = np.minimum(context, clips.lengths[owner])
     firsts = (place - context // 2).clip(0, clips.lengths[owner] - lengths)
     return Clips(clips.values, clips.starts[owner] + firsts, lengths), labels[owner]
+
+
+def _log_distances(distances: Distances) -> Array:
+    ratios = _log_ratios(distances.discriminant)
+    if distances.dynamics is None:
+        return ratios
+    # A cut or a change of sound moves the dynamics far, so a great distance counts for little more.
+    own = distances.dynamics + _NEAREST
+    bounded = np.tanh(own / _FAR) * _FAR + own * _SHARE_BEYOND
+    return ratios + np.log(bounded / _USUAL) + _log_ratios(own) * _RELATIVE_WEIGHT
 
 
 def _log_ratios(distances: Array) -> Array:

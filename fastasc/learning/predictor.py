@@ -64,9 +64,23 @@ class Predictor(ABC):
         """Uncalibrated probabilities from mean scores, along the last axis."""
         return means
 
+    @property
+    def has_novelty(self) -> bool:
+        return False
+
     def novelty(self, means: Array) -> Array | None:
         """How unlike the training clips mean scores are, if it can tell. Above 1 is unknown."""
         return None
+
+    def with_doubt(self, probabilities: Array, novelty: Array) -> Array:
+        """A sound's calibrated probabilities, allowing for the chance that it is of no class."""
+        return probabilities
+
+    def open_set(self, probabilities: Array, novelty: float | None, limit: float | None) -> Array:
+        """The same where sounds are unknown above a ``limit`` of novelty. With None, none is."""
+        if novelty is None or limit is None:
+            return probabilities
+        return self.with_doubt(probabilities, novelty / max(limit, 1e-6))
 
     def __reduce__(self: Any) -> tuple[Any, ...]:
         """Without what it has laid out for devices."""

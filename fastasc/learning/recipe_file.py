@@ -77,10 +77,8 @@ def front_end_of(backbone: PathLike | Backbone | None, settings: Mapping[str, ob
     if backbone:
         _require_known(settings, [_BACKBONE + key for key in SETTINGS])
         return backbone
-    _require_known(
-        settings,
-        [k for k in FRONT_END_KEYS if k not in ("cepstra", "context", "texture", "exponent")],
-    )
+    of_rows = "cepstra", "context", "texture", "exponent", "dynamics"
+    _require_known(settings, [key for key in FRONT_END_KEYS if key not in of_rows])
     return replace(DEFAULT_FRONT_END, texture=0, **_chosen(settings, FRONT_END_KEYS))
 
 

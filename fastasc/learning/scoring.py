@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import repeat
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -13,8 +14,7 @@ from fastasc.data.limits import require_count
 from fastasc.errors import InputError
 from fastasc.frontend.blocks import Batch, Halo, batches_of
 from fastasc.learning.head import Head
-from fastasc.learning.novelty import with_doubt
-from fastasc.learning.predictor import Means, NetworkPredictor, Predictor
+from fastasc.learning.predictor import Decision, Means, NetworkPredictor, Predictor
 
 if TYPE_CHECKING:  # prediction does not pay for the import
     from fastasc.learning.examples import Examples
@@ -35,6 +35,14 @@ class ClipScores(NamedTuple):
     """Why the clip cannot be read. If it can, and has no scores, it is silent."""
     novelty: float | None = None
     """How unlike the training clips it is, if the model can tell."""
+
+    def answer(
+        self, predictor: Predictor, decision: Decision, max_novelty: float | None = 1.0
+    ) -> Array | None:
+        """The probabilities by a decision, as ``predict`` gives them."""
+        if decision == "votes" or self.confidence is None:
+            return self.votes
+        return predictor.open_set(self.confidence, self.novelty, max_novelty)
 
 
 class Scorer:
@@ -83,12 +91,10 @@ class Scorer:
 
 
 def calibrated(predictor: Predictor, head: Head, means: Means) -> Scores:
-    """The probabilities by each decision, as runs × classes on the host."""
+    """The closed-set probabilities by each decision, as runs × classes on the host."""
     confidence, votes = means[..., : predictor.shape[2]]
     probabilities = head.probabilities(predictor.confidence(confidence))
-    if (novelty := predictor.novelty(means[0])) is not None:
-        probabilities = with_doubt(probabilities, novelty[:, None], predictor.shape[2])
-    return Scores(probabilities, votes.clip(0), novelty)
+    return Scores(probabilities, votes.clip(0), predictor.novelty(means[0]))
 
 
 def scores_by_clip(scorer: Scorer, head: Head, rows: Batch) -> Iterator[ClipScores]:
@@ -96,13 +102,14 @@ def scores_by_clip(scorer: Scorer, head: Head, rows: Batch) -> Iterator[ClipScor
     means, counts = scorer.add(rows)
     if 0 in (lengths := counts.tolist()):
         means[:, counts == 0] = 1  # any scores that can be normalised
-    scores = calibrated(scorer.predictor, head, means)
-    novelties = [None] * len(lengths) if scores.novelty is None else scores.novelty.tolist()
-    for index, count in enumerate(lengths):
-        if (problem := rows.problems.get(index)) or not count:
-            yield ClipScores(problem=problem)
-        else:
-            yield ClipScores(scores.confidence[index], scores.votes[index], None, novelties[index])
+    for index, scores in enumerate(by_clip(calibrated(scorer.predictor, head, means))):
+        problem = rows.problems.get(index)
+        yield ClipScores(problem=problem) if problem or not lengths[index] else scores
+
+
+def by_clip(scores: Scores) -> Iterator[ClipScores]:
+    novelties = repeat(None) if scores.novelty is None else scores.novelty.tolist()
+    return map(ClipScores, scores.confidence, scores.votes, repeat(None), novelties)
 
 
 def mean_scores(

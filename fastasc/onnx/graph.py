@@ -92,9 +92,10 @@ class Tensor:
     __gt__ = _operator("Greater", bool)
     __or__ = _operator("Or")
 
-    def __array_ufunc__(self, function: np.ufunc, *_: Any) -> Tensor:
-        """``np.log``, ``np.exp`` and ``np.tanh``."""
-        return self.op({"log": "Log", "exp": "Exp", "tanh": "Tanh"}[function.__name__])
+    def __array_ufunc__(self, function: np.ufunc, _: str, *operands: Operand) -> Tensor:
+        """A few of NumPy's functions, with this as their first operand."""
+        kinds = {"log": "Log", "exp": "Exp", "tanh": "Tanh", "vecmat": "MatMul"}
+        return self.op(kinds[function.__name__], *operands[1:])
 
     def __abs__(self) -> Tensor:
         return self.op("Abs")

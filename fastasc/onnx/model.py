@@ -13,7 +13,7 @@ from fastasc.frontend.backbone import Backbone
 from fastasc.frontend.paired import Paired
 from fastasc.learning.head import Detector, Softmax, tempered
 from fastasc.learning.model import Model
-from fastasc.learning.novelty import OpenSetPredictor, with_doubt
+from fastasc.learning.novelty import OpenSetPredictor
 from fastasc.learning.predictor import Predictor
 from fastasc.learning.relabel import RelabellingPredictor, hops_of
 from fastasc.onnx.backbone import embeddings, inner_model
@@ -84,7 +84,7 @@ def _answers(waveform: Tensor, model: Model) -> tuple[Tensor, Tensor | None]:
     if isinstance(model.head, Softmax):
         probabilities = tempered(probabilities, model.head.inverse_temperature)
     if novelty := model.predictor.novelty(means):
-        probabilities = with_doubt(probabilities, novelty, len(model.labels))
+        probabilities = model.predictor.with_doubt(probabilities, novelty)
     return answer(probabilities), novelty and answer(novelty)
 
 

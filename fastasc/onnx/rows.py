@@ -1,21 +1,19 @@
-"""Each kind of row in ONNX. Textures follow the formulas of ``texture.h``."""
+"""Each kind of row in ONNX."""
 
-from functools import cache, partial, singledispatch
+from functools import partial, singledispatch
 from typing import Any
 
 import numpy as np
 
 from fastasc.backend.cepstra import DELTA_FRAMES
 from fastasc.backend.multiscale import GROUP, Pool, Pools
-from fastasc.backend.texture import BANDS_PER_GROUP, LONGEST_WINDOW, STATISTICS, TextureLayout
+from fastasc.backend.texture import LONGEST_WINDOW
 from fastasc.errors import InputError
 from fastasc.frontend.rows import EDGE_FRAMES, Embeddings, Frames, Mfccs, Multiscale, Rows, Textures
 from fastasc.onnx.graph import Tensor, concatenate, in_blocks
+from fastasc.onnx.texture import textures
 
 _MFCCS_PER_BLOCK = 512
-_SIZE_FLOOR, _ENERGY_FLOOR = 0.02, 1e-3
-_WIDEST_SPAN = 32
-_TIME, _BANDS = 1, 2
 
 
 @singledispatch
@@ -55,7 +53,7 @@ def _textures(kind: Textures, frames: Tensor) -> Tensor:
     last_start = frames.length - length
     count = (last_start + (hop - 1)) // hop + 1
     starts = (count.arange() * hop).op("Min", last_start)
-    texture = partial(_statistics, frames, layout)
+    texture = partial(textures, frames, layout)
     rows = in_blocks(partial(texture, length), starts, LONGEST_WINDOW // window, layout.width)
 
     # The last window without its edges is always made, and kept only if it is wanted.
@@ -127,68 +125,3 @@ def _contrasts(count: int, cells: Tensor, background: Tensor) -> Tensor:
         ],
         axis=1,
     )
-
-
-def _statistics(frames: Tensor, layout: TextureLayout, length: Tensor, starts: Tensor) -> Tensor:
-    """A row for each window of one length."""
-    x = frames.take(starts + length.arange())
-    if exponent := layout.exponent:
-        peak = x.max(axis=_BANDS).max(axis=_TIME).reshape(0, 1, 1)
-        x = (((x - peak) * exponent).op("Exp") - 1) / exponent + peak
-    mean = x.mean(axis=_TIME)
-    centred = x - mean.reshape(0, 1, -1)
-    times = ((length + 2 * _WIDEST_SPAN).arange() - _WIDEST_SPAN).within(length)
-    padded = centred.take(times, axis=_TIME)
-    bands = np.arange(layout.bands)
-
-    @cache
-    def sums(span: int) -> Tensor:
-        half = span // 2
-        return sums(half)[:, :-half] + sums(half)[:, half:] if half else padded
-
-    @cache
-    def change(span: int) -> Tensor:
-        after, before = (sums(span)[:, _WIDEST_SPAN - lag :][:, :length] for lag in (0, span))
-        return (after - before) / span
-
-    def ripple(gap: int) -> Tensor:
-        identity = np.eye(layout.bands)
-        below, above = (identity[:, (bands + step).clip(0, bands[-1])] for step in (-gap, gap))
-        return x @ (below - 2 * identity + above)
-
-    def statistic(name: str, size: int = 0) -> Tensor:
-        match name:
-            case "deviation":
-                return _log_size(_mean_product(centred, centred).op("Sqrt"))
-            case "peak":
-                return centred.max(axis=_TIME)
-            case "trough":
-                return centred.min(axis=_TIME)
-            case "ripple":
-                return _log_size(abs(ripple(size)).mean(axis=_TIME))
-            case "change":
-                return _log_size(abs(change(size)).mean(axis=_TIME))
-            case "asymmetry":
-                return _mean_product(change(size), abs(change(size))) / _energy(change(size))
-            case "coherence":
-                own, common = change(size), change(size).mean(axis=_BANDS, keepdims=True)
-                return _mean_product(own, common) / (_energy(own) * _energy(common)).op("Sqrt")
-        raise NotImplementedError(name)
-
-    by_band = [statistic(name, *map(int, size)) for name, *size in map(str.split, STATISTICS)]
-    members = np.eye(layout.groups)[bands // BANDS_PER_GROUP]
-    averaging = members / members.sum(axis=0)
-    by_group = concatenate(by_band, axis=1).reshape(0, -1, layout.bands) @ averaging
-    return concatenate([mean, mean @ layout.cosines, by_group.reshape(0, -1)], axis=1)
-
-
-def _log_size(size: Tensor) -> Tensor:
-    return (size + _SIZE_FLOOR).op("Log")
-
-
-def _mean_product(first: Tensor, second: Tensor) -> Tensor:
-    return (first * second).mean(axis=_TIME)
-
-
-def _energy(values: Tensor) -> Tensor:
-    return _mean_product(values, values) + _ENERGY_FLOOR

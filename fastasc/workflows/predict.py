@@ -64,13 +64,13 @@ def predict(
     job = Job.open(device, threads, precision, channel, progress, executor)
     predictions = []
     with closing(job.scores(model, sounds)) as answers:
-        for sound, answer in zip(sounds, answers, strict=True):
+        for sound, clip in zip(sounds, answers, strict=True):
             path = sound if isinstance(sound, Path) else Path(str(sound))
-            if (scores := getattr(answer, decision)) is None:
-                prediction = Prediction(path, problem=answer.problem)
+            if (scores := clip.answer(model.predictor, decision, max_novelty)) is None:
+                prediction = Prediction(path, problem=clip.problem)
             else:
                 prediction = Prediction(path).scored(
-                    scores, answer.novelty, model.taxonomy, thresholds
+                    scores, clip.novelty, model.taxonomy, thresholds
                 )
                 if isinstance(model.head, Sigmoid):
                     least = [max(each, unknown_below) for each in model.head.thresholds]

@@ -25,7 +25,15 @@ from fastasc.frontend.bandwidth import fitted_to
 from fastasc.frontend.event_scale import scale_of
 from fastasc.frontend.logmel import DEFAULT_FRONT_END, LogMel
 from fastasc.frontend.rows import Multiscale
-from fastasc.learning.built_in import BACKBONE_WIDTH, NAMES, built_in, detector, dnn, stable_rate
+from fastasc.learning.built_in import (
+    BACKBONE_WIDTH,
+    NAMES,
+    WIDTH,
+    built_in,
+    detector,
+    dnn,
+    stable_rate,
+)
 from fastasc.learning.head import HEADS, Head
 from fastasc.learning.model import Model
 from fastasc.learning.model_file import as_model
@@ -37,6 +45,7 @@ from fastasc.workflows.job import require_readable
 _BAND_SETTINGS = "sample_rate", "n_fft", "win_length", "hop_length", "bands", "fmin", "fmax"
 _FILES_TO_MEASURE = 99
 _FEWEST_MEL_FRAMES, _MOST_MEL_BANDS = 16, 256
+_SMALL_SET, _FEW_CLASSES = 1000, 16
 _NARROWEST_EMBEDDING = 128
 """From this width up to the most bands, both log-mel frames and embeddings are common."""
 
@@ -78,6 +87,8 @@ def configure(
         recipe = _detector_recipe(recipe, clips, model, settings, levels, channel, backbone)
     elif recipe == "default" and not (model or backbone):
         settings = _band_settings(clips, settings, channel, threads) | settings
+        if task == "tags" or len(clips) > _SMALL_SET or len(labels) > _FEW_CLASSES:
+            settings.setdefault("hidden", [WIDTH])
     elif recipe == "default" and not model:
         settings.setdefault("hidden", [min(max(BACKBONE_WIDTH, 4 * len(labels)), 512)])
     if recipe == "default" and task == "tags":

@@ -153,7 +153,9 @@ class _Labeller:
                 yield stretch
 
     def _scored[Kind: Answer](self, answer: Kind, span: Span) -> Kind:
-        return answer.scored(span.probabilities, span.novelty, self.model.taxonomy, self.thresholds)
+        limit = self.thresholds.novelty
+        probabilities = self.model.predictor.open_set(span.probabilities, span.novelty, limit)
+        return answer.scored(probabilities, span.novelty, self.model.taxonomy, self.thresholds)
 
     def _labelled(self, spans: Iterable[Span | int]) -> Iterator[tuple[Span | int, str | None]]:
         """Each span with its label, joined to any neighbours that the thresholds give the same.

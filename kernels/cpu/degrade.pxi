@@ -12,7 +12,7 @@ cdef class Degrade(Pass):
 
     cdef const float[:, ::1] frames, gains, noises, flicker
     cdef const float[::1] wets, decays, widths
-    cdef const int64_t[:] starts, lengths, delays, phases, offsets
+    cdef const int64_t[:] starts, lengths, delays, periods, phases, offsets
     cdef float[:, ::1] out
     cdef float floor
 
@@ -21,6 +21,7 @@ cdef class Degrade(Pass):
         self.wets, self.decays = degradations.wets, degradations.decays
         self.gains, self.noises = degradations.gains, degradations.noises
         self.delays, self.phases = degradations.delays, degradations.phases
+        self.periods = degradations.periods
         self.flicker, self.widths = degradations.flicker, degradations.widths
         self.out, self.offsets, self.floor = out.values, out.offsets, floor
         self.tasks, self.cost = len(clips), 40.0 * out.values.size
@@ -37,6 +38,8 @@ cdef class Degrade(Pass):
         cdef float wet = self.wets[task], decay = self.decays[task], floor = self.floor
         memset(out, 0, length * bands * sizeof(float))
         cdef float level = self.write_powers(task, out + self.delays[task] * bands, tails)
+        for t in range(self.delays[task] + self.periods[task], length):
+            memcpy(out + t * bands, out + (t - self.periods[task]) * bands, bands * sizeof(float))
         memset(tails, 0, bands * sizeof(float))
         for t in range(self.phases[task], self.phases[task] + length):
             of_noise = &self.flicker[t % flickers, 0]

@@ -11,6 +11,7 @@ cdef extern from "vector.h" nogil:
     # Declared as a float so that Cython allows arithmetic, which C then does in every lane.
     ctypedef float vector
     vector splat(float x)
+    float sum_of_lanes(vector x)
     vector magnitude(vector x)
     vector larger(vector a, vector b)
     vector smaller(vector a, vector b)

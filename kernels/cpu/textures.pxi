@@ -55,6 +55,7 @@ cdef class Textures(Pass):
     cdef float[:, ::1] out
     cdef Py_ssize_t bands, groups, panels, pitch
     cdef float exponent
+    cdef bint dynamics
 
     def __init__(self, windows, layout, cosines, out):
         self.frames, self.starts, self.lengths = windows.values, windows.starts, windows.lengths
@@ -62,14 +63,14 @@ cdef class Textures(Pass):
         self.panels = ceil_div(self.bands, PANEL)
         self.pitch = self.panels * PANEL + 2 * BAND_MARGIN
         self.out, self.tasks, self.exponent = out, len(windows), layout.exponent
+        self.dynamics = layout.dynamics
         cdef Py_ssize_t task, longest = 0
         for task in range(self.tasks):
             self.cost += 50.0 * (self.lengths[task] + 2 * FRAME_MARGIN) * self.pitch
             longest = max(longest, self.lengths[task])
         self.scratch_floats = self.panels * sizeof(PanelTexture) // sizeof(float)
-        self.scratch_floats += (longest + 2 * FRAME_MARGIN) * (
-            PANEL + self.pitch + EVEN_SCALES + (self.bands if self.exponent else 0)
-        )
+        self.scratch_floats += (longest + 2 * FRAME_MARGIN) * (PANEL + self.pitch + EVEN_SCALES)
+        self.scratch_floats += dynamics_scratch(longest, self.pitch)  # more than `compress` needs
 
     cdef void run(self, Py_ssize_t task, int64_t step, float* scratch) noexcept nogil:
         cdef const float* window = &self.frames[self.starts[task], 0]
@@ -80,12 +81,18 @@ cdef class Textures(Pass):
         cdef Level[EVEN_SCALES] levels
         for i in range(EVEN_SCALES):
             levels[i].changes = padded + length * (self.pitch + i)
-        cdef float* compressed = padded + length * (self.pitch + EVEN_SCALES)
+        cdef float* spare = padded + length * (self.pitch + EVEN_SCALES)
+        cdef const float* frames = <const float*>spare if self.exponent else window
+        cdef float* dynamics = &self.out[task, 0] + self.out.shape[1] - DYNAMICS
+        cdef float peak = largest(window, length * self.bands)
         if self.exponent:
-            compress(window, length * self.bands, self.exponent, compressed)
-            window = compressed
+            compress(window, length * self.bands, peak, self.exponent, spare)
         for i in range(length):
-            series[i] = self.copy_frame(window + i * self.bands, padded + i * self.pitch)
+            series[i] = self.copy_frame(frames + i * self.bands, padded + i * self.pitch)
+        if self.dynamics:
+            write_contours(window, length, self.bands, peak, spare, dynamics)
+            write_rhythms(series, length, spare, dynamics)
+            write_persistence(padded, self.pitch, length, self.bands, spare, dynamics)
         follow_level(series, length, levels)
         for panel in range(self.panels):
             band_statistics(padded + panel * PANEL, self.pitch, length, series, &textures[panel])
@@ -144,6 +151,11 @@ cdef inline float log_size(float size) noexcept nogil:
     return logarithm(floored_size(size))
 
 
+cdef inline vector ripple_at(const float* bands, int gap) noexcept nogil:
+    cdef vector x = (<const vector*>bands)[0]
+    return ((<const vector*>(bands + gap))[0] - x) - (x - (<const vector*>(bands - gap))[0])
+
+
 cdef inline void repeat_edges(float* series, Py_ssize_t length, int width) noexcept nogil:
     cdef float* last = series + (length - 1) * width
     cdef Py_ssize_t i
@@ -179,7 +191,7 @@ cdef void band_statistics(
     const float* panel, Py_ssize_t pitch, Py_ssize_t length, float* centred, PanelTexture* out
 ) noexcept nogil:
     """The statistics that ignore the order of frames. Leaves the frames, less their mean."""
-    cdef vector first, total, mean, x, squares, peak, trough, above, below
+    cdef vector first, total, mean, x, squares, peak, trough
     cdef vector[RIPPLES] sizes
     cdef PanelRow* rows = out.statistics
     cdef const float* at
@@ -196,9 +208,7 @@ cdef void band_statistics(
             (<vector*>centred)[2 * t + half] = x = (<const vector*>at)[0]
             total += x - first
             for i in range(RIPPLES):
-                above = (<const vector*>(at + (1 << i)))[0]
-                below = (<const vector*>(at - (1 << i)))[0]
-                sizes[i] += magnitude((above - x) - (x - below))
+                sizes[i] += magnitude(ripple_at(at, 1 << i))
         out.mean.halves[half] = mean = first + total / splat(count)
         for t in range(length):
             (<vector*>centred)[2 * t + half] = x = (<vector*>centred)[2 * t + half] - mean
@@ -272,9 +282,7 @@ cdef inline void write_exponentials(
     memcpy(out + whole * LANES, &rest, count % LANES * sizeof(float))
 
 
-cdef void compress(
-    const float* values, Py_ssize_t count, float exponent, float* out
-) noexcept nogil:
+cdef float largest(const float* values, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i, whole = count // LANES
     cdef float peak = values[0]
     cdef vector peaks = splat(peak)
@@ -284,6 +292,13 @@ cdef void compress(
         peak = max(peak, (<float*>&peaks)[i])
     for i in range(whole * LANES, count):
         peak = max(peak, values[i])
+    return peak
+
+
+cdef void compress(
+    const float* values, Py_ssize_t count, float peak, float exponent, float* out
+) noexcept nogil:
+    cdef Py_ssize_t i
     write_exponentials(values, count, exponent, peak, out)
     for i in range(count):
         out[i] = power_law(out[i], peak, exponent)

@@ -53,6 +53,18 @@ FASTASC_INLINE vector choose_lanes(int first, int stop, vector a, vector b) {
     return (vector)(((lane_bits)a & chosen) | ((lane_bits)b & ~chosen));
 }
 
+// In a few steps, where adding lane after lane would wait for each.
+FASTASC_INLINE float sum_of_lanes(vector x) {
+    typedef float quad __attribute__((vector_size(16)));
+    union {
+        vector whole;
+        quad quads[LANES / 4];
+    } parts = {x};
+    quad sum = parts.quads[0];
+    for (int i = 1; i < LANES / 4; i++) sum += parts.quads[i];
+    return (sum[0] + sum[2]) + (sum[1] + sum[3]);
+}
+
 // The floats whose exponent fields are the lowest bits of x.
 FASTASC_INLINE vector as_exponent(vector x) {
     typedef unsigned words __attribute__((vector_size(4 * LANES)));

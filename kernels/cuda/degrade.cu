@@ -4,9 +4,10 @@
 
 extern "C" __global__ void __launch_bounds__(THREADS)
 degrade(const float* frames, const long long* starts, const long long* lengths,
-        const long long* offsets, const long long* delays, const long long* phases,
-        const float* wets, const float* decays, const float* gains, const float* noises,
-        const float* flicker, int flickers, const float* widths, float floor, float* output) {
+        const long long* offsets, const long long* delays, const long long* periods,
+        const long long* phases, const float* wets, const float* decays, const float* gains,
+        const float* noises, const float* flicker, int flickers, const float* widths, float floor,
+        float* output) {
     __shared__ float shares[BANDS];
     const long long clip = blockIdx.x, length = lengths[clip];
     const float* source = frames + starts[clip] * BANDS;
@@ -24,8 +25,9 @@ degrade(const float* frames, const long long* starts, const long long* lengths,
         const float gain = gains[clip * BANDS + band], noise = level * noises[clip * BANDS + band];
         float tail = 0.0f;
         for (long long t = 0; t < offsets[clip + 1] - offsets[clip]; t++) {
-            const long long own = t - delays[clip], phase = phases[clip] + t;
-            const float power = own >= 0 && own < length ? expf(source[own * BANDS + band]) : 0.0f;
+            const long long own = (t - delays[clip]) % periods[clip], phase = phases[clip] + t;
+            const bool sounds = t >= delays[clip] && own < length;
+            const float power = sounds ? expf(source[own * BANDS + band]) : 0.0f;
             const float of_noise = flicker[phase % flickers * BANDS + band];
             const float of_tail = flicker[(phase + flickers / 2) % flickers * BANDS + band];
             tail = next_tail(tail, power, decays[clip]);

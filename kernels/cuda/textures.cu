@@ -1,6 +1,7 @@
 // Windows of log-mel frames to their textures, a block a window. A thread follows one band through
 // time for one kind of statistic; only the compressed window and its levels go to memory.
 #include "../common/texture.h"
+#include "window.cuh"
 
 constexpr int GROUPS = (BANDS + BANDS_PER_GROUP - 1) / BANDS_PER_GROUP;
 
@@ -39,10 +40,9 @@ FASTASC_INLINE float write_spread(Series x, float* out) {
 }
 
 FASTASC_INLINE void write_ripple(Series x, int band, int ripple, float* out) {
-    const int below = -min(1 << ripple, band), above = min(1 << ripple, BANDS - 1 - band);
     float sizes = 0.0f;
     for (const float* at = x.values; at < x.values + x.length * BANDS; at += BANDS)
-        sizes += fabsf((at[above] - at[0]) - (at[0] - at[below]));
+        sizes += fabsf(ripple_at(at, band, 1 << ripple));
     out[(FIRST_RIPPLE + ripple) * BANDS] = log_size(sizes / x.length);
 }
 
@@ -69,12 +69,7 @@ FASTASC_INLINE void write_change(Series x, Series level, int scale, float* out) 
 
 // The whole block writes a window's values under the power law.
 FASTASC_INLINE void compress(const float* window, int count, float exponent, float* out) {
-    __shared__ float peaks[THREADS];
-    float peak = window[0];
-    for (int i = threadIdx.x; i < count; i += THREADS) peak = fmaxf(peak, window[i]);
-    peaks[threadIdx.x] = peak;
-    __syncthreads();
-    for (int i = 0; i < THREADS; i++) peak = fmaxf(peak, peaks[i]);
+    const float peak = largest(window, count);
     for (int i = threadIdx.x; i < count; i += THREADS)
         out[i] = power_law(expf(exponent * (window[i] - peak)), peak, exponent);
     __syncthreads();
@@ -83,7 +78,7 @@ FASTASC_INLINE void compress(const float* window, int count, float exponent, flo
 extern "C" __global__ void __launch_bounds__(THREADS)
 textures(const float* frames, const long long* starts, const long long* lengths,
          const long long* offsets, const float* cosines, float exponent, float* compressed,
-         float* output) {
+         int width, float* output) {
     __shared__ float levels[LONGEST_WINDOW], means[BANDS], by_band[STATISTICS * BANDS];
     const float* window = frames + starts[blockIdx.x] * BANDS;
     const int length = (int)lengths[blockIdx.x];
@@ -92,11 +87,7 @@ textures(const float* frames, const long long* starts, const long long* lengths,
         compress(window, length * BANDS, exponent, compressed);
         window = compressed;
     }
-    for (int t = threadIdx.x; t < length; t += THREADS) {
-        float sum = 0.0f;
-        for (int band = 0; band < BANDS; band++) sum += window[t * BANDS + band];
-        levels[t] = sum / BANDS;
-    }
+    for (int t = threadIdx.x; t < length; t += THREADS) levels[t] = level_of(window + t * BANDS);
     __syncthreads();
 
     for (int item = threadIdx.x; item < (SCALES + RIPPLES + 1) * BANDS; item += THREADS) {
@@ -108,7 +99,7 @@ textures(const float* frames, const long long* starts, const long long* lengths,
     }
     __syncthreads();
 
-    float* row = output + (long long)blockIdx.x * (2 * BANDS + STATISTICS * GROUPS);
+    float* row = output + (long long)blockIdx.x * width;
     for (int column = threadIdx.x; column < BANDS; column += THREADS) {
         float sum = 0.0f;
         for (int band = 0; band < BANDS; band++)

@@ -70,6 +70,15 @@ def test_every_copy_holds_some_of_its_sound(window):
     assert parts.lengths.min() >= 1 and changes.lengths.max() <= window
 
 
+def test_some_copies_are_excerpts_and_some_repeat_their_sound():
+    windows = Clips.single(np.zeros((40, 60), np.float32)).take([0] * 1000)
+    augmentation = Augmentation.of(DEFAULT_FRONT_END, 9)
+    parts, changes = augmentation.drawn(windows, np.arange(1000, dtype=np.uint64))
+    assert 0.1 < np.mean(changes.lengths < 40) < 0.25
+    assert 0.1 < np.mean(changes.delays + changes.periods < changes.lengths) < 0.25
+    assert (parts.starts + parts.lengths <= 40).all()
+
+
 def test_classes_that_differ_only_in_a_slight_colour_are_not_blurred():
     def sound(label, seed):
         """Less apart than the microphones of the copies are."""

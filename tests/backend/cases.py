@@ -161,6 +161,7 @@ def random_degradations(lengths, bands):
     return Clips.packed(4 * noise(sum(lengths), bands) - 8, lengths), Degradations(
         lengths=delays + lengths + after,
         delays=delays,
+        periods=lengths + rng.integers(0, 20, count),
         wets=shares(count),
         decays=shares(count),
         gains=shares(count, bands) ** 8,
@@ -171,10 +172,9 @@ def random_degradations(lengths, bands):
     )
 
 
-def textures(backend, windows, exponent=0.0):
-    return backend.to_host(
-        backend.texture(windows, TextureLayout(windows.values.shape[1], exponent))
-    )
+def textures(backend, windows, exponent=0.0, dynamics=False):
+    layout = TextureLayout(windows.values.shape[1], exponent, dynamics)
+    return backend.to_host(backend.texture(windows, layout))
 
 
 def assert_textures_like_reference(backend, windows, exponent=0.0):

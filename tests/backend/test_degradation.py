@@ -16,7 +16,8 @@ def reference(frames, changes, clip):
     wet, decay = float(changes.wets[clip]), float(changes.decays[clip])
     powers = np.exp(frames.astype(np.float64))
     level = powers.mean(axis=0) @ changes.widths
-    powers = np.pad(powers, ((delay, length - delay - len(frames)), (0, 0)))
+    once = np.pad(powers, ((0, changes.periods[clip] - len(frames)), (0, 0)))
+    powers = np.pad(np.tile(once, (length, 1)), ((delay, 0), (0, 0)))[:length]
     times = changes.phases[clip] + np.arange(length)
     tail = lfilter([1 - decay], [1, -decay], powers, axis=0)
     tail *= flicker[(times + len(flicker) // 2) % len(flicker)]

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from fastasc.backend.texture import LONGEST_WINDOW, MOST_BANDS, STATISTICS, TextureLayout
+from fastasc.backend.texture import DYNAMICS, LONGEST_WINDOW, MOST_BANDS, STATISTICS, TextureLayout
 from fastasc.backend.values import Clips
+from fastasc.benchmark import plain
 from fastasc.errors import InputError
 from tests.backend.cases import assert_close, assert_textures_like_reference, noise, textures
 
@@ -58,8 +59,8 @@ def test_windows_may_overlap_and_be_held(backend):
 def test_a_gain_moves_a_texture_along_the_level_direction(backend):
     quiet = wandering((70, 1), 20)
     loud = Clips.packed(quiet.values + 3, quiet.lengths)
-    moves = textures(backend, loud) - textures(backend, quiet)
-    assert_close(moves, [3 * TextureLayout(20).level_direction] * 2, atol=5e-5)
+    moves = textures(backend, loud, dynamics=True) - textures(backend, quiet, dynamics=True)
+    assert_close(moves, [3 * TextureLayout(20, dynamics=True).level_direction] * 2, atol=5e-5)
 
 
 def test_reversing_time_flips_the_asymmetry(backend):
@@ -78,10 +79,47 @@ def test_a_constant_window_rests_on_the_floors(backend, frames):
         assert_close(values, [floor] * 3, atol=1e-6)
 
 
+def dynamics(backend, window):
+    (row,) = textures(backend, Clips.single(np.array(window, np.float32)), dynamics=True)
+    return dict(zip(DYNAMICS, row[-len(DYNAMICS) :], strict=True))
+
+
+@pytest.mark.parametrize("exponent", [0, 0.15])
+@pytest.mark.parametrize("case", CASES)
+def test_dynamics_follow_the_same_texture_and_agree_with_the_reference(backend, case, exponent):
+    windows = wandering(*CASES[case])
+    rows, size = textures(backend, windows, exponent, dynamics=True), len(DYNAMICS)
+    assert_array_equal(rows[:, :-size], textures(backend, windows, exponent))
+    expected = [plain.dynamics(windows[index], exponent) for index in range(len(windows))]
+    assert_close(rows[:, -size:], expected, atol=2e-4)
+
+
+def test_a_pulse_train_has_its_rhythm_at_its_period(backend):
+    found = dynamics(backend, np.outer(np.arange(200) % 50 == 10, [6] * 8) - 10)
+    # Of four pulses, three have another a period later. The floor of the energy takes a little.
+    assert found.pop("onset rhythm 41") == pytest.approx(4 * 3 / 4, abs=0.01)
+    assert all(value < 0.01 for name, value in found.items() if name.startswith("onset"))
+
+
+def test_a_rising_tone_drifts_upwards_and_a_held_one_persists(backend):
+    rising, held = 20 * np.eye(40) - 20, 20 * np.eye(40)[[7] * 40] - 20
+    assert dynamics(backend, rising)["centroid drift"] > 3.8
+    assert dynamics(backend, rising[::-1])["centroid drift"] < -3.8
+    assert abs(dynamics(backend, rising)["ripple 1 persistence 4"]) < 0.01
+    assert dynamics(backend, held)["ripple 1 persistence 4"] == pytest.approx(4 * 36 / 40, abs=0.01)
+
+
+def test_frames_far_below_the_peak_leave_the_dynamics_finite(backend):
+    window = np.full((30, 9), -500.0)
+    window[12] = 40
+    assert_close([*dynamics(backend, window).values()], plain.dynamics(window), atol=2e-4)
+
+
 def test_a_nan_stays_in_its_own_window(backend):
     windows = wandering((9, 9, 9), 6)
     windows.values[9, 2] = np.nan
-    assert np.isnan(textures(backend, windows)).any(axis=1).tolist() == [False, True, False]
+    rows = textures(backend, windows, dynamics=True)
+    assert np.isnan(rows).any(axis=1).tolist() == [False, True, False]
 
 
 @pytest.mark.parametrize("shape", [(9, 4), (9,), (LONGEST_WINDOW + 1, 3)], ids=str)

@@ -85,6 +85,7 @@ def test_format_1_becomes_format_3_and_loses_nothing(tmp_path, name):
         "cepstra": 0,
         "dynamic_range": 0,
         "exponent": 0,
+        "dynamics": False,
         "multiscale": 0,
         "background_cells": 128,
     }

@@ -57,9 +57,17 @@ def test_the_rate_follows_the_batch_and_the_width_unless_it_is_set(classes):
         return model.recipe.stages[0].learning_rate
 
     assert [rate(), rate(batch_size=16), rate(bands=128)] == pytest.approx(
-        [0.09, 0.01125, 0.045], 0.01
+        [0.09, 0.01125, 0.09 * 544 / 1079], 0.01
     )
     assert rate(batch_size=16, learning_rate=0.02) == 0.02
+
+
+def test_many_classes_get_a_wider_network(default):
+    sounds = [tone(200 + 100 * label, 0.1) for label in range(17)]
+    data = fastasc.Dataset.from_arrays(sounds, [f"c{label}" for label in range(17)], 16000)
+    with warnings.catch_warnings(action="ignore"):
+        models = default, fastasc.train(data, epochs=1, device="cpu")
+    assert [model.network.layers[0].outputs for model in models] == [128, 256]
 
 
 def test_an_unsure_answer_is_unknown(default, tmp_path):
@@ -71,7 +79,8 @@ def test_an_unsure_answer_is_unknown(default, tmp_path):
 
 def test_written_features_train_the_model_that_their_audio_does(default, classes, tmp_path):
     fastasc.features(classes, tmp_path, device="cpu")
-    model = fastasc.train(tmp_path, settings={"augment": True, "exponent": 0.15}, device="cpu")
+    settings = {"augment": True, "exponent": 0.15, "dynamics": True, "hidden": [128]}
+    model = fastasc.train(tmp_path, settings=settings, device="cpu")
     np.testing.assert_array_equal(model.network.layers[0].bias, default.network.layers[0].bias)
 
 

@@ -14,11 +14,17 @@ from tests.workflows.test_crossval import assert_folds_are_as_if_alone
 
 
 @pytest.mark.emulated
-def test_the_whole_job_on_an_emulated_gpu_matches_the_cpu(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("dynamics", "tolerance"), [(False, 1e-5), (True, 5e-5)])
+def test_the_whole_job_on_an_emulated_gpu_matches_the_cpu(
+    tmp_path, monkeypatch, dynamics, tolerance
+):
+    """A drift is a ratio of small differences, and rounds five times as much as a texture."""
+
     def whole_job():
         # Enough steps to be right, as an untrained network answers alike on any device.
         settings = {"hidden": (16,), "bands": 12, "batch_size": 16, "learning_rate": 0.1}
-        model = fastasc.train(tmp_path, settings=settings | {"calibrate": False}, epochs=12)
+        settings |= {"calibrate": False, "dynamics": dynamics}
+        model = fastasc.train(tmp_path, settings=settings, epochs=12)
         predictions = fastasc.predict(model, tmp_path)
         assert all(each.label == each.path.parent.name for each in predictions)
         return weights_of(model), [[*each.probabilities.values()] for each in predictions]
@@ -31,7 +37,7 @@ def test_the_whole_job_on_an_emulated_gpu_matches_the_cpu(tmp_path, monkeypatch)
     vars(gpu).update(calls)
     monkeypatch.setattr(job, "select_backend", lambda *_, **__: gpu)
     for found, wanted in zip(whole_job(), expected, strict=True):
-        np.testing.assert_allclose(found, wanted, atol=1e-5)
+        np.testing.assert_allclose(found, wanted, atol=tolerance)
     assert all(call.called for call in calls.values())
 
 

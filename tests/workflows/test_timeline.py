@@ -54,7 +54,7 @@ def test_a_dropout_keeps_the_stretch_whole_and_the_time_right(model, tmp_path):
 
 @pytest.mark.parametrize(("label", "seconds"), [(None, 0.1), (None, 9), ("hum", 0.3)])
 def test_a_short_or_silent_recording_is_one_stretch(model, tmp_path, label, seconds):
-    (stretch,) = timeline_of(model, tmp_path, (label, seconds))
+    (stretch,) = timeline_of(model, tmp_path, (label, seconds), max_novelty=None)
     assert (stretch.start, stretch.end, stretch.label) == (0, seconds, label)
 
 

@@ -64,7 +64,7 @@ def test_epochs_are_passes_over_all_frames_in_every_stage(classes):
 
 def test_frame_files_train_as_their_audio_does(classes, tmp_path):
     fastasc.features(classes, tmp_path, device="cpu")
-    model, plain = train(tmp_path), SMALL | {"augment": False, "exponent": 0}
+    model, plain = train(tmp_path), SMALL | {"augment": False, "exponent": 0, "dynamics": False}
     np.testing.assert_array_equal(weights_of(model), weights_of(train(classes, settings=plain)))
     assert fastasc.predict(model, tmp_path / "hum/0.npy")[0].label == "hum"
     with pytest.raises(InputError, match=r"trained on \.npy frames"):

@@ -76,6 +76,36 @@ def test_eval_stays_closed_set_and_counts_the_unknown(model, data, tmp_path):
     assert '"unknown" for 1 clip ' in run("eval", data / "model.npz", tmp_path)
 
 
+def test_only_answers_that_may_be_unknown_allow_for_strangers(model, tmp_path):
+    path = write(tmp_path / "beep/stranger.wav", hiss(3))
+    (doubted,), (closed,) = (fastasc.predict(model, path, max_novelty=x) for x in (1, None))
+    (lenient,) = fastasc.predict(model, path, max_novelty=100)
+    assert lenient.probabilities == pytest.approx(closed.probabilities, abs=1e-5)
+    assert doubted.confidence <= min(closed.confidence, 0.651)
+    log_loss = -np.log(closed.probabilities["beep"])
+    assert fastasc.eval(model, tmp_path).log_loss == pytest.approx(log_loss, abs=1e-4)
+
+
+def test_a_strict_threshold_caps_the_confidence_of_a_known_sound(model):
+    sound = [tone(PITCHES["hum"], 3, seed=99)]
+    (sure,) = fastasc.predict(model, sound, RATE)
+    (capped,) = fastasc.predict(model, sound, RATE, max_novelty=1.01 * sure.novelty)
+    assert capped.label == "hum" and sure.confidence > 0.8
+    assert capped.confidence == pytest.approx(0.65, abs=0.001)
+
+
+def test_the_spectrum_of_a_class_in_another_rhythm_is_unknown():
+    def pulses(period, seed):
+        gate = np.roll(np.arange(4 * RATE) % round(period * RATE) < 0.1 * RATE, seed * 777)
+        return tone(900, 4, seed=seed) * gate + tone(0, 4, seed=seed + 50)
+
+    classes = {"slow": 0.8, "fast": 0.2}
+    clips = [pulses(period, seed) for period in classes.values() for seed in range(8)]
+    model = fastasc.train(fastasc.Dataset.from_arrays(clips, np.repeat([*classes], 8), RATE))
+    answers = fastasc.predict(model, [pulses(period, 20) for period in (0.8, 0.2, 0.4)], RATE)
+    assert [answer.label for answer in answers] == ["slow", "fast", "unknown"]
+
+
 def test_a_stricter_threshold_never_adds_a_detection_to_a_timeline(model, tmp_path):
     parts = tone(PITCHES["hum"], 12), hiss(14), tone(PITCHES["beep"], 6), tone(PITCHES["drone"], 12)
     path, times = write(tmp_path / "long.wav", np.concatenate(parts)), np.arange(0.25, 44, 0.5)

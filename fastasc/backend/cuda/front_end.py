@@ -137,21 +137,20 @@ def contrasts(runtime: Runtime, cells: Clips, backgrounds: Clips) -> Clips:
 
 def texture(runtime: Runtime, windows: Clips, layout: TextureLayout) -> Array:
     output = runtime.empty((len(windows), layout.width), np.float32)
-    kernel = Kernel.of("textures", _THREADS, BANDS=layout.bands, LONGEST_WINDOW=LONGEST_WINDOW)
-    launch = kernel.bind(
-        len(windows),
-        frames=on_device(runtime, windows.values),
-        **upload_indices(
-            runtime, starts=windows.starts, lengths=windows.lengths, offsets=windows.offsets
-        ),
-        **_constants(runtime, layout, "cosines"),
-        exponent=layout.exponent,
-        compressed=runtime.empty(
-            (windows.total if layout.exponent else 0, layout.bands), np.float32
-        ),
-        output=output,
+    frames = on_device(runtime, windows.values)
+    indices = upload_indices(
+        runtime, starts=windows.starts, lengths=windows.lengths, offsets=windows.offsets
     )
-    runtime.launch(launch)
+    compressed = runtime.empty((windows.total if layout.exponent else 0, layout.bands), np.float32)
+
+    def launch(name: str, **own: Array) -> None:
+        kernel = Kernel.of(name, _THREADS, BANDS=layout.bands, LONGEST_WINDOW=LONGEST_WINDOW)
+        common = {"frames": frames, "width": layout.width, "output": output, **indices}
+        runtime.launch(kernel.bind(len(windows), compressed=compressed, **common, **own))
+
+    launch("textures", exponent=layout.exponent, **_constants(runtime, layout, "cosines"))
+    if layout.dynamics:
+        launch("dynamics", exponent=layout.exponent)
     return output
 
 
@@ -168,6 +167,7 @@ def degrade(runtime: Runtime, clips: Clips, degradations: Degradations) -> Clips
             lengths=clips.lengths,
             offsets=output.offsets,
             delays=degradations.delays,
+            periods=degradations.periods,
             phases=degradations.phases,
         ),
         **{name: on_device(runtime, getattr(degradations, name)) for name in floats},

@@ -176,7 +176,8 @@ def _degraded_frames(backend: Backend, bands: int) -> list[Array]:
     gains, noises, flicker = np.abs(_noise(3, 2, bands))
     wets, decays = np.full((2, 2), 0.5, np.float32)
     lengths, delays = np.array([[40, 26], [3, 0]])
-    changes = Degradations(lengths, delays, wets, decays, gains, noises, delays, flicker, gains[0])
+    times = lengths, delays, lengths - delays
+    changes = Degradations(*times, wets, decays, gains, noises, delays, flicker, gains[0])
     return [backend.degrade(_clips(bands), changes).values]
 
 

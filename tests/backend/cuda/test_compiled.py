@@ -67,7 +67,7 @@ def kernels_for(gpu, fp32, monkeypatch):
     backend.stack(random_clips((3,), 5), random_network())
     backend.classifier(random_network()).score(random_clips((3,), 5))
     backend.classifier(random_network()).activations(random_clips((3,), 5), 0)
-    backend.texture(random_clips((9,), 60), TextureLayout(60))
+    backend.texture(random_clips((9,), 60), TextureLayout(60, dynamics=True))
     backend.pack(backend.hold(random_clips((3,), 5)))
     backend.moments(random_clips((3,), 5))
     backend.silent_frames(noise(3, 5), Gate())

@@ -3,7 +3,8 @@
 cdef enum:
     MOST_BLOCK_ROWS = 256
     MOST_SPARSE_PANELS = 16  # a block's: they share the work of marking its rows
-    SUMS_STEP = MOST_BLOCK_ROWS * PANEL  # in floats, from one panel of a block's sums to the next
+    # In floats, from one panel of a block's sums to the next. The gap spreads them over the cache.
+    SUMS_STEP = (MOST_BLOCK_ROWS + 11) * PANEL
     # In fp32 the scratch memory holds some of the right factor, the joined rows, and the sums.
     JOINED_AT = MOST_GROUP * SPAN * PANEL
     SUMS_AT = JOINED_AT + MOST_BLOCK_ROWS * SPAN

@@ -160,7 +160,7 @@ class OpenSetPredictor(Predictor):
         """
         half_way = _DOUBTFUL if self.gaussians.dynamics is None else _DOUBTFUL_WITH_DYNAMICS
         doubt = (np.tanh(np.log(novelty / half_way) * (_DOUBT_SLOPE / 2)) + 1) * (_MOST_DOUBT / 2)
-        best, even = probabilities.max(axis=-1, keepdims=True), 1 / self.shape[2]
+        best, even = probabilities.max(axis=0), 1 / self.shape[2]
         excess = best + doubt - 1
         share = (excess + abs(excess)) / ((best - even) * 2 + 1e-6)
         return probabilities - (probabilities - even) * share

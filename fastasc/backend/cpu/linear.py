@@ -32,12 +32,14 @@ def inverse_cholesky(covariance: Floats) -> Floats:
     """The upper triangular ``W`` with ``W.T @ covariance @ W = I``, by halves."""
     if len(covariance) <= _LARGEST_FOR_LAPACK:
         return np.linalg.inv(np.linalg.cholesky(covariance)).T
-    half = len(covariance) // 2
+    half = -(-len(covariance) // _LARGEST_FOR_LAPACK) // 2 * _LARGEST_FOR_LAPACK  # fewest blocks
     first = inverse_cholesky(covariance[:half, :half])
     explained = product(first.T, covariance[:half, half:])
     second = inverse_cholesky(covariance[half:, half:] - gram(explained))
-    corner = -product(first, product(explained, second))
-    return np.block([[first, corner], [np.zeros_like(corner.T), second]])
+    whole = np.zeros(covariance.shape, np.float32)
+    whole[:half, :half], whole[half:, half:] = first, second
+    np.negative(product(first, product(explained, second)), out=whole[:half, half:])
+    return whole
 
 
 def _packed(machine: Machine, matrix: Floats) -> Floats:

@@ -23,7 +23,7 @@ BACKBONE_WIDTH = 64
 
 _MUNS_WIDTH = 512
 """The paper gives none."""
-_RATE, _BATCH_SIZE, _INPUTS = 0.06, 128, 544
+_RATE, _BATCH_SIZE, _INPUTS = 0.06, 128, 512
 
 
 def default(

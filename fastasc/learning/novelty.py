@@ -36,16 +36,25 @@ _CLEAN_RATIO, _CLEAN_SLOPE = 1.8, 10
 """A row is as likely degraded as clean if the clean covariance puts it so many times as far off."""
 _LOGIT_SCALE = 12
 """Brings the logarithms of squared distances to the size of a network's logits."""
-_DETAIL, _HIGH_DETAIL, _LEAST_GAIN = 0.25, 0.85, 0.005
-"""The high share must gain so much, as the network holds better in unforeseen conditions."""
+_DETAIL, _HIGH_DETAIL = 0.25, 0.85
 _ROWS_TO_FIT, _COPIES_TO_FIT, _ROWS_TO_CHECK = 3072, 1536, 256
-_KNOWN_KEPT, _KNOWN_KEPT_WITH_DYNAMICS, _COPIES_KEPT = 0.935, 0.915, 0.6
-"""Of held-out clips. A model keeps more than the short fits of its calibration folds do."""
+_COPIES_KEPT = 0.6
 _LOWEST_THRESHOLD = -1.0
 """Textures that score under this among many classes are known, whatever the clips show."""
 _MOST_DOUBT, _DOUBT_SLOPE = 0.35, 25
-_DOUBTFUL, _DOUBTFUL_WITH_DYNAMICS = 0.8, 0.63
-"""The novelty at which the ceiling of confidence is half way down."""
+"""The ceiling of confidence falls from 1 by so much, and so steeply."""
+
+
+class _Margins(NamedTuple):
+    known_kept: float
+    """The share of held-out clips under the threshold. The whole fit keeps more than they show."""
+    doubtful: float
+    """The novelty at which the ceiling of confidence is half way down."""
+    least_gain: float
+    """What the high detail must gain, as the network holds better in unforeseen conditions."""
+
+
+_PLAIN, _WITH_DYNAMICS = _Margins(0.935, 0.8, 0.005), _Margins(0.915, 0.63, 0.015)
 
 
 class Evidence(NamedTuple):
@@ -144,6 +153,10 @@ class OpenSetPredictor(Predictor):
         return run_means(scores, logits.argmax(axis=1), starts, lengths)
 
     @property
+    def margins(self) -> _Margins:
+        return _PLAIN if self.gaussians.dynamics is None else _WITH_DYNAMICS
+
+    @property
     def has_novelty(self) -> bool:
         return self.threshold is not None
 
@@ -158,7 +171,7 @@ class OpenSetPredictor(Predictor):
         Calibration sees only known classes, so it would stay sure of a stranger just under the
         threshold. The order of the classes does not change.
         """
-        half_way = _DOUBTFUL if self.gaussians.dynamics is None else _DOUBTFUL_WITH_DYNAMICS
+        half_way = self.margins.doubtful
         doubt = (np.tanh(np.log(novelty / half_way) * (_DOUBT_SLOPE / 2)) + 1) * (_MOST_DOUBT / 2)
         best, even = probabilities.max(axis=0), 1 / self.shape[2]
         excess = best + doubt - 1
@@ -205,7 +218,7 @@ def calibrated_open_set(
             _brier_score(*clean, share) + _brier_score(*copies, share)
             for share in (_DETAIL, _HIGH_DETAIL)
         )
-        detail = _HIGH_DETAIL if high < low - _LEAST_GAIN else _DETAIL
+        detail = _HIGH_DETAIL if high < low - predictor.margins.least_gain else _DETAIL
         # Classes may be so uniform that any other microphone would make them strangers.
         lowest = _LOWEST_THRESHOLD * (1 - 1 / predictor.shape[2])
         floor = max(float(np.quantile(copies[0].log_novelty, _COPIES_KEPT)), lowest)
@@ -213,8 +226,7 @@ def calibrated_open_set(
     means = [mean_scores(replace(own, detail=detail), test.frames) for own, test in folds]
     known = np.concatenate([each[0, :, -1] for each in means])
     # The fewer the clips, the less they show of how far known sounds stray.
-    wanted = _KNOWN_KEPT if predictor.gaussians.dynamics is None else _KNOWN_KEPT_WITH_DYNAMICS
-    kept = min(wanted * (len(known) + 1) / len(known), 1)
+    kept = min(predictor.margins.known_kept * (len(known) + 1) / len(known), 1)
     threshold = max(float(np.quantile(known, kept) + 4 * known.std() / len(known)), floor)
     return replace(predictor, detail=detail, threshold=round(threshold, 4)), means
 

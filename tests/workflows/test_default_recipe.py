@@ -57,7 +57,7 @@ def test_the_rate_follows_the_batch_and_the_width_unless_it_is_set(classes):
         return model.recipe.stages[0].learning_rate
 
     assert [rate(), rate(batch_size=16), rate(bands=128)] == pytest.approx(
-        [0.09, 0.01125, 0.09 * 544 / 1079], 0.01
+        np.array([1 / 529, 1 / 529 / 8, 1 / 1079]) * 0.09 * 512
     )
     assert rate(batch_size=16, learning_rate=0.02) == 0.02
 

@@ -26,7 +26,8 @@ sanitizer() {
     for tool in memcheck racecheck synccheck; do
         step "$tool" compute-sanitizer --tool "$tool" --error-exitcode 1 \
             python -m pytest -q -m gpu tests/backend/cuda/test_shapes.py \
-            tests/backend/test_logmel.py tests/backend/test_resample.py -k "not librosa"
+            tests/backend/test_logmel.py tests/backend/test_resample.py \
+            tests/backend/test_texture.py tests/backend/test_degradation.py -k "not librosa"
     done
 }
 

@@ -66,9 +66,7 @@ class Augmentation:
         places = frames.position // self.textures.stride + places_within(counts)
         copies = np.where(places < 2, self.early_copies, max(self.early_copies // 4, 1))
         copies[(places % 2 == 1) & (self.early_copies == 1)] = 0  # a large set has variety enough
-        keys = _keys(
-            backend.to_host(rows.values)[:, : self.textures.bands]
-        )  # the means round least
+        keys = _keys(backend.to_host(rows.values)[:, : self.textures.bands])
         copies[(keys % 2 == 1) & self.halved] = 0
         if not len(originals := np.arange(len(windows)).repeat(copies)):
             return rows
@@ -195,10 +193,10 @@ def _mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return bits ^ bits >> np.uint64(31)
 
 
-def _keys(rows: Floats) -> NDArray[np.uint64]:
-    """A hash of each row, coarse enough that the rounding of another device seldom changes it."""
-    keys = np.zeros(len(rows), np.uint64)
-    for column in np.rint(64 * rows[:, :: -(-rows.shape[1] // 12)].T).astype(np.int64):
+def _keys(means: Floats) -> NDArray[np.uint64]:
+    """A hash of each row's means, so coarse that another device's rounding seldom changes it."""
+    keys = np.zeros(len(means), np.uint64)
+    for column in np.rint(64 * means[:, :: -(-means.shape[1] // 12)].T).astype(np.int64):
         keys = _mixed(keys + column.view(np.uint64))
     return keys
 

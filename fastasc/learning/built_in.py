@@ -34,9 +34,9 @@ def default(
     Only ``audio`` is augmented: the bands and the scale of precomputed frames are not known.
     """
     augment = audio and not embeddings
-    front_end = (
-        DEFAULT_FRONT_END if augment else replace(DEFAULT_FRONT_END, exponent=0.0, dynamics=False)
-    )
+    front_end = DEFAULT_FRONT_END
+    if not augment:
+        front_end = replace(front_end, exponent=0.0, dynamics=False)
     stage = Stage(
         "mlp",
         heads={LEAF: 1.0},

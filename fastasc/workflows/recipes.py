@@ -87,7 +87,7 @@ def configure(
         recipe = _detector_recipe(recipe, clips, model, settings, levels, channel, backbone)
     elif recipe == "default" and not (model or backbone):
         settings = _band_settings(clips, settings, channel, threads) | settings
-        if task == "tags" or len(clips) > _SMALL_SET or len(labels) > _FEW_CLASSES:
+        if len(clips) > _SMALL_SET or len(labels) > _FEW_CLASSES:
             settings.setdefault("hidden", [WIDTH])
     elif recipe == "default" and not model:
         settings.setdefault("hidden", [min(max(BACKBONE_WIDTH, 4 * len(labels)), 512)])

@@ -66,7 +66,7 @@ CALLS = {
     "resampled audio": lambda backend: backend.resample(random_clips((9,)), polyphase(3, 2)),
     "mel frames": lambda backend: backend.logmel(random_clips((9,)), BANK),
     "cepstra": lambda backend: backend.cepstra(random_clips((9,), 5), CepstrumLayout(5, 3)),
-    "textures": lambda backend: backend.texture(random_clips((9,), 5), TextureLayout(5)),
+    "textures": lambda backend: backend.texture(random_clips((9,), 5), TextureLayout(5, 0, True)),
     "degraded frames": lambda backend: backend.degrade(*random_degradations((9,), 5)),
     "multiscale rows": lambda backend: backend.pool_frames(
         random_clips((9,), 5), Pools((Pool("mean", range(5)),))

@@ -84,7 +84,9 @@ cdef class Textures(Pass):
         cdef float* spare = padded + length * (self.pitch + EVEN_SCALES)
         cdef const float* frames = <const float*>spare if self.exponent else window
         cdef float* dynamics = &self.out[task, 0] + self.out.shape[1] - DYNAMICS
-        cdef float peak = largest(window, length * self.bands)
+        cdef float peak = 0
+        if self.exponent or self.dynamics:
+            peak = largest(window, length * self.bands)
         if self.exponent:
             compress(window, length * self.bands, peak, self.exponent, spare)
         for i in range(length):

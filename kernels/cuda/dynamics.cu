@@ -1,18 +1,12 @@
 // The dynamics at the end of each window's row, a block a window. A warp first takes a frame to
 // its contours, which stay in shared memory, and then sums one statistic over time.
 #include "../common/dynamics.h"
+#include "warp.cuh"
 #include "window.cuh"
 
 constexpr int LANES = 32, WARPS = THREADS / LANES;
 
-// Whole warps must call this, and so each function below.
-FASTASC_INLINE float warp_sum(float value) {
-    for (int distance = LANES / 2; distance > 0; distance /= 2)
-        value += __shfl_xor_sync(0xffffffffu, value, distance);
-    return value;
-}
-
-// Of `term(i)` for i below `count`.
+// Of `term(i)` for i below `count`. Whole warps must call this, and so each function below.
 template <class Term>
 FASTASC_INLINE float sum(int count, Term term) {
     float total = 0.0f;

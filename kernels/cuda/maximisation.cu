@@ -1,5 +1,6 @@
 // The M-step of one Gaussian mixture, a block a component. It writes what the next E-step reads,
 // and clears that step's `count` parts, so iterations follow each other without the host.
+#include "warp.cuh"
 
 // `weights` are the components' counts of frames: a common factor changes no responsibility.
 extern "C" __global__ void __launch_bounds__(THREADS)
@@ -29,7 +30,6 @@ maximisation(float* parts, int count, int dims, double least_count, const double
         scales[i] = sqrtf(0.5f / variances[i]);
         spread += 0.5f * logf(6.28318531f * variances[i]);
     }
-    for (int distance = 16; distance > 0; distance /= 2)
-        spread += __shfl_xor_sync(0xffffffffu, spread, distance);
+    spread = warp_sum(spread);
     if (threadIdx.x == 0) weights[k] = weight, peaks[k] = logf(weight) - spread;
 }

@@ -137,20 +137,25 @@ def contrasts(runtime: Runtime, cells: Clips, backgrounds: Clips) -> Clips:
 
 def texture(runtime: Runtime, windows: Clips, layout: TextureLayout) -> Array:
     output = runtime.empty((len(windows), layout.width), np.float32)
-    frames = on_device(runtime, windows.values)
-    indices = upload_indices(
-        runtime, starts=windows.starts, lengths=windows.lengths, offsets=windows.offsets
-    )
     compressed = runtime.empty((windows.total if layout.exponent else 0, layout.bands), np.float32)
+    shared = {
+        "frames": on_device(runtime, windows.values),
+        **upload_indices(
+            runtime, starts=windows.starts, lengths=windows.lengths, offsets=windows.offsets
+        ),
+        "exponent": layout.exponent,
+        "compressed": compressed,
+        "width": layout.width,
+        "output": output,
+    }
 
     def launch(name: str, **own: Array) -> None:
         kernel = Kernel.of(name, _THREADS, BANDS=layout.bands, LONGEST_WINDOW=LONGEST_WINDOW)
-        common = {"frames": frames, "width": layout.width, "output": output, **indices}
-        runtime.launch(kernel.bind(len(windows), compressed=compressed, **common, **own))
+        runtime.launch(kernel.bind(len(windows), **shared, **own))
 
-    launch("textures", exponent=layout.exponent, **_constants(runtime, layout, "cosines"))
+    launch("textures", **_constants(runtime, layout, "cosines"))
     if layout.dynamics:
-        launch("dynamics", exponent=layout.exponent)
+        launch("dynamics")
     return output
 
 
